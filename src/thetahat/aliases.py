@@ -1,0 +1,10 @@
+"""Type aliases shared by every layer."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+# A formula is written once and runs on numbers, arrays and traced expressions alike.
+Real: TypeAlias = Any

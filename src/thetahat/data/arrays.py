@@ -1,0 +1,89 @@
+"""Whatever the caller has, as float64 arrays, with errors that name the value and its place."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.errors import DataError
+
+Place = Callable[[int], str]
+by_position: Place = "row {}".format
+
+
+def show(value: Any) -> str:
+    """A value as a user would have typed it."""
+    if isinstance(value, float | np.floating):
+        return repr(float(value)).removesuffix(".0")
+    return repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def list_places(rows: Array, place: Place) -> str:
+    """The first few of some rows, in words."""
+    named = ", ".join(place(int(row)) for row in rows[:5])
+    return named + (f" and {len(rows) - 5:,} more" if len(rows) > 5 else "")
+
+
+def as_array(values: Any) -> Array:
+    """A NumPy array of any kind of value. Masked and null entries become NaN or None."""
+    if isinstance(values, np.ma.MaskedArray):
+        numeric = values.dtype.kind in "biuf"
+        return np.where(np.ma.getmaskarray(values), np.nan if numeric else None, values.data)
+    if isinstance(values, range) or not hasattr(values, "__next__"):
+        return np.asarray(values)
+    return np.asarray(list(values))
+
+
+def is_missing(values: Array) -> Array:
+    """Which entries are NaN, None, NaT or pandas' NA."""
+    if values.dtype.kind != "O":
+        return values != values
+    return np.array([v is None or type(v).__name__ == "NAType" or v != v for v in values.flat], bool).reshape(
+        values.shape
+    )
+
+
+def as_floats(values: Any, name: str, place: Place = by_position) -> Array:
+    """Numbers as float64, with NaN for what is missing. The result may share the caller's memory."""
+    try:
+        array = as_array(values)
+    except ValueError:
+        raise DataError(f"The entries of {name} differ in length; it must hold one number for each row.") from None
+    if array.dtype.kind in "biuf":
+        return array.astype(float, copy=False)
+    if array.dtype.kind in "cmM":
+        advice = "the real part or modulus" if array.dtype.kind == "c" else "a number of days, hours or seconds"
+        raise DataError(f"{name} holds {array.dtype} values, but must hold real numbers. Convert it to {advice}.")
+    array = np.asarray(values, object) if isinstance(values, list | tuple) else array.astype(object)
+    array = np.where(is_missing(array), np.nan, array)
+    for row, value in enumerate(array.flat):
+        if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
+            where = f" in {place(row)}" if array.ndim else ""
+            raise DataError(f"{name} is {show(value)}{where}, which is not a number. Convert or remove it.")
+    return array.astype(float)
+
+
+def as_vector(values: Any, name: str, place: Place = by_position) -> Array:
+    """`as_floats`, for one value a row."""
+    array = as_floats(values, name, place)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise DataError(f"{name} has shape {array.shape}, but must be a list or column with one value for each row.")
+    return array
+
+
+def require_whole_number(value: Any, name: str, least: int) -> int:
+    """An argument that counts something."""
+    if isinstance(value, bool) or not isinstance(value, int | float | np.number) or value % 1 or not value >= least:
+        raise DataError(f"{name} is {value!r}, but must be a whole number from {least} up.")
+    return int(value)
+
+
+def require_rows(valid: Array, values: Array, name: str, rule: str, place: Place) -> None:
+    """Raise a `DataError` for the first row that is not `valid`. `rule` follows the word "but"."""
+    if not valid.all():
+        rows = np.flatnonzero(~valid)
+        others = f" ({len(rows):,} rows break this rule.)" if len(rows) > 1 else ""
+        raise DataError(f"{name} is {show(values[rows[0]])} in {place(int(rows[0]))}, but {rule}.{others}")

@@ -1,0 +1,79 @@
+"""Named columns from any data frame, a dict or a file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.arrays import Place, as_array, as_vector, by_position
+from thetahat.errors import DataError, require_choice
+
+
+class Table:
+    """Columns by name, and the words for a row's place in them."""
+
+    def __init__(self, source: Any, place: Place = by_position) -> None:
+        self.place = place
+        if isinstance(source, np.ndarray) and source.dtype.names:
+            source = {name: source[name] for name in source.dtype.names}
+        if isinstance(source, Mapping) or type(source).__module__.partition(".")[0] == "pandas" and source.ndim == 2:
+            self.source, self.names = source, list(source.keys())
+            return
+        import narwhals
+
+        try:
+            self.source = narwhals.from_native(source, eager_only=True)
+        except TypeError:
+            raise DataError(
+                f"data is a {type(source).__name__}; it must be a pandas, Polars or PyArrow table, a dict of "
+                "columns, or a path."
+            ) from None
+        self.names = self.source.columns
+
+    def __len__(self) -> int:
+        return max((np.size(self.source[name]) for name in self.names[:1]), default=0)
+
+    def column(self, name: str) -> Array:
+        """A column of any kind of value."""
+        require_choice("column", name, self.names)
+        if self.names.count(name) > 1:
+            raise DataError(f"{self.names.count(name)} columns are called {name!r}. Rename all but one.")
+        column = self.source[name]
+        return np.atleast_1d(column.to_numpy() if hasattr(column, "to_numpy") else as_array(column))
+
+    def numbers(self, name: str) -> Array:
+        """A column of numbers, with NaN for what is missing."""
+        return as_vector(self.column(name), f"Column {name!r}", self.place)
+
+    def levels(self, name: str) -> Sequence[Any] | None:
+        """The declared order of a pandas categorical or Polars enum column."""
+        column = self.source[name]
+        categories = getattr(getattr(column, "dtype", None), "categories", None)
+        return None if categories is None else list(categories)
+
+
+def as_table(data: Any) -> Table | None:
+    """The table for a `data=` argument."""
+    if data is None or isinstance(data, Table):
+        return data
+    if isinstance(data, str | os.PathLike):
+        from thetahat.data.files import read_table
+
+        return read_table(data)
+    return Table(data)
+
+
+def require_table(table: Table | None, name: str) -> Table:
+    """The table in which to look up a column."""
+    if table is None:
+        raise DataError(f"{name!r} refers to a column, but there is no table. Pass one as data=.")
+    return table
+
+
+def resolve(value: Any, table: Table | None, name: str) -> Array:
+    """The numbers that an argument stands for: its own, or a column's."""
+    return require_table(table, value).numbers(value) if isinstance(value, str) else as_vector(value, name)

@@ -1,0 +1,1 @@
+"""What people look at: text and HTML tables, plots and the report."""

@@ -1,0 +1,1 @@
+"""Estimation: objectives, solvers, and the verdict on what they find."""

@@ -1,0 +1,89 @@
+"""From starts to the ends of runs: repair impossible starts, then climb, round a kink if there is one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.estimate.newton import TIGHT, Runs, newton
+from thetahat.estimate.newton_step import CONVERGED, ESCAPED, INFEASIBLE, WEAK
+from thetahat.estimate.problem import Problem
+
+WIDTHS = (0.2, 0.02, 1e-3, 3e-5, 1e-6, 3e-8, 1e-9)  # of a rounded kink, in units of the scale
+NEIGHBOURS = 24
+
+
+def climb(problem: Problem, starts: Array, held: int | None = None, flat: float = TIGHT, most: int = 100) -> Runs:
+    """Run from (starts, count, size) coordinates. With `held`, that coordinate waits until the others have settled."""
+    theta = starts.reshape(-1, problem.size)
+    which = np.arange(len(theta)) % problem.count if problem.count > 1 else np.zeros(len(theta), np.int64)
+    if problem.kinked:
+        return _climb_kinked(problem, feasible(problem, theta, which), which, flat)
+    if held is not None:
+        theta = feasible(problem, theta, which)
+        frame = problem.frame(theta, which)
+        frame[:, held] = 0
+        theta = newton(problem, theta, which, frame, flat=1e-3, most=30).theta
+        return newton(problem, theta, which, radius=0.1, flat=flat, most=most)
+    runs = newton(problem, theta, which, flat=flat, most=most)
+    if runs.status.max() == INFEASIBLE:
+        return newton(problem, feasible(problem, theta, which), which, flat=flat, most=most)
+    return runs
+
+
+def feasible(problem: Problem, theta: Array, which: Array) -> Array:
+    """The starts, with each at which the likelihood is zero replaced by the first repair that works."""
+    broken = np.flatnonzero(~np.isfinite(problem.evaluate(theta, which).sum(axis=1)))
+    if len(broken):
+        theta, left = theta.copy(), np.arange(len(broken))
+        for tries in problem.repairs(theta[broken], which[broken]):
+            works = np.isfinite(problem.evaluate(tries[left], which[broken[left]]).sum(axis=1))
+            theta[broken[left[works]]] = tries[left[works]]
+            if not len(left := left[~works]):
+                break
+    return theta
+
+
+def _climb_kinked(problem: Any, theta: Array, which: Array, flat: float) -> Runs:
+    """Newton's method cannot land on a corner, so round the corner off and sharpen it by stages."""
+    trail, runs, start = [], None, theta
+    for width in WIDTHS:
+        if runs is not None and width > WIDTHS[-1] and np.all(smooth):  # noqa: F821
+            continue
+        rounded = problem.changed(smoothing=width * problem.unit * np.ones(problem.count))
+        stage = newton(rounded, theta, which, problem.frame(start, which), flat=flat)
+        trail += stage.trail
+        theta, smooth = stage.theta, problem.model.is_smooth(problem.at(stage.theta, which))
+        heading = (
+            stage.heading if runs is None else np.where(stage.heading.any(axis=1)[:, None], stage.heading, runs.heading)
+        )
+        runs = replace(stage, trail=trail, heading=heading)
+    assert runs is not None
+    if len(sharp := np.flatnonzero(~(smooth | (runs.status >= ESCAPED)))):
+        settled = _settle_on_kink(problem, theta[sharp], which[sharp])
+        runs.theta[sharp], runs.sums[sharp], runs.status[sharp] = settled.theta, settled.sums, settled.status
+        trail.append((runs.theta, runs.sums[:, 0]))
+    return runs
+
+
+def _settle_on_kink(problem: Any, theta: Array, which: Array) -> Runs:
+    """Hold the location at each value nearby, fit the rest with the kink sharp, and keep the best."""
+    kink, count = problem.model.kink, len(theta)
+    place = problem.slots.get(kink) or problem.layout.coordinates.index(kink)
+    tries = theta[None]
+    if kink not in problem.slots:
+        values = problem.summary.x[:, which] if problem.count > 1 else problem.sample.columns["y"][:, None]
+        reach = min(NEIGHBOURS if len(values) < 50_000 else 2, len(values))
+        nearest = np.argpartition(np.abs(values - theta[:, place]), reach - 1, axis=0)[:reach]
+        tries = np.repeat(tries, reach + 1, axis=0)
+        tries[:-1, :, place] = np.take_along_axis(np.broadcast_to(values, (len(values), count)), nearest, axis=0)
+    starts, members = tries.reshape(-1, problem.size), np.tile(which, len(tries))
+    frame = problem.frame(starts, members)
+    frame[:, place] = 0
+    runs = newton(problem, starts, members, frame)
+    height = np.where((runs.status == CONVERGED) | (runs.status == WEAK), runs.sums[:, 0], -np.inf)
+    best = height.reshape(-1, count).argmax(axis=0) * count + np.arange(count)
+    return Runs(runs.theta[best], runs.sums[best], runs.status[best], runs.heading[best], which)

@@ -1,0 +1,90 @@
+"""The problems that a likelihood becomes at the edges of its parameter space."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.sample import Sample
+from thetahat.estimate.problem import Edge
+from thetahat.families.declaration import At, Limit
+
+
+def pinned_edges(problem: Any) -> list[Edge]:
+    """For each estimated end of the support, the likelihood with that end on the nearest value."""
+    pins = problem.pins()
+    edges = []
+    for name in [name for name, certain in pins if certain][:1] or [name for name, _ in pins]:
+        end = getattr(problem.sample, problem.model.pinned[name])
+        inner = problem.changed(fixed={**problem.fixed, name: end}, guess=None)
+        edges.append(Edge(inner, partial(_carry, problem.names, inner.names, Limit(None, {name: end})), True))
+    return edges
+
+
+def declared_edges(problem: Any) -> list[Edge]:
+    """The family's limits that can be reached with what is fixed and regressed here."""
+    model, edges = problem.model, []
+    for limit in model.limits():
+        gone = {*limit.moves, *limit.derives}
+        if not gone <= set(problem.layout.free):
+            continue
+        rename = {name: limit.renames.get(name, name) for name in model.parameters if name not in gone}
+        designs = _renamed(problem.designs, rename)
+        if designs.keys() & {*limit.model.pinned, *(name for chart in limit.model.charts for name in chart.names)}:
+            continue
+        given = _renamed(model.given, rename)
+        if any(name in given for name in limit.model.pinned) and not _inside(limit.model, given, problem.sample):
+            continue
+        links = {rename[name]: model.link(name).name for name in problem.designs}
+        inner = problem.changed(
+            model=limit.model.replaced(given, links),
+            sample=problem.sample.renamed(limit.renames) if designs or problem.layout.column else problem.sample,
+            designs=designs,
+            fixed=_renamed(problem.fixed, rename),
+            guess=None,
+        )
+        if not designs and not problem.layout.column:
+            inner.small = problem.small
+        edges.append(Edge(inner, partial(_carry, problem.names, inner.names, limit)))
+    return edges
+
+
+def _inside(model: Any, given: Mapping[str, Any], sample: Sample) -> bool:
+    """Whether fixed ends of the support leave room for the data."""
+    return all(
+        np.any(given[name] <= sample.low if end == "low" else given[name] >= sample.high)
+        for name, end in model.pinned.items()
+        if isinstance(given.get(name), float)
+    )
+
+
+def _renamed(values: Mapping[str, Any], rename: Mapping[str, str]) -> dict[str, Any]:
+    return {rename[name]: value for name, value in values.items() if name in rename}
+
+
+def _carry(
+    names: list[str], inner: list[str], limit: Limit, values: Array, cov: Array, members: Array
+) -> tuple[Array, Array]:
+    """The estimates and covariance under the original names, from those of the limit."""
+    result, slopes = np.empty((len(values), len(names))), np.zeros((len(values), len(names), len(inner)))
+    unknown = np.zeros(result.shape, bool)
+    for i, name in enumerate(names):
+        parameter, dot, column = name.partition(".")
+        if name in limit.moves:
+            edge = limit.moves[name]
+            result[:, i], unknown[:, i] = edge[members] if np.ndim(edge) else edge, True  # type: ignore[index]
+        elif name in limit.derives:
+            # A complex step gives the derivative of these small formulas exactly.
+            for j, nudge in enumerate(1e-100j * np.eye(len(inner))):
+                derived = limit.derives[name](At(**dict(zip(inner, (values + nudge).T, strict=True))))
+                result[:, i], slopes[:, i, j] = derived.real, derived.imag * 1e100
+        else:
+            j = inner.index(limit.renames.get(parameter, parameter) + dot + column)
+            result[:, i], slopes[:, i, j] = values[:, j], 1
+    unknown |= ((slopes != 0) & np.isnan(np.diagonal(cov, axis1=1, axis2=2))[:, None]).any(axis=2)
+    carried = slopes @ np.nan_to_num(cov) @ slopes.transpose(0, 2, 1)
+    return result, np.where(unknown[:, None] | unknown[:, :, None], np.nan, carried)

@@ -1,0 +1,147 @@
+"""How a model's parameters come from the solver's coordinates, and the kernels that follow from that."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from thetahat.aliases import Array, Real
+from thetahat.families.declaration import At, Chart, Values
+from thetahat.families.domains import Link
+from thetahat.families.model import Model
+from thetahat.kernels.graph import Node, as_node, differentiate, second_order, symbol
+from thetahat.kernels.kernel import RowKernel, SumKernel
+from thetahat.kernels.stable import SMOOTHING
+
+Role = Literal["free", "constant", "column", "regressed"]
+
+LOW, HIGH, WEIGHT = symbol("data low"), symbol("data high"), symbol("weights")
+MOST_LAYOUTS = 512
+_LAYOUTS: dict[Any, Layout] = {}
+
+
+def layout_for(model: Model, roles: tuple[Role, ...]) -> Layout:
+    """The layout of a model whose parameters, in order, have these roles."""
+    key = (model.key, roles, *model.links.items())
+    if (layout := _LAYOUTS.get(key)) is None:
+        if len(_LAYOUTS) >= MOST_LAYOUTS:
+            _LAYOUTS.clear()
+        layout = _LAYOUTS[key] = Layout(model.replaced({}), roles)
+    return layout
+
+
+def _link_chart(name: str, link: Link) -> Chart:
+    return Chart((name,), lambda eta, **ends: [link.inverse(eta)], lambda value, **ends: [link.forward(value)])
+
+
+class Layout:
+    """A model's symbols. The coordinates are those of the free parameters, then each regression's.
+
+    A problem's constants are its fixed parameters, the data's two ends, and the smoothing of a kink.
+    """
+
+    def __init__(self, model: Model, roles: Sequence[Role]) -> None:
+        self.model = model
+        self.free, self.constant, self.column, self.regressed = (
+            [name for name, role in zip(model.parameters, roles, strict=True) if role == wanted]
+            for wanted in ("free", "constant", "column", "regressed")
+        )
+        self.estimated = {*self.free, *self.regressed}
+        special = {name: c for c in model.charts if set(c.names) <= set(self.free) for name in c.names}
+        charts = [special.get(name) or _link_chart(name, model.parameters[name].link) for name in self.free]
+        self.charts = list(dict.fromkeys(charts))
+        # Each coordinate goes by the name of the parameter in its place in the chart.
+        self.coordinates = [name for chart in self.charts for name in chart.names[: chart.size]]
+        linear = {name for name in self.free if name not in special and model.parameters[name].link.name == "identity"}
+        self.located = [name in linear and model.parameters[name].role == "location" for name in self.coordinates]
+        self.linear = [name in linear for name in self.coordinates]
+        self.scales = [name for name, domain in model.parameters.items() if domain.role == "scale"]
+        self.theta = [symbol(f"theta:{name}") for name in self.coordinates]
+        self.constants = [*(symbol(f"given:{name}") for name in self.constant), LOW, HIGH, SMOOTHING]
+        self._kernels: dict[Any, Any] = {}
+
+    def values(self, coordinates: Sequence[Real], low: Real, high: Real) -> Values:
+        """The free parameters at these coordinates."""
+        values, first = {}, 0
+        for chart in self.charts:
+            last = first + (chart.size or len(chart.names))
+            values.update(zip(chart.names, chart.values(*coordinates[first:last], low=low, high=high), strict=True))
+            first = last
+        return values
+
+    def locate(self, values: Mapping[str, Real], low: Real, high: Real) -> list[Real]:
+        """The coordinates of these values of the free parameters."""
+        return [
+            c for chart in self.charts for c in chart.coordinates(*map(values.get, chart.names), low=low, high=high)
+        ]
+
+    @cached_property
+    def at(self) -> At:
+        """Every parameter as an expression."""
+        given = {name: symbol(f"given:{name}") for name in (*self.constant, *self.column)}
+        linked = {name: self.model.link(name).inverse(symbol(f"eta:{name}")) for name in self.regressed}
+        return At(**self.values(self.theta, LOW, HIGH), **given, **linked)
+
+    @cached_property
+    def chart_kernel(self) -> RowKernel:
+        """From the free coordinates and the data's ends: the free parameters, then their Jacobian row by row."""
+        values = [as_node(getattr(self.at, name)) for name in self.free]
+        slopes = [differentiate(values, coordinate) for coordinate in self.theta]
+        return RowKernel([*values, *(s[i] for i in range(len(values)) for s in slopes)], [*self.theta, LOW, HIGH], [])
+
+    def column_names(self, kind: str) -> list[str]:
+        """The sample's columns that a kernel for this kind of row reads, in order."""
+        ends = {"left": ["upper"], "interval": ["y", "upper"]}.get(kind, ["y"])
+        return [*ends, *(f"given:{name}" for name in self.column)]
+
+    def _row_terms(self, kind: str) -> list[Node]:
+        model, at, y, upper = self.model, self.at, symbol("y"), symbol("upper")
+        if kind == "exact":
+            value = model.log_density(y, at) + (model.outside(y, at) if model.moving_support else 0.0)
+        elif kind == "interval":
+            value = model.log_between(y, upper, at)
+        else:
+            value = model.upper_anywhere(y, at) if kind == "right" else model.lower_anywhere(upper, at)
+        return second_order(as_node(value), [*self.theta, *(symbol(f"eta:{name}") for name in self.regressed)])
+
+    def sum_kernel(self, kind: str, weighted: bool) -> SumKernel:
+        """The value, gradient and Hessian, added over rows of one kind."""
+        if (kind, weighted) not in self._kernels:
+            columns = [symbol(name) for name in self.column_names(kind)]
+            weight = WEIGHT if weighted else None
+            self._kernels[kind, weighted] = SumKernel(
+                self._row_terms(kind), self.theta, self.constants, columns, weight
+            )
+        return self._kernels[kind, weighted]
+
+    def row_kernel(self, kind: str) -> RowKernel:
+        """Each row's value, gradient and upper triangle of the Hessian, in the free coordinates and linear predictors."""
+        if kind not in self._kernels:
+            terms, size = self._row_terms(kind), len(self.theta) + len(self.regressed)
+            upper = [terms[1 + size + i * size + j] for i, j in zip(*np.triu_indices(size), strict=True)]
+            columns = [symbol(name) for name in (*self.column_names(kind), *(f"eta:{n}" for n in self.regressed))]
+            self._kernels[kind] = RowKernel([*terms[: 1 + size], *upper], [*self.theta, *self.constants], columns)
+        return self._kernels[kind]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        groups: dict[Role, list[str]] = {"free": self.free, "constant": self.constant, "column": self.column}
+        roles = [
+            next((r for r, names in groups.items() if name in names), "regressed") for name in self.model.parameters
+        ]
+        return layout_for, (self.model, tuple(roles))
+
+
+def columns_of(theta: Array) -> list[Real]:
+    """A matrix's columns: as plain numbers if it has one row, for which NumPy is much quicker."""
+    return list(theta[0] if len(theta) == 1 else theta.T)
+
+
+def stack(values: Sequence[Real], rows: int) -> Array:
+    """The inverse of `columns_of`."""
+    matrix = np.empty((rows, len(values)))
+    for j, value in enumerate(values):
+        matrix[:, j] = value
+    return matrix

@@ -1,0 +1,187 @@
+"""What a search found for each member of a batch, as estimates or as the reason that there are none."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.errors import Error, NoMaximum, NotConverged, NotIdentified
+from thetahat.estimate.newton import Runs, grain
+from thetahat.estimate.problem import Edge, Problem, unpack
+
+# The first three are estimates: an interior peak, a declared limit, and an edge that a run drifted to.
+PEAK, AT_LIMIT, DRIFTED, RUNAWAY, RIDGE, UNBOUNDED, UNSETTLED, IMPOSSIBLE, REFUSED = range(9)
+
+
+@dataclass(eq=False)
+class Outcomes:
+    """Arrays with a row for each member. `theta`, `sums` and `heading` are those of its best interior run."""
+
+    problem: Problem
+    kind: Array
+    theta: Array
+    sums: Array
+    value: Array  # the objective at the estimate, wherever that is
+    heading: Array
+    limits: list[tuple[Edge, Outcomes]] = field(default_factory=list)
+    refused: dict[int, Error] = field(default_factory=dict)
+    source: tuple[Runs, int] | None = None  # the run that a lone problem's estimate came from
+    earlier: list[tuple[Array, float]] = field(default_factory=list)  # the path that led to that run's start
+    leads: Any = ()  # a lone problem's other promising coordinates
+
+    def __post_init__(self) -> None:
+        self.limit = np.zeros(len(self.kind), int)  # which of `limits`, for AT_LIMIT
+        self.status = np.zeros(len(self.kind), int)  # how the interior run ended
+
+    @classmethod
+    def empty(cls, problem: Problem, kind: int, refused: dict[int, Error]) -> Outcomes:
+        """Outcomes with no interior run."""
+        count, size = problem.count, problem.size
+        kinds, blank = np.full(count, kind), np.full((count, size), np.nan)
+        kinds[list(refused)] = REFUSED
+        sums = np.full((count, 1 + size + size * size), np.nan)
+        return cls(problem, kinds, blank, sums, sums[:, 0], blank, refused=refused)
+
+    @classmethod
+    def at(cls, problem: Problem, theta: Array) -> Outcomes:
+        """Outcomes for coordinates that are known to be the maximum."""
+        sums = problem.evaluate(theta, np.arange(problem.count))
+        kind = np.where(np.isfinite(sums.sum(axis=1)), PEAK, IMPOSSIBLE)
+        return cls(problem, kind, theta, sums, sums[:, 0], np.zeros_like(theta))
+
+    def update(self, members: Array, other: Outcomes) -> None:
+        """Take the outcomes of a further search of some members."""
+        for name in ("kind", "theta", "sums", "value", "heading", "limit", "status"):
+            merged = getattr(self, name).copy()
+            merged[members] = getattr(other, name)
+            setattr(self, name, merged)
+        self.source, self.earlier, self.leads = other.source, other.earlier, other.leads
+
+    def _nested(self, measure: Any, own: Array) -> Array:
+        """`own`, with each member that is at a limit taking `measure` of that limit's outcomes."""
+        for index, (_, limit) in enumerate(self.limits):
+            if (there := (self.kind == AT_LIMIT) & (self.limit == index)).any():
+                own = np.where(there, measure(limit), own)
+        return own
+
+    def found(self) -> Array:
+        """Which members have an estimate."""
+        return self._nested(Outcomes.found, self.kind <= DRIFTED)
+
+    def heights(self) -> Array:
+        """The objective at each estimate, and -inf where there is none."""
+        return np.where(self.found(), self.value, -np.inf)
+
+    def loglik(self) -> Array:
+        """The log-likelihood at each estimate, and NaN where there is none."""
+        own = self.problem.loglik(self.theta, np.arange(self.problem.count), self.value)
+        if self.kind.any():
+            certain = (self.kind == DRIFTED) & self.problem.is_probability & (own > -1e-6 * grain(self.problem))
+            own = np.where(self.kind <= DRIFTED, np.where(certain, 0.0, own), np.nan)
+        return self._nested(Outcomes.loglik, own)
+
+    def innermost(self, member: int) -> Outcomes:
+        """The outcomes that hold a member's interior run: these, or a limit's."""
+        return self.limits[self.limit[member]][1].innermost(member) if self.kind[member] == AT_LIMIT else self
+
+    def running(self, member: int) -> Array:
+        """For each name, 1 or -1 if it moves that way along the member's heading, and 0 if it stays."""
+        problem, theta, which = self.problem, self.theta[[member]], np.array([member])
+        jacobian, unit = problem.report(theta, which)[1][0], problem.frame(theta, which)[0, : problem.size]
+        jacobian = jacobian / np.maximum(np.abs(jacobian).max(axis=1, keepdims=True), 1e-300)
+        pace = np.nan_to_num(jacobian @ self.heading[member] / np.linalg.norm(jacobian * unit, axis=1))
+        return np.where(np.abs(pace) > min(0.02, 0.02 * np.abs(pace).max()), np.sign(pace), 0)
+
+    @cached_property
+    def irregular(self) -> tuple[Any, str]:
+        """Where the usual standard errors do not hold at an interior peak, and why."""
+        return self.problem.irregular(self.theta, np.arange(self.problem.count))
+
+    @cached_property
+    def estimates(self) -> tuple[Array, Array]:
+        """The named estimates, (count, names), and their covariance. NaN where there is none."""
+        problem, size = self.problem, self.problem.size
+        values, jacobian = problem.report(self.theta, np.arange(problem.count))
+        information = -unpack(self.sums, size)[2]
+        if plain := not self.kind.any():
+            cov = jacobian @ _inverse(information) @ jacobian.transpose(0, 2, 1)
+        else:
+            peaks = self.kind == PEAK
+            cov = (
+                jacobian
+                @ _inverse(np.where(peaks[:, None, None], information, np.eye(size)))
+                @ jacobian.transpose(0, 2, 1)
+            )
+            values, cov[~peaks] = np.where((self.kind <= DRIFTED)[:, None], values, np.nan), np.nan
+        if self.irregular[0] is not False:
+            cov[np.broadcast_to(self.irregular[0], problem.count)] = np.nan
+        if plain:
+            return values, cov
+        for member in np.flatnonzero(self.kind == DRIFTED):
+            running = self.running(member)
+            rest = np.delete(np.arange(size), np.abs(self.heading[member]).argmax())
+            slopes = jacobian[member][:, rest]
+            cov[member] = slopes @ _inverse(information[member][np.ix_(rest, rest)][None])[0] @ slopes.T
+            for i in np.flatnonzero(running):
+                values[member, i] = problem.domains[i].high if running[i] > 0 else problem.domains[i].low
+                cov[member, i] = cov[member, :, i] = np.nan
+        for index, (edge, limit) in enumerate(self.limits):
+            if len(there := np.flatnonzero((self.kind == AT_LIMIT) & (self.limit == index) & limit.found())):
+                values[there], cov[there] = edge.carry(limit.estimates[0][there], limit.estimates[1][there], there)
+        values[~self.found()] = np.nan
+        return values, cov
+
+    def path(self) -> list[tuple[Array, float]]:
+        """The coordinates and values that a lone problem's solver moved through."""
+        return self.earlier + (self.source[0].path(self.source[1]) if self.source else [])
+
+    def error(self, member: int) -> Error:
+        """Why a member has no estimate."""
+        problem, kind = self.problem, self.kind[member]
+        if kind == AT_LIMIT:
+            return self.innermost(member).error(member)
+        if kind == REFUSED:
+            return self.refused[member]
+        if kind == IMPOSSIBLE:
+            return NotConverged(
+                f"No starting values were found at which {problem.family} gives the data a likelihood above zero. "
+                "Check the fixed parameters against the data's range, or pass start=."
+            )
+        moving = [(name, way) for name, way in zip(problem.names, self.running(member), strict=True) if way]
+        names = ", ".join(name for name, _ in moving) or ", ".join(problem.names)
+        ways = ", ".join(f"{name} {'rises' if way > 0 else 'falls'}" for name, way in moving) or "the solver goes on"
+        if kind == RIDGE:
+            return NotIdentified(
+                f"The data cannot tell apart the values of {names}: many fit equally well. Fix one of them, or use "
+                "a simpler model."
+            )
+        if kind == UNSETTLED:
+            return NotConverged(
+                f"The solver gave up on {problem.family}, with the log-likelihood at {self.value[member]:.6g} and "
+                f"still changing as {ways}. Pass start=, fix a parameter, or use a simpler family."
+            )
+        if kind == UNBOUNDED:
+            advice = problem.unbounded or "The model can fit some rows exactly. Fix the spread, or give a prior."
+            return NoMaximum(
+                f"The likelihood of {problem.family} has no maximum: it grows without limit as {ways}. {advice}"
+            )
+        if any("." in name for name, _ in moving):
+            return NoMaximum(
+                f"No finite estimate exists for {names}: the likelihood keeps rising as {ways} (separation: those "
+                "columns predict some rows perfectly). Use prior='firth' or another prior, or drop or merge them."
+            )
+        return NoMaximum(
+            f"The likelihood of {problem.family} keeps rising as {ways}, and the limit is not a distribution. Fix "
+            "one of those parameters, or give a prior."
+        )
+
+
+def _inverse(matrices: Array) -> Array:
+    try:
+        return np.linalg.inv(matrices)
+    except np.linalg.LinAlgError:
+        return np.linalg.pinv(np.nan_to_num(matrices), hermitian=True)

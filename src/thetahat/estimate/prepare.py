@@ -1,0 +1,207 @@
+"""From the arguments of `fit` to a checked sample and the designs of its formulas."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.arrays import Place, as_vector, by_position, is_missing, list_places, require_rows
+from thetahat.data.censored import as_censored
+from thetahat.data.sample import Sample, scan
+from thetahat.data.table import Table, require_table, resolve
+from thetahat.errors import DataError, require_choice
+from thetahat.families.declaration import At
+from thetahat.families.model import Model, is_formula
+from thetahat.kernels.threads import spread
+from thetahat.models.design import Design, build_design, evaluate, variables
+
+# The parameter that "y ~ x" regresses: the first of these that the family has.
+REGRESSED = ("mu", "loc", "meanlog", "mean", "p", "rate", "scale")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A model and its data. `kept` holds the input's rows that are in the sample, or is None for all of them."""
+
+    model: Model
+    sample: Sample
+    designs: dict[str, Design]
+    kept: Array | None
+    dropped: int  # rows left out for a missing value
+    table: Table | None
+
+
+def split_formula(y: Any, model: Model, table: Table | None) -> tuple[Any, Model]:
+    """Move the right side of "y ~ x" onto the model's location, and leave the response."""
+    if not is_formula(y) or (table is not None and y in table.names):
+        return y, model
+    response, _, terms = y.partition("~")
+    name = next((name for name in REGRESSED if name in model.parameters), None)
+    if name is None:
+        example = f"{next(iter(model.parameters))}={'~' + terms!r}"
+        raise DataError(f"{model.name} has no location or scale for {y!r}. Put the formula on a parameter: {example}.")
+    if name in model.given:
+        raise DataError(f"The formula {y!r} regresses {name}, but {model!r} already sets it. Keep one of the two.")
+    response, table = response.strip(), require_table(table, y)
+    if response.strip("`") in table.names or response.isidentifier() or not response:
+        return response.strip("`"), model(**{name: "~" + terms})
+    return evaluate(response, table), model(**{name: "~" + terms})
+
+
+def prepare(y: Any, model: Model, table: Table | None, weights: Any = None, missing: str = "raise") -> Prepared:
+    """Gather and check everything that has a value for each row."""
+    require_choice("missing=", missing, ("raise", "drop"))
+    y, model = split_formula(y, model, table)
+    place = by_position if table is None else table.place
+    columns, labels = _gather(y, model, table, weights)
+    formulas = {name: value for name, value in model.given.items() if is_formula(value)}
+    terms = {
+        f"Column {name!r}": require_table(table, formula).column(name)
+        for formula in formulas.values()
+        for name in variables(formula, require_table(table, formula))
+    }
+    size = len(columns["y"])
+    others = {**{labels[key]: column for key, column in columns.items() if key != "y"}, **terms}
+    for label, column in others.items():
+        if len(column) != size:
+            raise DataError(f"{label} has {len(column):,} rows and {labels['y']} has {size:,}; they must be as many.")
+    if not size:
+        raise DataError(f"{labels['y']} has no values, so there is nothing to fit.")
+    scanned = scan(columns["y"])
+    if scanned[2] is None or "upper" in columns:
+        columns["y"] = columns["y"].copy()
+    if scanned[0] != scanned[0]:
+        others = {labels["y"]: columns["y"], **others}
+    kept, dropped = _complete_rows(others, columns.get("weights"), missing, place)
+    if kept is not None:
+        columns = {key: column[kept] for key, column in columns.items()}
+        scanned, place = scan(columns["y"]), lambda row, outer=place: outer(int(kept[row]))  # type: ignore[misc]
+    _check_parameters(model, columns, place)
+    (_check_ranges if "upper" in columns else _check_values)(model, columns, labels["y"], place, scanned)
+    designs = {}
+    for name, formula in formulas.items():
+        designs[name], columns[f"design:{name}"], offset = build_design(formula, require_table(table, formula), kept)
+        if offset is not None:
+            columns[f"offset:{name}"] = offset
+    return Prepared(
+        model, Sample(columns, None, None if "upper" in columns else scanned), designs, kept, dropped, table
+    )
+
+
+def _gather(y: Any, model: Model, table: Table | None, weights: Any) -> tuple[dict[str, Array], dict[str, str]]:
+    """The sample's columns, and what to call each in a message."""
+    labels = {"y": f"Column {y!r}" if isinstance(y, str) else "y", "upper": "The upper end"}
+    if (censored := as_censored(y)) is None:
+        columns = {"y": np.ascontiguousarray(resolve(y, table, "y"))}
+    else:
+        lower, upper = censored.bounds(table)
+        columns = {"y": lower} if np.array_equal(lower, upper) else {"y": lower, "upper": upper}
+    sources = {"weights": weights} if weights is not None else {}
+    for name, domain in model.parameters.items():
+        value = model.given.get(name)
+        if domain.role == "data" and (value is None or is_formula(value)):
+            raise DataError(f"{model.name} cannot estimate {name}. Give it as a number, an array or a column name.")
+        if isinstance(value, np.ndarray) or (isinstance(value, str) and not is_formula(value)):
+            sources[f"given:{name}"] = value
+    for key, value in sources.items():
+        labels[key] = f"Column {value!r}" if isinstance(value, str) else key.removeprefix("given:")
+        columns[key] = np.array(
+            resolve(value, table, labels[key]) if isinstance(value, str) else as_vector(value, labels[key])
+        )
+    return columns, labels
+
+
+def _complete_rows(
+    columns: dict[str, Array], weights: Array | None, missing: str, place: Place
+) -> tuple[Array | None, int]:
+    """The rows to keep, or None for all, and how many lack a value. Rows of weight zero are left out too."""
+    if not columns:
+        return None, 0
+    unused: Any = False
+    for label, absent in zip(columns, spread(is_missing, list(columns.values())), strict=True):
+        if absent.any():
+            if missing == "raise":
+                raise DataError(
+                    f"{label} is missing (NaN) in {list_places(np.flatnonzero(absent), place)}. Fill in the values, "
+                    "or leave those rows out with missing='drop'."
+                )
+            unused = unused | absent
+    dropped = int(np.sum(unused))
+    if weights is not None:
+        valid = unused | ((weights >= 0) & (weights < np.inf))
+        require_rows(valid, weights, "The weight", "weights must be finite and not negative", place)
+        unused = unused | (weights == 0)
+    if np.all(unused):
+        raise DataError("Every row is missing or has a weight of zero, so there is nothing to fit.")
+    return np.flatnonzero(~unused) if np.any(unused) else None, dropped
+
+
+def _known(model: Model, columns: dict[str, Array]) -> dict[str, Any]:
+    known = {name: value for name, value in model.given.items() if isinstance(value, float)}
+    return known | {key.removeprefix("given:"): column for key, column in columns.items() if key.startswith("given:")}
+
+
+def _check_parameters(model: Model, columns: dict[str, Array], place: Place) -> None:
+    by_row = {name: value for name, value in _known(model, columns).items() if not isinstance(value, float)}
+    for name, values in by_row.items():
+        model.checked(name, values, place)
+    if by_row and (conflict := model.conflict(_known(model, columns))) and np.any(conflict[0]):
+        raise DataError(f"In {place(int(np.argmax(conflict[0])))} the model is not a distribution: {conflict[1]}.")
+
+
+def _fixed_limits(model: Model, columns: dict[str, Array]) -> tuple[Any, Any, Any, Any]:
+    """The ends of the support, then the truncation limits, where what is fixed sets them. NaN where it does not."""
+    at = At(**dict.fromkeys(model.parameters, np.float64("nan")) | _known(model, columns))
+    with np.errstate(all="ignore"):
+        low, high = model.ends(at) if model.moving_support or model.discrete else (np.nan, np.nan)
+        return low, high, *model.window(at)
+
+
+def _check_values(model: Model, columns: dict[str, Array], label: str, place: Place, scanned: Any) -> None:
+    y, support = columns["y"], model.support
+    if not (support.contains(scanned[0]) and support.contains(scanned[1])) or (
+        support.whole and (np.rint(y) != y).any()
+    ):
+        advice = (
+            " Give a value below a detection limit as th.Censored.left"
+            if scanned[0] == 0 == support.low and not support.has_low
+            else ""
+        )
+        rule = f"{model.name} needs {support.rule}" + (
+            f".{advice}" if advice else ". Correct it, or choose another family"
+        )
+        require_rows(support.contains(y), y, label, rule, place)
+    if model.given:
+        low, high, lower, upper = _fixed_limits(model, columns)
+        if np.ndim(lower) or np.ndim(upper) or scanned[0] <= lower or scanned[1] > upper:
+            rule = "a truncated value must be above its lower limit and not above its upper one"
+            require_rows((y > lower) & (y <= upper), y, label, rule, place)
+        if np.ndim(low) or np.ndim(high) or scanned[0] <= low or scanned[1] > high:
+            open_end = "shift" in model.given and not model.pinned
+            inside = ~((y <= low if open_end else y < low) | (y > high))
+            require_rows(inside, y, label, f"that is outside the support of {model!r}", place)
+
+
+def _check_ranges(model: Model, columns: dict[str, Array], label: str, place: Place, scanned: Any) -> None:
+    """Check censored rows, and open each end that lies at or beyond an end of the support."""
+    lower, upper, support = columns["y"], columns["upper"], model.support
+    exact = lower == upper
+    require_rows(~exact | support.contains(lower), lower, label, f"{model.name} needs {support.rule}", place)
+    low, high, first, last = _fixed_limits(model, columns)
+    low, high = np.fmax(low, support.low), np.fmin(high, support.high)
+    rule = "a truncated value must be above its lower limit and not above its upper one"
+    require_rows(upper > first, upper, label, rule, place)
+    require_rows((lower < last) | (exact & (lower == last)), lower, label, rule, place)
+    outside = f"{model!r} gives that no probability"
+    require_rows((upper > low) | ((upper == low) & (exact | model.discrete)), upper, "The upper end", outside, place)
+    require_rows((lower < high) | (exact & (lower == high)), lower, "The lower end", outside, place)
+    if model.discrete:
+        holds = exact | (np.floor(upper) > lower)
+        require_rows(holds, lower, "The lower end", "there is no whole number above it and up to the upper end", place)
+    elif support.low == 0:
+        negative = (lower < 0) & (lower > -np.inf) & (upper == np.inf)
+        require_rows(~negative, lower, label, f"{model.name} needs {support.rule}", place)
+    columns["y"] = np.where(~exact & (lower <= support.low - model.discrete), -np.inf, lower)

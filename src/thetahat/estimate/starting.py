@@ -1,0 +1,91 @@
+"""The summary from which a family guesses its starts: censored rows filled in, regressions taken out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from thetahat.aliases import Array, Real
+from thetahat.data.sample import Sample
+from thetahat.estimate.layout import Layout
+from thetahat.families.domains import Domain
+from thetahat.families.summary import Summary
+
+
+def stand_ins(columns: Mapping[str, Array], support: Domain) -> Array:
+    """A plausible value for each row, censored or not."""
+    lower = columns["y"]
+    if "upper" not in columns:
+        return lower
+    upper = columns["upper"]
+    below = (support.low + upper) / 2 if support.low > -np.inf else upper
+    values = np.where(upper == np.inf, lower + support.whole, np.where(lower == -np.inf, below, (lower + upper) / 2))
+    values = np.ceil(values) if support.whole else values
+    usable = support.contains(values)
+    fallback = np.median(values[usable]) if usable.any() else np.clip(1.0, support.low, support.high / 2)
+    return np.where(usable, values, fallback)
+
+
+def _side_by_side(sample: Sample) -> tuple[Array | None, Array | None]:
+    """Row numbers that lay the groups out as columns, and which of them are real. None where none are needed."""
+    if sample.count == 1:
+        return None, None
+    height = int(min(sample.sizes.max(), max(4 * sample.size // sample.count, 64)))
+    steps = np.arange(height)[:, None]
+    if sample.sizes.min() == sample.sizes.max():
+        return sample.offsets[:-1] + steps, None
+    position = np.where(sample.sizes > height, steps * sample.sizes // height, np.minimum(steps, sample.sizes - 1))
+    return sample.offsets[:-1] + position, steps < sample.sizes
+
+
+def summarise(layout: Layout, sample: Sample, fixed: Mapping[str, Real]) -> tuple[Summary, dict[str, Array]]:
+    """The summary, and for each regression the coordinates of the trend that was taken out of it."""
+    model, columns = layout.model, sample.columns
+    values, trends = _detrend(layout, sample, stand_ins(columns, model.support))
+    rows, real = _side_by_side(sample)
+
+    def arrange(column: Array) -> Array:
+        return column if rows is None else column[rows]
+
+    values = arrange(values)
+    weights = arrange(columns["weights"]) if "weights" in columns else None
+    if real is not None:
+        weights = real * 1.0 if weights is None else real * weights
+    share = np.full(values.shape, 1 / len(values)) if weights is None else weights / weights.sum(axis=0)
+    low, high = (sample.low[0], sample.high[0]) if rows is None else (sample.low, sample.high)
+    if trends or sample.censored:
+        low = np.minimum(low, values.min(axis=0)) if trends else np.where(low < np.inf, low, values.min(axis=0))[()]
+        high = np.maximum(high, values.max(axis=0))
+        if trends and "shift" not in model.parameters:
+            low, high = values.min(axis=0), values.max(axis=0)
+    summary = Summary(values, share, low, high, fixed, weights is None)
+    for name in layout.column:
+        column = arrange(columns[f"given:{name}"])
+        summary.known = {
+            **summary.known,
+            name: column if model.parameters[name].role == "data" else summary.mean(column),
+        }
+    return summary, trends
+
+
+def _detrend(layout: Layout, sample: Sample, values: Array) -> tuple[Array, dict[str, Array]]:
+    """Take a least-squares trend out of the values, where a regression moves them or their logs along."""
+    model = layout.model
+    for name in layout.regressed:
+        role, link = model.parameters[name].role, model.link(name).name
+        positive = model.support.low == 0 and not model.discrete and model.support.high == np.inf
+        logged = positive and (name == "meanlog" or (role == "scale" and link == "log"))
+        if sample.count > 1 or not (logged or (role == "location" and link == "identity" and name != "shift")):
+            continue
+        design, offset = sample.columns[f"design:{name}"], sample.columns.get(f"offset:{name}", 0.0)
+        target = (
+            np.log(np.maximum(values, 1e-3 * values.mean()) if model.support.has_low else values) if logged else values
+        ) - offset
+        weighted = design * sample.columns.get("weights", 1.0)
+        solve = np.linalg.pinv(weighted @ design.T, hermitian=True)
+        trend = solve @ (weighted @ target)
+        trend += solve @ (weighted @ (target - trend @ design))
+        residuals = target - trend @ design
+        return np.exp(residuals) if logged else residuals, {name: trend}
+    return values, {}

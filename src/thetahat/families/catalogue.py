@@ -1,0 +1,42 @@
+"""Every built-in family of single numbers, registered by name."""
+
+from thetahat.families.counts import (
+    Bernoulli,
+    BetaBinomial,
+    Binomial,
+    Geometric,
+    LogSeries,
+    NegativeBinomial,
+    Poisson,
+    Zipf,
+)
+from thetahat.families.extremes import GEV, GPD, Gumbel
+from thetahat.families.gammas import Beta, ChiSquared, Gamma, GeneralizedGamma, InverseGamma, Nakagami
+from thetahat.families.heavy import Burr, Frechet, LogLogistic, Lomax, Pareto
+from thetahat.families.lifetimes import BirnbaumSaunders, Exponential, Gompertz, InverseGaussian, LogNormal, Weibull
+from thetahat.families.magnitudes import HalfNormal, Rayleigh, Rice
+from thetahat.families.model import Model
+from thetahat.families.registry import FAMILIES
+from thetahat.families.skewed import ExGaussian, JohnsonSU, Pearson3, SkewNormal
+from thetahat.families.symmetric import (
+    Cauchy,
+    GeneralizedNormal,
+    Laplace,
+    Logistic,
+    Normal,
+    StudentT,
+    Uniform,
+    VonMises,
+)
+
+# fmt: off
+UNIVARIATE: tuple[type[Model], ...] = (
+    Normal, StudentT, Cauchy, Logistic, Laplace, Gumbel, GEV, SkewNormal, GeneralizedNormal, JohnsonSU, ExGaussian,
+    Pearson3, Uniform, VonMises,
+    Exponential, Gamma, Weibull, LogNormal, LogLogistic, InverseGaussian, InverseGamma, Pareto, Lomax, GPD, Rayleigh,
+    HalfNormal, ChiSquared, Nakagami, Rice, Frechet, Gompertz, Burr, GeneralizedGamma, BirnbaumSaunders,
+    Beta,
+    Bernoulli, Binomial, BetaBinomial, Poisson, NegativeBinomial, Geometric, Zipf, LogSeries,
+)
+# fmt: on
+FAMILIES.update({family.name: family for family in UNIVARIATE})

@@ -1,0 +1,329 @@
+"""Families of whole numbers."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy
+
+from thetahat.aliases import Array, Real
+from thetahat.families.declaration import At, Limit, Values
+from thetahat.families.domains import (
+    Domain,
+    counts,
+    counts_from_one,
+    interval,
+    nonnegative,
+    positive,
+    probability,
+    unit,
+)
+from thetahat.families.model import Model
+from thetahat.families.summary import Summary
+from thetahat.kernels.ops import gammaln, log, log1p, numerical, weigh
+from thetahat.kernels.stable import log_hurwitz, log_rising_ratio
+from thetahat.kernels.tails import STEP, flattened, log_beta_tail, log_gamma_tail
+
+TRIALS = replace(counts, role="data")
+
+
+def _log_odds(p: Real) -> Real:
+    return log(p) - log1p(-p)
+
+
+def _log_choose(n: Real, k: Real) -> Real:
+    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+
+
+class Bernoulli(Model):
+    """One trial: 1 with probability `p`, otherwise 0."""
+
+    name = "bernoulli"
+    density = "p^y (1 - p)^(1 - y)"
+    scipy_equivalent = "bernoulli(p)"
+    parameters = {"p": probability}
+    support, closed_form = Domain(0, 1, True, True, whole=True), True
+
+    def log_density(self, x: Real, at: At) -> Real:
+        return weigh(x, log(at.p)) + weigh(1 - x, log1p(-at.p))
+
+    def log_lower(self, x: Real, at: At) -> Real:
+        return log1p(-at.p)
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        return log(at.p)
+
+    def inverse(self, q: Real, at: At) -> Real:
+        return 1.0 * (q > 1 - at.p)
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        return at.p, at.p * (1 - at.p)
+
+    def start(self, y: Summary) -> Values:
+        return {"p": y.mean()}
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.bernoulli(at.p)
+
+
+class Binomial(Model):
+    """The successes in `trials` independent trials, each with probability `p`."""
+
+    name = "binomial"
+    density = "C(trials, y) p^y (1 - p)^(trials - y)"
+    scipy_equivalent = "binom(trials, p)"
+    parameters = {"p": probability, "trials": TRIALS}
+    support, closed_form = counts, True
+
+    def log_density(self, x: Real, at: At) -> Real:
+        return _log_choose(at.trials, x) + weigh(x, log(at.p)) + weigh(at.trials - x, log1p(-at.p))
+
+    def log_lower(self, x: Real, at: At) -> Real:
+        return log_beta_tail(at.trials - x, x + 1, -_log_odds(at.p))
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        return log_beta_tail(x + 1, at.trials - x, _log_odds(at.p))
+
+    def ends(self, at: At) -> tuple[Real, Real]:
+        return 0.0, at.trials
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
+        return rng.binomial(np.asarray(at.trials, np.int64), at.p, size)
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        return at.trials * at.p, at.trials * at.p * (1 - at.p)
+
+    def start(self, y: Summary) -> Values:
+        return {"p": y.mean() / y.mean(y.known["trials"] + 0 * y.x)}
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.binom(np.asarray(at.trials, np.int64)[()], at.p)
+
+
+def _beta_binomial_mass(x: Real, trials: Real, a: Real, b: Real) -> Real:
+    dispersion = log_rising_ratio(a, x) + log_rising_ratio(b, trials - x) - log_rising_ratio(a + b, trials)
+    return _log_choose(trials, x) - x * log1p(b / a) - (trials - x) * log1p(a / b) + dispersion
+
+
+@flattened
+def _beta_binomial_sum(x: Array, trials: Array, a: Array, b: Array) -> Array:
+    values = np.arange(np.max(np.minimum(x, trials), initial=0, where=np.isfinite(x)) + 1)
+    result, rows = np.empty_like(x), max(65_536 // len(values), 1)
+    for first in range(0, len(x), rows):
+        some = (slice(first, first + rows), None)
+        terms = _beta_binomial_mass(values, trials[some], a[some], b[some])
+        result[some[0]] = scipy.special.logsumexp(np.where(values <= x[some], terms, -np.inf), axis=1)
+    return np.minimum(result, 0)
+
+
+_beta_binomial_lower = numerical(
+    "beta_binomial_lower", _beta_binomial_sum, steps={2: lambda x, n, a, b: STEP * a, 3: lambda x, n, a, b: STEP * b}
+)
+
+
+class BetaBinomial(Model):
+    """The successes in `trials` trials whose shared probability is drawn from Beta(`a`, `b`)."""
+
+    name = "beta_binomial"
+    density = "C(trials, y) B(y + a, trials - y + b) / B(a, b)"
+    scipy_equivalent = "betabinom(trials, a, b)"
+    parameters = {"a": positive, "b": positive, "trials": TRIALS}
+    support = counts
+
+    def log_density(self, x: Real, at: At) -> Real:
+        return _beta_binomial_mass(x, at.trials, at.a, at.b)
+
+    def log_lower(self, x: Real, at: At) -> Real:
+        return _beta_binomial_lower(x, at.trials, at.a, at.b)
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        return _beta_binomial_lower(at.trials - x - 1, at.trials, at.b, at.a)
+
+    def ends(self, at: At) -> tuple[Real, Real]:
+        return 0.0, at.trials
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
+        return rng.binomial(np.asarray(at.trials, np.int64), rng.beta(at.a, at.b, size))
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        total = at.a + at.b
+        return at.trials * at.a / total, at.trials * at.a * at.b * (total + at.trials) / (total**2 * (total + 1))
+
+    def _start_at(self, y: Summary, total: float) -> Values:
+        p = np.clip(Binomial().start(y)["p"], 1e-4, 1 - 1e-4)
+        return {"a": total * p, "b": total * (1 - p)}
+
+    def start(self, y: Summary) -> Values:
+        return self._start_at(y, 5.0)
+
+    def more_starts(self, y: Summary) -> list[Values]:
+        return [self._start_at(y, total) for total in (0.3, 100.0)]
+
+    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
+        return nobs < 30
+
+    def limits(self) -> Sequence[Limit]:
+        return [Limit(Binomial(), {"a": np.inf, "b": np.inf})]
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.betabinom(np.asarray(at.trials, np.int64)[()], at.a, at.b)
+
+
+class Poisson(Model):
+    """The Poisson distribution, with mean `rate`."""
+
+    name = "poisson"
+    density = "rate^y exp(-rate) / y!"
+    scipy_equivalent = "poisson(rate)"
+    parameters = {"rate": nonnegative}
+    support, closed_form = counts, True
+
+    def log_density(self, x: Real, at: At) -> Real:
+        return weigh(x, log(at.rate)) - at.rate - gammaln(x + 1)
+
+    def log_lower(self, x: Real, at: At) -> Real:
+        return log_gamma_tail(x + 1, log(at.rate) - log(x + 1), 1.0)
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        return log_gamma_tail(x + 1, log(at.rate) - log(x + 1), -1.0)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
+        return rng.poisson(at.rate, size)
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        return at.rate, at.rate
+
+    def start(self, y: Summary) -> Values:
+        return {"rate": y.mean()}
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.poisson(at.rate)
+
+
+class NegativeBinomial(Model):
+    """Overdispersed counts, with variance `mean` + `mean`^2 / `size`."""
+
+    name = "negative_binomial"
+    density = "Gamma(y + size) p^size (1 - p)^y / (Gamma(size) y!), p = size / (size + mean)"
+    scipy_equivalent = "nbinom(size, size / (size + mean))"
+    parameters = {"mean": nonnegative, "size": positive}
+    support = counts
+
+    def log_density(self, x: Real, at: At) -> Real:
+        dispersion = log_rising_ratio(at.size, x) - (at.size + x) * log1p(at.mean / at.size)
+        return weigh(x, log(at.mean)) - gammaln(x + 1) + dispersion
+
+    def log_lower(self, x: Real, at: At) -> Real:
+        return log_beta_tail(at.size, x + 1, log(at.size) - log(at.mean))
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        return log_beta_tail(x + 1, at.size, log(at.mean) - log(at.size))
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
+        return rng.poisson(rng.gamma(at.size, at.mean / at.size, size))
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        return at.mean, at.mean + at.mean**2 / at.size
+
+    def start(self, y: Summary) -> Values:
+        mean, sd = y.mean_sd()
+        return {"mean": mean, "size": mean**2 / np.maximum(sd**2 - mean, 0.05 * mean)}
+
+    def more_starts(self, y: Summary) -> list[Values]:
+        return [{"mean": y.mean(), "size": size} for size in (0.2, 2.0)]
+
+    def limits(self) -> Sequence[Limit]:
+        return [Limit(Poisson(), {"size": np.inf}, {"mean": "rate"})]
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.nbinom(at.size, at.size / (at.size + at.mean))
+
+
+class Geometric(Model):
+    """The failures before the first success, where each trial succeeds with probability `p`."""
+
+    name = "geometric"
+    density = "p (1 - p)^y"
+    scipy_equivalent = "geom(p, loc=-1)"
+    parameters = {"p": Domain(0, 1, has_high=True)}
+    support, closed_form = counts, True
+
+    def log_density(self, x: Real, at: At) -> Real:
+        return log(at.p) + weigh(x, log1p(-at.p))
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        return (x + 1) * log1p(-at.p)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
+        return rng.geometric(at.p, size) - 1
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        return (1 - at.p) / at.p, (1 - at.p) / at.p**2
+
+    def start(self, y: Summary) -> Values:
+        return {"p": 1 / (1 + y.mean())}
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.geom(at.p, loc=-1)
+
+
+class Zipf(Model):
+    """The zeta distribution: a power law with exponent `a` on 1, 2, 3, ..."""
+
+    name = "zipf"
+    density = "y^(-a) / zeta(a)"
+    scipy_equivalent = "zipf(a)"
+    parameters = {"a": interval(1, np.inf)}
+    support = counts_from_one
+
+    def log_density(self, x: Real, at: At) -> Real:
+        return -at.a * log(x) - log_hurwitz(at.a, 1.0)
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        return log_hurwitz(at.a, x + 1) - log_hurwitz(at.a, 1.0)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
+        return rng.zipf(at.a, size)
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        first, second = (scipy.special.zeta(at.a - order) / scipy.special.zeta(at.a) for order in (1, 2))
+        return np.where(at.a > 2, first, np.inf), np.where(at.a > 3, second - first**2, np.inf)
+
+    def start(self, y: Summary) -> Values:
+        return {"a": 1 + 1 / y.mean(np.log(y.x + 0.5))}
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.zipf(at.a)
+
+
+class LogSeries(Model):
+    """Fisher's logarithmic series distribution on 1, 2, 3, ..."""
+
+    name = "log_series"
+    density = "p^y / (-y log(1 - p))"
+    scipy_equivalent = "logser(p)"
+    parameters = {"p": unit}
+    support = counts_from_one
+
+    def log_density(self, x: Real, at: At) -> Real:
+        return x * log(at.p) - log(x) - log(-log1p(-at.p))
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        # The tail is that of a zero-truncated negative binomial whose size has all but vanished.
+        size = 2.0**-60
+        return log_beta_tail(x + 1, size, _log_odds(at.p)) - np.log(size) - log(-log1p(-at.p))
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
+        return rng.logseries(at.p, size)
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        mean = -at.p / ((1 - at.p) * np.log1p(-at.p))
+        return mean, mean / (1 - at.p) - mean**2
+
+    def start(self, y: Summary) -> Values:
+        mean = y.mean()
+        return {"p": 1 - 1 / (mean * (1 + np.log(mean)))}
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.logser(at.p)

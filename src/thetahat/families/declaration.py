@@ -1,0 +1,222 @@
+"""What a family declares: its mathematics, its starting values and the edges of its parameter space."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any, Literal
+
+import numpy as np
+
+from thetahat.aliases import Real
+from thetahat.families import domains
+from thetahat.families.domains import Domain
+from thetahat.families.summary import Summary
+from thetahat.kernels.ops import floor, log1mexp, log_difference, where
+
+At = SimpleNamespace  # parameter values by name: numbers, arrays or symbols
+Values = dict[str, Real]
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The distribution that a family becomes at an edge of its parameter space.
+
+    `moves` gives the value that each runaway parameter tends to. The others keep their meaning in
+    `model`: under the same name, under the name in `renames`, or as a function in `derives`.
+    """
+
+    model: Any
+    moves: Mapping[str, float]
+    renames: Mapping[str, str] = field(default_factory=dict)
+    derives: Mapping[str, Callable[[At], Real]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Coordinates in which to search for some parameters, used when all of them are estimated.
+
+    `values(*coordinates, low=, high=)` can be traced; `coordinates(*values, low=, high=)` is its
+    inverse; `low` and `high` are the data's ends. There are `size` coordinates, or one for each name.
+    """
+
+    names: tuple[str, ...]
+    values: Callable[..., Sequence[Real]]
+    coordinates: Callable[..., Sequence[Real]]
+    size: int | None = None
+
+
+class Declaration:
+    """The part of a model that a family writes. Formulas use `kernels.ops`, so they can be traced.
+
+    A family gives `log_density`, both log tails and `start`. Formulas need only hold inside the
+    support; `density_anywhere` and the other `_anywhere` methods extend them.
+    """
+
+    name: str
+    density: str = ""  # the parameterisation, for people
+    scipy_equivalent: str = ""
+    parameters: Mapping[str, Domain]
+    support: Domain = domains.real  # the values allowed under any parameters
+    moving_support: bool = False  # whether `ends` depends on the parameters
+    closed_form: bool = False  # whether `start` is the estimate, for plain data
+    pinned: Mapping[str, Literal["low", "high"]] = {}  # parameters that the likelihood pushes to an end of the data
+    charts: Sequence[Chart] = ()
+    kink: str | None = None  # the location at which the density has a corner
+    swept: str | None = None  # the parameter that `more_starts` steps through
+    unbounded: str = ""  # why the likelihood can be unbounded, and what to do
+    far_limit: Callable[[], Any] | None = None  # what it becomes as a threshold moves far away
+    far_values: Mapping[str, float] = {}  # where its parameters go then, if not to infinity; NaN if they stay
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for models whose formulas are the same, so that they share kernels."""
+        return type(self)
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the family describes whole numbers."""
+        return self.support.whole
+
+    def log_density(self, x: Real, at: At) -> Real:
+        """The log of the density, or of the probability for counts."""
+        raise NotImplementedError
+
+    def log_lower(self, x: Real, at: At) -> Real:
+        """log P(Y <= x)."""
+        return log1mexp(self.log_upper(x, at))
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        """log P(Y > x)."""
+        raise NotImplementedError
+
+    def ends(self, at: At) -> tuple[Real, Real]:
+        """The ends of the support."""
+        return self.support.low, self.support.high
+
+    def window(self, at: At) -> tuple[Real, Real]:
+        """The truncation limits: a value is observed only above the first and at or below the second."""
+        return -np.inf, np.inf
+
+    def inverse(self, q: Real, at: At) -> Real:
+        """The quantile, for 0 < q < 1. This one bisects the doubles, so it needs no bracket."""
+        shape = np.broadcast_shapes(np.shape(q), *map(np.shape, vars(at).values()))
+        flip = np.int64(2**63 - 1)
+        top = np.float64(2.0**62 if self.discrete else np.inf).view(np.int64)
+        low, high = np.full(shape, -top), np.full(shape, top)
+
+        def number(rank: Real) -> Real:
+            return np.asarray(np.where(rank < 0, rank ^ flip, rank)).view(float)
+
+        lower_half, slack = np.asarray(q <= 0.5), 4e-15 * self.discrete
+        for _ in range(64):
+            middle = (low >> 1) + (high >> 1) + (low & high & 1)
+            x = number(middle)
+            reached = np.zeros(shape, bool)
+            if lower_half.any():
+                reached |= lower_half & (self.lower_anywhere(x, at) >= np.log(q) - slack)
+            if not lower_half.all():
+                reached |= ~lower_half & (self.upper_anywhere(x, at) <= np.log1p(-q) + slack)
+            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+        return np.floor(number(high)) + 0.0 if self.discrete else number(high)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
+        """Random values; the parameters broadcast to `size`."""
+        return self.inverse(np.maximum(rng.random(size), 2.0**-54), at)
+
+    def moments(self, at: At) -> tuple[Real, Real] | None:
+        """The mean and variance, or None to have them integrated."""
+        return None
+
+    def as_scipy(self, at: At) -> Any:
+        """The equal frozen SciPy distribution, or None where SciPy has none."""
+        return None
+
+    def canonical(self, x: Real, at: At) -> Real:
+        """The value in the range of the CDF that is equivalent to x. Only angles change."""
+        return x
+
+    def conflict(self, known: Values) -> tuple[Real, str] | None:
+        """Where fixed parameters break a rule between them, and that rule."""
+        return None
+
+    def start(self, y: Summary) -> Values:
+        """A first guess for every parameter."""
+        raise NotImplementedError
+
+    def starts(self, y: Summary) -> list[Values]:
+        """The guesses that every search climbs from."""
+        return [self.start(y)]
+
+    def more_starts(self, y: Summary) -> list[Values]:
+        """Guesses for a search whose first result is in doubt."""
+        return []
+
+    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
+        """Whether a maximum found at `at` calls for `more_starts`."""
+        return False
+
+    def limits(self) -> Sequence[Limit]:
+        """The distributions at the edges of the parameter space."""
+        return ()
+
+    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+        """Bounds on search coordinates, past which there is only an unbounded likelihood."""
+        return {}
+
+    def degenerate(self, at: At, y: Summary) -> Real:
+        """Whether a peak at `at` is an artefact that must never be returned."""
+        return False
+
+    def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
+        """Where the usual standard errors do not hold, and why."""
+        return False, ""
+
+    def tidy(self, at: At) -> Values:
+        """Estimates that have an equivalent, preferred form."""
+        return {}
+
+    def edge_power(self, at: At) -> Real:
+        """The a for which the density behaves as y^(a - 1) near zero."""
+        return np.inf
+
+    def is_smooth(self, at: At) -> Real:
+        """For a family with a `kink`, whether these parameters round it off."""
+        return False
+
+    def outside(self, x: Real, at: At) -> Real:
+        """0 inside the support and -inf outside it."""
+        low, high = self.ends(at)
+        return _unless(x < low, low, -np.inf, 0.0) + _unless(high < x, high, -np.inf, 0.0)
+
+    def density_anywhere(self, x: Real, at: At) -> Real:
+        """`log_density`, and -inf outside the support."""
+        low, high = self.ends(at)
+        return _unless(x < low, low, -np.inf, _unless(high < x, high, -np.inf, self.log_density(x, at)))
+
+    def lower_anywhere(self, x: Real, at: At) -> Real:
+        """`log_lower`, for any x."""
+        return self._tail(self.log_lower, x, at, -np.inf, 0.0)
+
+    def upper_anywhere(self, x: Real, at: At) -> Real:
+        """`log_upper`, for any x."""
+        return self._tail(self.log_upper, x, at, 0.0, -np.inf)
+
+    def _tail(self, formula: Callable[[Real, At], Real], x: Real, at: At, below: float, above: float) -> Real:
+        low, high = self.ends(at)
+        if self.discrete:
+            x, low = floor(x), low - 1
+        return where(x <= low, below, where(high <= x, above, formula(x, at)))
+
+    def log_between(self, lower: Real, upper: Real, at: At) -> Real:
+        """log P(lower < Y <= upper), from whichever tail holds its digits."""
+        below_lower = self.lower_anywhere(lower, at)
+        from_below = log_difference(self.lower_anywhere(upper, at), below_lower)
+        from_above = log_difference(self.upper_anywhere(lower, at), self.upper_anywhere(upper, at))
+        return where(below_lower < -0.7, from_below, from_above)
+
+
+def _unless(condition: Real, end: Real, then: Real, otherwise: Real) -> Real:
+    """A choice that is skipped where an end of the support is plainly infinite."""
+    return otherwise if isinstance(end, float) and np.isinf(end) else where(condition, then, otherwise)

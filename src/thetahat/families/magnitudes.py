@@ -1,0 +1,157 @@
+"""The lengths of normal vectors: half-normal, Rayleigh and Rice."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy
+
+from thetahat.aliases import Array, Real
+from thetahat.families import standard
+from thetahat.families.declaration import At, Limit, Values
+from thetahat.families.domains import nonnegative, positive, scale
+from thetahat.families.model import Model
+from thetahat.families.standard import Standard, Transformed
+from thetahat.families.summary import Summary
+from thetahat.families.symmetric import Normal
+from thetahat.kernels.ops import LOG_2, LOG_ROOT_2PI, exp, log, log1mexp, log_ndtr, numerical, where
+from thetahat.kernels.stable import log_i0e
+from thetahat.kernels.tails import flattened, log_outward_integral
+
+
+def _half_normal_lower(z: Real) -> Real:
+    return where(z < 1e-3, log(z - z**3 / 6 + z**5 / 40) + LOG_2 - LOG_ROOT_2PI, log1mexp(LOG_2 + log_ndtr(-z)))
+
+
+class HalfNormal(Transformed):
+    """The absolute value of a normal variable with mean 0 and standard deviation `sigma`."""
+
+    name = "half_normal"
+    density = "sqrt(2 / pi) exp(-y^2 / (2 sigma^2)) / sigma"
+    scipy_equivalent = "halfnorm(scale=sigma)"
+    parameters = {"sigma": scale}
+    support, closed_form = nonnegative, True
+
+    def standard(self, at: At) -> Standard:
+        return Standard(
+            lambda z: standard.NORMAL.log_density(z) + LOG_2,
+            _half_normal_lower,
+            lambda z: where(z < 1e-3, log1mexp(_half_normal_lower(z)), LOG_2 + log_ndtr(-z)),
+            lambda q: np.sqrt(2) * scipy.special.erfinv(q),
+        )
+
+    def reduce(self, x: Real, at: At) -> tuple[Real, Real]:
+        return x / at.sigma, -log(at.sigma)
+
+    def restore(self, z: Real, at: At) -> Real:
+        return at.sigma * z
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        return at.sigma * np.sqrt(2 / np.pi), at.sigma**2 * (1 - 2 / np.pi)
+
+    def start(self, y: Summary) -> Values:
+        return {"sigma": np.sqrt(y.mean(y.x**2))}
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.halfnorm(scale=at.sigma)
+
+
+class Rayleigh(Transformed):
+    """The length of a two-dimensional normal vector with mean 0, and standard deviation `scale` on each axis."""
+
+    name = "rayleigh"
+    density = "y exp(-y^2 / (2 scale^2)) / scale^2"
+    scipy_equivalent = "rayleigh(scale=scale)"
+    parameters = {"scale": scale}
+    support, closed_form = positive, True
+
+    def standard(self, at: At) -> Standard:
+        return standard.EXPONENTIAL
+
+    def reduce(self, x: Real, at: At) -> tuple[Real, Real]:
+        return (x / at.scale) ** 2 / 2, log(x) - 2 * log(at.scale)
+
+    def restore(self, z: Real, at: At) -> Real:
+        return at.scale * np.sqrt(2 * z)
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        return at.scale * np.sqrt(np.pi / 2), at.scale**2 * (2 - np.pi / 2)
+
+    def start(self, y: Summary) -> Values:
+        return {"scale": np.sqrt(y.mean(y.x**2) / 2)}
+
+    def edge_power(self, at: At) -> Real:
+        return 2.0
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.rayleigh(scale=at.scale)
+
+
+def _rice_density(z: Real, signal: Real) -> Real:
+    return log(z) - (z - signal) ** 2 / 2 + log_i0e(abs(z * signal))
+
+
+@flattened
+def _rice_beyond(z: Array, signal: Array, side: Array) -> Array:
+    signal = np.abs(signal)
+    mode = np.hypot(signal, 1)
+    outer = log_outward_integral(_rice_density, z, np.where(z < mode, 0, np.inf), 1 / (1 + np.abs(z - mode)), signal)
+    return np.where((z < mode) == (side < 0), outer, log1mexp(outer))
+
+
+_rice_tail: Any = numerical(
+    "rice_tail",
+    _rice_beyond,
+    steps={1: lambda z, signal, side: 2e-4},
+    exact={0: lambda z, signal, side: -side * exp(_rice_density(z, signal) - _rice_tail(z, signal, side))},
+)
+
+
+class Rice(Model):
+    """The length of a two-dimensional normal vector whose mean has length `nu`, with `sigma` on each axis."""
+
+    name = "rice"
+    density = "(y / sigma^2) exp(-(y^2 + nu^2) / (2 sigma^2)) I0(y nu / sigma^2)"
+    scipy_equivalent = "rice(nu / sigma, scale=sigma)"
+    parameters = {"nu": replace(nonnegative, role="scale"), "sigma": scale}
+    support, far_limit, far_values = positive, Normal, {"sigma": np.nan}
+
+    def log_density(self, x: Real, at: At) -> Real:
+        return log(x) - 2 * log(at.sigma) - ((x - at.nu) / at.sigma) ** 2 / 2 + log_i0e(x * at.nu / at.sigma**2)
+
+    def log_lower(self, x: Real, at: At) -> Real:
+        return _rice_tail(x / at.sigma, at.nu / at.sigma, -1.0)
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        return _rice_tail(x / at.sigma, at.nu / at.sigma, 1.0)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
+        return np.hypot(rng.normal(at.nu, at.sigma, size), rng.normal(0, at.sigma, size))
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        k = (at.nu / at.sigma) ** 2 / 4
+        mean = at.sigma * np.sqrt(np.pi / 2) * ((1 + 2 * k) * scipy.special.i0e(k) + 2 * k * scipy.special.i1e(k))
+        return mean, np.where(k > 1e5, at.sigma**2 * (1 - 1 / (8 * k)), 2 * at.sigma**2 + at.nu**2 - mean**2)
+
+    def start(self, y: Summary) -> Values:
+        power, spread = y.of(y.x**2).mean_sd()
+        noise = np.minimum((spread / power) ** 2, 0.9)
+        signal = np.sqrt(1 - noise)
+        return {"nu": np.sqrt(power * signal), "sigma": np.sqrt(power * noise / (1 + signal) / 2)}
+
+    def more_starts(self, y: Summary) -> list[Values]:
+        return [{"nu": y.median(), "sigma": 1.5 * y.spread()}]
+
+    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
+        return nobs < 30
+
+    def limits(self) -> Sequence[Limit]:
+        return [Limit(Rayleigh(), {"nu": 0.0}, {"sigma": "scale"})]
+
+    def edge_power(self, at: At) -> Real:
+        # A strong signal keeps the data far from the edge.
+        return np.where(at.nu < 3 * at.sigma, 2.0, np.inf)
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.rice(at.nu / at.sigma, scale=at.sigma)

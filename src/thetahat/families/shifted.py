@@ -1,0 +1,116 @@
+"""A family of positive values moved to start at a threshold."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Real
+from thetahat.errors import DataError
+from thetahat.families import domains
+from thetahat.families.declaration import At, Chart, Limit, Values
+from thetahat.families.summary import Summary
+from thetahat.families.wrapper import Wrapper
+from thetahat.kernels.ops import exp
+
+GAPS = (1e-4, 1e-3, 0.01, 0.04, 0.15, 0.5, 1.5, 5.0, 15.0, 60.0)  # from the data to the threshold, in spreads
+
+
+class Shifted(Wrapper):
+    """`shift` plus a positive variable: the three-parameter Weibull, gamma, lognormal and so on."""
+
+    prefix, side = "shifted", 1.0
+
+    def __init__(self, model: Any, shift: Any = None, *, link: Mapping[str, str] | None = None) -> None:
+        super().__init__(model, {"shift": domains.location}, link, shift=shift)
+        inner = self.inner
+        if inner.discrete or (inner.support.low, inner.support.high) != (0, np.inf) or "low" in inner.pinned.values():
+            raise DataError(
+                f"Shifted needs a continuous family that starts at zero, such as weibull or gamma; {inner.name} does "
+                "not. A family on the real line has a location already, and a shifted pareto is a shifted lomax."
+            )
+        self.density = f"that of {inner.name} at {'y - shift' if self.side > 0 else 'shift - y'}"
+        self.support, self.moving_support, self.pinned = domains.real, True, {}
+        self.unbounded = (
+            "The threshold closes on the nearest value, where a shape below 1 makes the density infinite, and there "
+            "is no peak on the way. Use method='spacings', or fix the shift."
+        )
+        if inner.support.has_low:
+            self.pinned = {"shift": "low" if self.side > 0 else "high"}
+        else:
+            self.charts, self.swept = (*self.charts, Chart(("shift",), self._from_gap, self._to_gap)), "shift"
+
+    def _from_gap(self, log_gap: Real, low: Real, high: Real) -> Sequence[Real]:
+        return [(low if self.side > 0 else high) - self.side * exp(log_gap)]
+
+    def _to_gap(self, shift: Real, low: Real, high: Real) -> Sequence[Real]:
+        return [np.log(low - shift if self.side > 0 else shift - high)]
+
+    def _excess(self, x: Real, at: At) -> Real:
+        return self.side * (x - at.shift)
+
+    def log_density(self, x: Real, at: At) -> Real:
+        formula = self.inner.density_anywhere if self.inner.moving_support else self.inner.log_density
+        return formula(self._excess(x, at), at)
+
+    def log_lower(self, x: Real, at: At) -> Real:
+        return (self.inner.log_lower if self.side > 0 else self.inner.log_upper)(self._excess(x, at), at)
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        return (self.inner.log_upper if self.side > 0 else self.inner.log_lower)(self._excess(x, at), at)
+
+    def ends(self, at: At) -> tuple[Real, Real]:
+        near, far = self.inner.ends(at)
+        far = at.shift + self.side * far if self.inner.moving_support else self.side * far
+        return (at.shift + near, far) if self.side > 0 else (far, at.shift - near)
+
+    def inverse(self, q: Real, at: At) -> Real:
+        return at.shift + self.side * self.inner.inverse(q if self.side > 0 else 1 - q, at)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
+        return at.shift + self.side * self.inner.draw(rng, size, at)
+
+    def moments(self, at: At) -> tuple[Real, Real] | None:
+        moments = self.inner.moments(at)
+        return moments and (at.shift + self.side * moments[0], moments[1])
+
+    def _start_at(self, y: Summary, gap: float) -> Values:
+        near, far = (y.low, y.high) if self.side > 0 else (y.high, y.low)
+        shift = y.known.get("shift", near - self.side * gap * y.spread())
+        least = self.side * (near - shift)
+        excess = y.of(np.maximum(self.side * (y.x - shift), least), least, self.side * (far - shift))
+        return {**self.inner.start(excess), "shift": shift}
+
+    def start(self, y: Summary) -> Values:
+        return self._start_at(y, 0.4)
+
+    def more_starts(self, y: Summary) -> list[Values]:
+        return [self._start_at(y, gap) for gap in GAPS]
+
+    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
+        return nobs < 60
+
+    def limits(self) -> Sequence[Limit]:
+        limits = [limit for limit in self.inner.limits() if "low" not in limit.model.pinned.values()]
+        lifted = [Limit(self.rewrap(limit.model), limit.moves, limit.renames, limit.derives) for limit in limits]
+        if self.inner.far_limit is None or self.side < 0:
+            return lifted
+        moves = {name: self.inner.far_values.get(name, np.inf) for name in self.inner.parameters}
+        moves = {name: value for name, value in moves.items() if not np.isnan(value)}
+        return [*lifted, Limit(self.inner.far_limit(), {**moves, "shift": -np.inf})]
+
+    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+        nearest = np.maximum(1e-9 * y.spread(), 1e-14 * np.abs(y.low if self.side > 0 else y.high))
+        nearest = np.minimum(nearest, 1e-5 * y.spread())
+        return {**self.inner.walls(y), **({} if self.pinned else {"shift": (np.log(nearest), np.inf)})}
+
+    def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
+        if "shift" not in free or self.pinned:
+            return self.inner.irregular(at, free)
+        return self.inner.edge_power(at) <= 2, "with a shape of 2 or less the nearest value pins down the threshold"
+
+
+class Mirrored(Shifted):
+    """`shift` minus a positive variable: the limit of a family that is skewed to the left."""
+
+    prefix, side = "mirrored", -1.0

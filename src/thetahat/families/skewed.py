@@ -1,0 +1,290 @@
+"""Skewed families on the real line."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import scipy
+
+from thetahat.aliases import Array, Real
+from thetahat.families import standard
+from thetahat.families.declaration import At, Limit, Values
+from thetahat.families.domains import location, positive, real, scale
+from thetahat.families.lifetimes import Exponential, LogNormal
+from thetahat.families.magnitudes import HalfNormal
+from thetahat.families.model import Model
+from thetahat.families.shifted import Mirrored, Shifted
+from thetahat.families.standard import Standard, Transformed
+from thetahat.families.summary import Summary
+from thetahat.families.symmetric import Normal
+from thetahat.kernels.ops import (
+    LOG_2,
+    LOG_ROOT_2PI,
+    exp,
+    log,
+    log1mexp,
+    log1p,
+    log_difference,
+    log_ndtr,
+    log_sum_exp,
+    numerical,
+    sign,
+    sqrt,
+    where,
+)
+from thetahat.kernels.stable import arcsinh, log1p_remainder, log_scaled_ndtr, stirling_error
+from thetahat.kernels.tails import flattened, log_gamma_tail, log_outward_integral
+
+
+def _skew_normal_density(z: Real, shape: Real) -> Real:
+    return LOG_2 + standard.NORMAL.log_density(z) + log_ndtr(shape * z)
+
+
+@flattened
+def _skew_normal_below(z: Array, shape: Array) -> Array:
+    side = np.where(z > 0, -1.0, 1.0)
+    z, shape = side * z, side * shape
+    whole = scipy.special.ndtr(z)
+    tail = whole - 2 * scipy.special.owens_t(z, shape)
+    outer = np.log(tail)
+    # In the short tail the two terms cancel, and far out both underflow.
+    if (lost := (~(tail > 0.01 * whole) | (z < -30)) & np.isfinite(z)).any():
+        steep = 1 + np.maximum(shape[lost], 0) ** 2
+        width = 1 / (np.sqrt(steep) - steep * z[lost])
+        outer[lost] = log_outward_integral(_skew_normal_density, z[lost], -np.inf, width, shape[lost])
+    return np.where(side > 0, outer, log1mexp(outer))
+
+
+_skew_normal_lower: Any = numerical(
+    "skew_normal_lower",
+    _skew_normal_below,
+    steps={},
+    exact={
+        0: lambda z, a: exp(_skew_normal_density(z, a) - _skew_normal_lower(z, a)),
+        1: lambda z, a: -exp(-z * z * (1 + a * a) / 2 - _skew_normal_lower(z, a)) / (np.pi * (1 + a * a)),
+    },
+)
+
+
+class SkewNormal(Model):
+    """Azzalini's skew normal: normal at `shape` 0, half-normal at infinity."""
+
+    name = "skew_normal"
+    density = "2 phi(z) Phi(shape z) / scale, z = (y - loc) / scale"
+    scipy_equivalent = "skewnorm(shape, loc, scale)"
+    parameters = {"loc": location, "scale": scale, "shape": real}
+    swept = "shape"
+
+    def log_density(self, x: Real, at: At) -> Real:
+        return _skew_normal_density((x - at.loc) / at.scale, at.shape) - log(at.scale)
+
+    def log_lower(self, x: Real, at: At) -> Real:
+        return _skew_normal_lower((x - at.loc) / at.scale, at.shape)
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        return _skew_normal_lower((at.loc - x) / at.scale, -at.shape)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
+        folded, plain = np.abs(rng.standard_normal(size)), rng.standard_normal(size)
+        return at.loc + at.scale * (at.shape * folded + plain) / np.hypot(1, at.shape)
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        lean = np.sqrt(2 / np.pi) * at.shape / np.hypot(1, at.shape)
+        return at.loc + at.scale * lean, at.scale**2 * (1 - lean**2)
+
+    def start(self, y: Summary) -> Values:
+        mean, sd = y.mean_sd()
+        ratio = np.cbrt(np.minimum(np.maximum(y.skewness(), -0.9), 0.9) / (2 - np.pi / 2))
+        delta = np.sqrt(np.pi / 2) * ratio / np.hypot(1, ratio)
+        shape = y.known.get("shape", delta / np.sqrt(1 - delta**2))
+        unit_mean, unit_variance = self.moments(At(loc=0, scale=1, shape=shape))
+        width = sd / np.sqrt(unit_variance)
+        return {"loc": mean - width * unit_mean, "scale": width, "shape": shape}
+
+    def more_starts(self, y: Summary) -> list[Values]:
+        return [self.start(y.knowing(shape=side * size)) for size in (1.0, 3.0, 10.0, 40.0) for side in (1, -1)]
+
+    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
+        return (nobs < 60) | (abs(at.shape) < 0.7) | (len(free) < 3)
+
+    def limits(self) -> Sequence[Limit]:
+        return [
+            Limit(Shifted(HalfNormal()), {"shape": np.inf}, {"loc": "shift", "scale": "sigma"}),
+            Limit(Mirrored(HalfNormal()), {"shape": -np.inf}, {"loc": "shift", "scale": "sigma"}),
+        ]
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.skewnorm(at.shape, at.loc, at.scale)
+
+
+class JohnsonSU(Transformed):
+    """Johnson's unbounded family: `a` + `b` asinh((y - `loc`) / `scale`) is standard normal."""
+
+    name = "johnson_su"
+    density = "b phi(a + b asinh z) / (scale sqrt(1 + z^2)), z = (y - loc) / scale"
+    scipy_equivalent = "johnsonsu(a, b, loc, scale)"
+    parameters = {"loc": location, "scale": scale, "a": real, "b": positive}
+    unbounded = "The density shrinks onto one value as the scale and b fall to 0. Use 'student_t' or 'skew_normal'."
+
+    def standard(self, at: At) -> Standard:
+        return standard.NORMAL
+
+    def reduce(self, x: Real, at: At) -> tuple[Real, Real]:
+        z = (x - at.loc) / at.scale
+        return at.a + at.b * arcsinh(z), log(at.b) - log(at.scale) - 0.5 * log1p(z * z)
+
+    def restore(self, z: Real, at: At) -> Real:
+        return at.loc + at.scale * np.sinh((z - at.a) / at.b)
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        spread, tilt = at.b**-2.0, at.a / at.b
+        variance = at.scale**2 / 2 * np.expm1(spread) * (np.exp(spread) * np.cosh(2 * tilt) + 1)
+        return at.loc - at.scale * np.exp(spread / 2) * np.sinh(tilt), variance
+
+    def _start_at(self, y: Summary, loc: Real, width: float) -> Values:
+        mean, sd = y.of(np.arcsinh((y.x - loc) / (width * y.spread()))).mean_sd()
+        return {"loc": loc, "scale": width * y.spread(), "a": -mean / sd, "b": 1 / sd}
+
+    def start(self, y: Summary) -> Values:
+        return self._start_at(y, y.quantile(0.5), 2.0)
+
+    def more_starts(self, y: Summary) -> list[Values]:
+        return [self._start_at(y, y.quantile(q), width) for q in (0.03, 0.25, 0.5, 0.75, 0.97) for width in (0.2, 2.0)]
+
+    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
+        return (nobs < 60) | (at.b < 0.6)
+
+    def limits(self) -> Sequence[Limit]:
+        derives = {"b": lambda at: 1 / at.sdlog}
+        return [
+            Limit(Normal(), {"scale": np.inf, "a": 0.0, "b": np.inf}, {"loc": "mu"}),
+            Limit(Shifted(LogNormal()), {"scale": 0.0, "a": -np.inf}, {"loc": "shift"}, derives),
+            Limit(Mirrored(LogNormal()), {"scale": 0.0, "a": np.inf}, {"loc": "shift"}, derives),
+        ]
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.johnsonsu(at.a, at.b, at.loc, at.scale)
+
+
+class ExGaussian(Model):
+    """A normal variable (`mu`, `sigma`) plus an exponential one with mean `tau`."""
+
+    name = "ex_gaussian"
+    density = "exp(r^2 / 2 - r z) Phi(z - r) / tau, z = (y - mu) / sigma, r = sigma / tau"
+    scipy_equivalent = "exponnorm(tau / sigma, mu, sigma)"
+    parameters = {"mu": location, "sigma": scale, "tau": scale}
+
+    def _delayed(self, x: Real, at: At) -> tuple[Real, Real]:
+        """z, and the log of the probability that the exponential delay carries a value past x."""
+        z, ratio = (x - at.mu) / at.sigma, at.sigma / at.tau
+        direct = ratio * (ratio / 2 - z) + log_ndtr(z - ratio)
+        return z, where(z - ratio < -5, log_scaled_ndtr(z - ratio) - z * z / 2, direct)
+
+    def log_density(self, x: Real, at: At) -> Real:
+        return self._delayed(x, at)[1] - log(at.tau)
+
+    def log_lower(self, x: Real, at: At) -> Real:
+        z, delayed = self._delayed(x, at)
+        return log_difference(log_ndtr(z), delayed)
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        z, delayed = self._delayed(x, at)
+        return where(z < -3, log1mexp(self.log_lower(x, at)), log_sum_exp(log_ndtr(-z), delayed))
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
+        return rng.normal(at.mu, at.sigma, size) + rng.exponential(at.tau, size)
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        return at.mu + at.tau, at.sigma**2 + at.tau**2
+
+    def _start_at(self, y: Summary, share: Real) -> Values:
+        mean, sd = y.mean_sd()
+        return {"mu": mean - share * sd, "sigma": sd * np.sqrt(1 - share**2), "tau": share * sd}
+
+    def start(self, y: Summary) -> Values:
+        return self._start_at(y, np.cbrt(np.minimum(np.maximum(y.skewness() / 2, 0.02), 0.85)))
+
+    def more_starts(self, y: Summary) -> list[Values]:
+        edge = y.quantile(0.03)
+        sharp = [{"mu": edge, "sigma": width * y.spread(), "tau": y.mean() - edge} for width in (0.02, 0.2)]
+        return [*sharp, *(self._start_at(y, share) for share in (0.3, 0.7, 0.95))]
+
+    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
+        return (nobs < 60) | (at.tau < 0.7 * at.sigma)
+
+    def limits(self) -> Sequence[Limit]:
+        return [
+            Limit(Normal(), {"tau": 0.0}),
+            Limit(Shifted(Exponential()), {"sigma": 0.0}, {"mu": "shift"}, {"tau": lambda at: 1 / at.rate}),
+        ]
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.exponnorm(at.tau / at.sigma, at.mu, at.sigma)
+
+
+class Pearson3(Model):
+    """A shifted gamma distribution, named by its mean `mu`, standard deviation `sigma` and skewness `skew`."""
+
+    name = "pearson3"
+    density = "that of mu + sigma (G - a) skew / 2, where G is standard gamma with shape a = 4 / skew^2"
+    scipy_equivalent = "pearson3(skew, mu, sigma)"
+    parameters = {"mu": location, "sigma": scale, "skew": real}
+    moving_support, swept = True, "skew"
+    unbounded = (
+        "The skew runs past 2 in size, where the end of the support closes on the nearest value, and there is no "
+        "peak on the way. Use method='l_moments' or method='spacings', or fix the skew."
+    )
+
+    def log_density(self, x: Real, at: At) -> Real:
+        z = (x - at.mu) / at.sigma
+        t = z * at.skew / 2
+        return z * z * log1p_remainder(t) - log1p(t) - stirling_error(at.skew**2 / 4) - LOG_ROOT_2PI - log(at.sigma)
+
+    def _beyond(self, z: Real, skew: Real) -> Real:
+        t = z * skew / 2
+        # Near the normal, a saddlepoint formula is exact to rounding and smooth through zero skew.
+        deviate = z * sqrt(-2 * log1p_remainder(t)) + skew * (1 / 6 - t / 72)
+        return where(abs(skew) < 1e-3, log_ndtr(-deviate), log_gamma_tail(4 / skew**2, log1p(t), sign(skew)))
+
+    def log_lower(self, x: Real, at: At) -> Real:
+        return self._beyond((at.mu - x) / at.sigma, -at.skew)
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        return self._beyond((x - at.mu) / at.sigma, at.skew)
+
+    def ends(self, at: At) -> tuple[Real, Real]:
+        end = at.mu - 2 * at.sigma / at.skew
+        return where(at.skew > 0, end, -np.inf), where(at.skew < 0, end, np.inf)
+
+    def outside(self, x: Real, at: At) -> Real:
+        return 0.0  # the log is NaN there, which a solver refuses just as well
+
+    def inverse(self, q: Real, at: At) -> Real:
+        shape, z = 4 / at.skew**2, scipy.special.ndtri(q)
+        g = np.where(at.skew > 0, scipy.special.gammaincinv(shape, q), scipy.special.gammainccinv(shape, q))
+        near_normal = z + at.skew * (z * z - 1) / 6 + at.skew**2 * (z**3 - 7 * z) / 144
+        return at.mu + at.sigma * np.where(np.abs(at.skew) < 1e-3, near_normal, (g - shape) * at.skew / 2)
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        return at.mu, at.sigma**2
+
+    def start(self, y: Summary) -> Values:
+        mean, sd = y.mean_sd()
+        skew = y.known.get("skew", np.minimum(np.maximum(y.skewness(), -1.2), 1.2))
+        reach = np.maximum(skew * (mean - y.low), skew * (mean - y.high)) / 2
+        return {"mu": mean, "sigma": np.maximum(sd, 1.05 * reach), "skew": skew}
+
+    def more_starts(self, y: Summary) -> list[Values]:
+        return [self.start(y.knowing(skew=side * size)) for size in (0.3, 0.8, 1.3, 1.65, 1.9) for side in (1, -1)]
+
+    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
+        return nobs < 60
+
+    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+        return {"skew": (-2.0, 2.0)}
+
+    def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
+        return at.skew**2 >= 2, "with a skew of sqrt(2) or more in size, the nearest value pins down the threshold"
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.pearson3(at.skew, at.mu, at.sigma)

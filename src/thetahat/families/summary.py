@@ -1,0 +1,79 @@
+"""The view of the data from which a family guesses its starting values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from thetahat.aliases import Array, Real
+
+
+class Summary:
+    """A sample, or many side by side: `x` has a row for each value and, for a batch, a column for each sample.
+
+    `share` is each value's share of its sample. The support must reach down to `low` and up to
+    `high`, which come from all the data even where `x` is a subsample. `known` holds the parameters
+    that are fixed. Statistics are numbers for one sample and vectors for a batch.
+    """
+
+    def __init__(self, x: Array, share: Array, low: Real, high: Real, known: Mapping[str, Real], even: bool) -> None:
+        self.x, self.share, self.low, self.high, self.known, self.even = x, share, low, high, known, even
+        self._sorted: tuple[Array, Array | None] | None = None
+
+    def of(self, x: Array, low: Real = np.nan, high: Real = np.nan) -> Summary:
+        """The same rows with other values."""
+        return Summary(x, self.share, low, high, self.known, self.even)
+
+    def knowing(self, **values: Real) -> Summary:
+        """The same sample with more parameters known."""
+        return Summary(self.x, self.share, self.low, self.high, {**values, **self.known}, self.even)
+
+    def columns(self, which: Array) -> Summary:
+        """Some samples of a batch."""
+        known = {name: value[..., which] if np.ndim(value) else value for name, value in self.known.items()}
+        return Summary(self.x[:, which], self.share[:, which], self.low[which], self.high[which], known, self.even)
+
+    def logs(self) -> Summary:
+        """The logs of the values."""
+        return self.of(np.log(self.x))
+
+    def mean(self, values: Array | None = None) -> Real:
+        """The weighted mean of the sample, or of other values on its rows."""
+        values = self.x if values is None else values
+        return self.share.dot(values) if values.ndim == 1 else np.einsum("ij,ij->j", self.share, values)
+
+    def mean_sd(self) -> tuple[Real, Real]:
+        """The mean, and the standard deviation with divisor n."""
+        mean = self.mean()
+        centred = self.x - mean
+        return mean, np.sqrt(self.mean(centred * centred))
+
+    def skewness(self) -> Real:
+        """The third standardised moment."""
+        mean, sd = self.mean_sd()
+        z = (self.x - mean) / sd
+        return self.mean(z * z * z)
+
+    def quantile(self, q: float) -> Real:
+        """The smallest value with at least this share of the sample at or below it."""
+        if self._sorted is None:
+            if self.even:
+                self._sorted = np.sort(self.x, axis=0), None
+            else:
+                order = self.x.argsort(axis=0)
+                self._sorted = np.take_along_axis(self.x, order, 0), np.take_along_axis(self.share, order, 0).cumsum(0)
+        values, reached = self._sorted
+        if reached is None:
+            return values[max(int(-(-(q - 1e-12) * len(values) // 1)) - 1, 0)]
+        first = np.minimum((reached < q - 1e-12).sum(axis=0, keepdims=True), len(values) - 1)
+        return np.take_along_axis(values, first, 0)[0]
+
+    def median(self) -> Real:
+        """The median: the midpoint, where a range of values would serve."""
+        return (self.quantile(0.5) + self.quantile(0.5 + 1e-11)) / 2
+
+    def spread(self) -> Real:
+        """Half the interquartile range or, where ties make that zero, the standard deviation."""
+        half = (self.quantile(0.75) - self.quantile(0.25)) / 2
+        return half if (half > 0).all() else np.where(half > 0, half, self.mean_sd()[1])[()]

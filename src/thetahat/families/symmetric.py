@@ -1,0 +1,321 @@
+"""Symmetric families on the real line, and on the circle."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import scipy
+
+from thetahat.aliases import Array, Real
+from thetahat.families import standard
+from thetahat.families.declaration import At, Limit, Values
+from thetahat.families.domains import location, positive, scale
+from thetahat.families.model import Model
+from thetahat.families.standard import LocationScale, Standard
+from thetahat.families.summary import Summary
+from thetahat.kernels.ops import LOG_2, exp, gammaln, log, log1mexp, log1p, numerical, sin, where
+from thetahat.kernels.stable import kinked_power, log_i0e
+from thetahat.kernels.tails import STEP, flattened, log_gamma_tail, log_outward_integral
+
+# Heavy tails let each cluster of values hold a peak of its own.
+CLUSTERS = np.linspace(0.02, 0.98, 17)
+
+
+class Normal(LocationScale):
+    """The normal distribution, with mean `mu` and standard deviation `sigma`."""
+
+    name = "normal"
+    density = "exp(-z^2 / 2) / (sigma sqrt(2 pi)), z = (y - mu) / sigma"
+    scipy_equivalent = "norm(mu, sigma)"
+    parameters = {"mu": location, "sigma": scale}
+    closed_form = True
+
+    def standard(self, at: At) -> Standard:
+        return standard.NORMAL
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        return at.mu, at.sigma**2
+
+    def start(self, y: Summary) -> Values:
+        mu = y.known["mu"] if "mu" in y.known else y.mean()
+        return {"mu": mu, "sigma": np.sqrt(y.mean((y.x - mu) ** 2))}
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.norm(at.mu, at.sigma)
+
+
+class StudentT(LocationScale):
+    """Student's t with `df` degrees of freedom, centred on `mu` and scaled by `sigma`."""
+
+    name = "student_t"
+    density = "(1 + z^2 / df)^(-(df + 1) / 2) / (sigma sqrt(df) B(df / 2, 1 / 2)), z = (y - mu) / sigma"
+    scipy_equivalent = "t(df, mu, sigma)"
+    parameters = {"mu": location, "sigma": scale, "df": positive}
+    unbounded = "With a small df, the density can shrink onto a few tied values. Fix df, as in th.StudentT(df=4)."
+
+    def standard(self, at: At) -> Standard:
+        return standard.student(at.df)
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        variance = np.where(at.df > 2, at.sigma**2 * at.df / (at.df - 2), np.where(at.df > 1, np.inf, np.nan))
+        return np.where(at.df > 1, at.mu, np.nan), variance
+
+    def start(self, y: Summary) -> Values:
+        return {"mu": y.quantile(0.5), "sigma": 1.35 * y.spread(), "df": 4.0}
+
+    def more_starts(self, y: Summary) -> list[Values]:
+        mean, sd = y.mean_sd()
+        narrow = [{"mu": y.quantile(q), "sigma": y.spread() / 4, "df": 1.0} for q in CLUSTERS]
+        return [{"mu": mean, "sigma": sd, "df": 30.0}, *narrow]
+
+    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
+        return (at.df < 1.2) | (nobs < 30) | ("sigma" not in free)
+
+    def limits(self) -> Sequence[Limit]:
+        return [Limit(Normal(), {"df": np.inf})]
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.t(at.df, at.mu, at.sigma)
+
+
+class Cauchy(LocationScale):
+    """The Cauchy distribution, with median `loc` and half interquartile range `scale`."""
+
+    name = "cauchy"
+    density = "1 / (pi scale (1 + z^2)), z = (y - loc) / scale"
+    scipy_equivalent = "cauchy(loc, scale)"
+    parameters = {"loc": location, "scale": scale}
+    unbounded = "Where half of the values are tied, the density shrinks onto them. Give rounded values as intervals."
+
+    def standard(self, at: At) -> Standard:
+        return standard.CAUCHY
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        return np.nan, np.nan
+
+    def start(self, y: Summary) -> Values:
+        return {"loc": y.quantile(0.5), "scale": y.spread()}
+
+    def more_starts(self, y: Summary) -> list[Values]:
+        return [{"loc": y.quantile(q), "scale": y.spread()} for q in np.linspace(0.01, 0.99, 50)]
+
+    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
+        return "scale" not in free
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.cauchy(at.loc, at.scale)
+
+
+class Logistic(LocationScale):
+    """The logistic distribution, with mean `loc`."""
+
+    name = "logistic"
+    density = "exp(-z) / (scale (1 + exp(-z))^2), z = (y - loc) / scale"
+    scipy_equivalent = "logistic(loc, scale)"
+    parameters = {"loc": location, "scale": scale}
+
+    def standard(self, at: At) -> Standard:
+        return standard.LOGISTIC
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        return at.loc, (np.pi * at.scale) ** 2 / 3
+
+    def start(self, y: Summary) -> Values:
+        mean = y.mean()
+        return {"loc": mean, "scale": y.mean(np.abs(y.x - mean)) / (2 * LOG_2)}
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.logistic(at.loc, at.scale)
+
+
+class Laplace(LocationScale):
+    """The double exponential distribution, with median `loc` and mean absolute deviation `scale`."""
+
+    name = "laplace"
+    density = "exp(-|y - loc| / scale) / (2 scale)"
+    scipy_equivalent = "laplace(loc, scale)"
+    parameters = {"loc": location, "scale": scale}
+    closed_form, kink = True, "loc"
+
+    def log_density(self, x: Real, at: At) -> Real:
+        return -kinked_power(x - at.loc, at.scale, 1.0) - log(at.scale) - LOG_2
+
+    def standard(self, at: At) -> Standard:
+        return standard.symmetric(
+            lambda z: -abs(z) - LOG_2,
+            lambda z: where(z < 0, z - LOG_2, log1p(-0.5 * exp(-z))),
+            lambda q: np.where(q < 0.5, np.log(2 * q), -np.log(2 - 2 * q)),
+        )
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        return at.loc, 2 * at.scale**2
+
+    def start(self, y: Summary) -> Values:
+        loc = y.known["loc"] if "loc" in y.known else y.median()
+        return {"loc": loc, "scale": y.mean(np.abs(y.x - loc))}
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.laplace(at.loc, at.scale)
+
+
+class Uniform(Model):
+    """The uniform distribution from `lower` to `upper`."""
+
+    name = "uniform"
+    density = "1 / (upper - lower)"
+    scipy_equivalent = "uniform(lower, upper - lower)"
+    parameters = {"lower": location, "upper": location}
+    moving_support = closed_form = True
+    pinned = {"lower": "low", "upper": "high"}
+
+    def log_density(self, x: Real, at: At) -> Real:
+        return -log(at.upper - at.lower)
+
+    def log_lower(self, x: Real, at: At) -> Real:
+        return log(x - at.lower) - log(at.upper - at.lower)
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        return log(at.upper - x) - log(at.upper - at.lower)
+
+    def ends(self, at: At) -> tuple[Real, Real]:
+        return at.lower, at.upper
+
+    def inverse(self, q: Real, at: At) -> Real:
+        return at.lower + q * (at.upper - at.lower)
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        return (at.lower + at.upper) / 2, (at.upper - at.lower) ** 2 / 12
+
+    def conflict(self, known: Values) -> tuple[Real, str]:
+        return known.get("lower", -np.inf) >= known.get("upper", np.inf), "lower must be below upper"
+
+    def start(self, y: Summary) -> Values:
+        return {"lower": y.quantile(0) - y.spread(), "upper": y.quantile(1) + y.spread()}
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.uniform(at.lower, at.upper - at.lower)
+
+
+class GeneralizedNormal(LocationScale):
+    """The exponential power distribution: Laplace at `shape` 1, normal at 2, uniform at infinity."""
+
+    name = "generalized_normal"
+    density = "exp(-|z|^shape) / (2 scale Gamma(1 + 1 / shape)), z = (y - loc) / scale"
+    scipy_equivalent = "gennorm(shape, loc, scale)"
+    parameters = {"loc": location, "scale": scale, "shape": positive}
+    kink = "loc"
+    unbounded = "As the shape falls to 0, the density shrinks onto one value. Fix the shape, or use 'student_t'."
+
+    def log_density(self, x: Real, at: At) -> Real:
+        return -kinked_power(x - at.loc, at.scale, at.shape) - log(at.scale) - gammaln(1 + 1 / at.shape) - LOG_2
+
+    def log_lower(self, x: Real, at: At) -> Real:
+        return self._beyond(at.loc - x, at)
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        return self._beyond(x - at.loc, at)
+
+    def _beyond(self, distance: Real, at: At) -> Real:
+        w = at.shape * (log(abs(distance)) - log(at.scale)) + log(at.shape)
+        outer = log_gamma_tail(1 / at.shape, w, 1.0) - LOG_2
+        centre = log(0.5 - distance * exp(-gammaln(1 + 1 / at.shape)) / (2 * at.scale))
+        return where(distance == 0, centre, where(distance > 0, outer, log1mexp(outer)))
+
+    def inverse(self, q: Real, at: At) -> Real:
+        w = -standard.log_gamma(1 / at.shape, -1).inverse(2 * np.minimum(q, 1 - q))
+        return at.loc + at.scale * np.sign(q - 0.5) * np.exp((w - np.log(at.shape)) / at.shape)
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        return at.loc, at.scale**2 * np.exp(gammaln(3 / at.shape) - gammaln(1 / at.shape))
+
+    def start(self, y: Summary) -> Values:
+        centre = y.median()
+        return {"loc": centre, "scale": 1.5 * y.mean(np.abs(y.x - centre)), "shape": 1.6}
+
+    def more_starts(self, y: Summary) -> list[Values]:
+        middle, half = (y.quantile(0) + y.quantile(1)) / 2, (y.quantile(1) - y.quantile(0)) / 2
+        flat = [{"loc": middle, "scale": half, "shape": shape} for shape in (4.0, 12.0)]
+        return [*flat, {"loc": y.median(), "scale": y.spread(), "shape": 0.8}]
+
+    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
+        return nobs < 60
+
+    def is_smooth(self, at: At) -> Real:
+        return at.shape > 1.1
+
+    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+        return {"shape": (np.log(0.1), np.inf)}
+
+    def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
+        return (at.shape <= 0.5) & ("loc" in free), "with a shape of 0.5 or less, loc has infinite information"
+
+    def limits(self) -> Sequence[Limit]:
+        derives = {"loc": lambda at: (at.lower + at.upper) / 2, "scale": lambda at: (at.upper - at.lower) / 2}
+        return [Limit(Uniform(), {"shape": np.inf}, derives=derives)]
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.gennorm(at.shape, at.loc, at.scale)
+
+
+def _von_mises_density(angle: Real, kappa: Real) -> Real:
+    return -2 * kappa * sin(angle / 2) ** 2 - log_i0e(kappa) - np.log(2 * np.pi)
+
+
+@flattened
+def _von_mises_beyond(angle: Array, kappa: Array) -> Array:
+    size = np.abs(angle)
+    outer = log_outward_integral(_von_mises_density, size, np.pi, 1 / (kappa * np.sin(size) + np.sqrt(kappa)), kappa)
+    return np.where(angle > 0, outer, log1mexp(outer))
+
+
+_von_mises_upper: Any = numerical(
+    "von_mises_upper",
+    _von_mises_beyond,
+    steps={1: lambda angle, kappa: STEP * kappa},
+    exact={0: lambda angle, kappa: -exp(_von_mises_density(angle, kappa) - _von_mises_upper(angle, kappa))},
+)
+
+
+class VonMises(Model):
+    """The von Mises distribution of angles in radians. Its CDF runs from `mu` - pi to `mu` + pi."""
+
+    name = "von_mises"
+    density = "exp(kappa cos(y - mu)) / (2 pi I0(kappa))"
+    scipy_equivalent = "vonmises(kappa, mu)"
+    parameters = {"mu": location, "kappa": positive}
+
+    def log_density(self, x: Real, at: At) -> Real:
+        return _von_mises_density(x - at.mu, at.kappa)
+
+    def density_anywhere(self, x: Real, at: At) -> Real:
+        return self.log_density(x, at)
+
+    def log_lower(self, x: Real, at: At) -> Real:
+        return _von_mises_upper(at.mu - x, at.kappa)
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        return _von_mises_upper(x - at.mu, at.kappa)
+
+    def ends(self, at: At) -> tuple[Real, Real]:
+        return at.mu - np.pi, at.mu + np.pi
+
+    def canonical(self, x: Real, at: At) -> Real:
+        return at.mu + _wrapped(x - at.mu)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
+        return at.mu + rng.vonmises(0, at.kappa, size)
+
+    def start(self, y: Summary) -> Values:
+        mu = y.known.get("mu", np.arctan2(y.mean(np.sin(y.x)), y.mean(np.cos(y.x))))
+        length = np.maximum(y.mean(np.cos(y.x - mu)), 0.01)
+        return {"mu": mu, "kappa": length * (2 - length**2) / (1 - length**2)}
+
+    def tidy(self, at: At) -> Values:
+        return {"mu": _wrapped(at.mu)}
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.vonmises(at.kappa, at.mu)
+
+
+def _wrapped(angle: Real) -> Real:
+    return angle - 2 * np.pi * np.ceil(angle / (2 * np.pi) - 0.5)

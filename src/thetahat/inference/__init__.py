@@ -1,0 +1,1 @@
+"""Results: the `Fit`, its intervals, tests and comparisons."""

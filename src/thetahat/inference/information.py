@@ -1,0 +1,79 @@
+"""The score and the Fisher information, in the parameters as they are named."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.sample import Sample
+from thetahat.errors import DataError, require_choice
+from thetahat.estimate.likelihood import Likelihood
+from thetahat.estimate.outcomes import PEAK
+from thetahat.estimate.problem import Problem, unpack
+from thetahat.families import expectation
+
+if TYPE_CHECKING:
+    from thetahat.inference.fit import Fit
+
+
+def interior(fit: Fit, purpose: str) -> tuple[Problem, Array]:
+    """A fit's own problem, as a batch of one, and the coordinates of its interior maximum."""
+    outcomes = fit.search(purpose)
+    if outcomes.kind[fit.member] != PEAK:
+        raise DataError(f"{purpose} needs an interior maximum, but this fit is at a boundary. {' '.join(fit.notes)}")
+    return outcomes.problem.subset(np.array([fit.member])), outcomes.theta[fit.member]
+
+
+def _to_named(problem: Problem, theta: Array) -> Array:
+    """The derivative of the coordinates in the named values."""
+    jacobian = problem.report(theta[None], np.zeros(1, int))[1][0]
+    return np.linalg.inv(jacobian) if len(jacobian) == problem.size else np.linalg.pinv(jacobian)
+
+
+def score(fit: Fit) -> Array:
+    """The gradient at the estimate."""
+    problem, theta = interior(fit, "The score")
+    with np.errstate(all="ignore"):
+        return unpack(problem.evaluate(theta[None], np.zeros(1, int))[0], problem.size)[1] @ _to_named(problem, theta)
+
+
+def information(fit: Fit, kind: str) -> Array:
+    """The observed or expected information at the estimate."""
+    require_choice("kind of information", kind, ("observed", "expected"))
+    problem, theta = interior(fit, "The information")
+    with np.errstate(all="ignore"):
+        if kind == "observed":
+            matrix = -unpack(fit.search("").sums[fit.member], problem.size)[2]
+        else:
+            ideal = expected_problem(problem, theta)
+            matrix = -unpack(ideal.evaluate(theta[None], np.zeros(1, int))[0], problem.size)[2]
+        change = _to_named(problem, theta)
+    return change.T @ matrix @ change
+
+
+def expected_problem(problem: Problem, theta: Array) -> Likelihood:
+    """The likelihood of an ideal sample: each row's values spread out as the model at `theta` says.
+
+    Its objective at any coordinates is the expectation, under `theta`, of the real one.
+    """
+    if not isinstance(problem, Likelihood) or problem.sample.censored:
+        raise DataError(
+            "The expected information needs a family and uncensored data: with censoring it depends on how the "
+            "censoring came about. Use the observed information."
+        )
+    sample = problem.sample
+    points, weights = expectation.nodes(problem.model, problem.distribution(theta, 0).at)
+    if points.ndim == 1:
+        columns = {"y": points, "weights": weights * sample.nobs[0]}
+    else:
+        columns = {name: np.tile(column, len(points)) for name, column in sample.columns.items()}
+        columns |= {"y": points.ravel(), "weights": (weights * sample.columns.get("weights", 1.0)).ravel()}
+    ideal = Sample(columns)
+    low, high = problem.model.ends(problem.distribution(theta, 0).at)
+    # Outer points can round onto an end of the support, where the density is singular.
+    inside = problem.model.discrete | ((points > low) & (points < high))
+    ideal = ideal.take(np.flatnonzero(np.ravel(inside & problem.model.support.contains(points) & (weights > 0))))
+    ideal.low, ideal.high = sample.low, sample.high
+    return problem.changed(sample=ideal)

@@ -1,0 +1,56 @@
+"""Turn the outcome of a search into a `Fit`, or raise the reason that there is none."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from thetahat.estimate.outcomes import AT_LIMIT, PEAK, Outcomes
+from thetahat.inference.fit import Fit
+
+
+def fit_from(outcomes: Outcomes, member: int = 0, notes: tuple[str, ...] = (), **fields: Any) -> Fit:
+    """The fit of one member of a batch. `fields` override the `Fit`'s own."""
+    problem, kind = outcomes.problem, outcomes.kind[member]
+    with np.errstate(all="ignore"):
+        if kind != PEAK and not outcomes.found()[member]:
+            raise outcomes.error(member)
+        values, cov = outcomes.estimates
+        notes = (*notes, *_remarks(outcomes, member))
+        loglik = float(outcomes.loglik()[member])
+    nobs = float(problem.nobs[member])
+    defaults = {
+        "family": problem.family,
+        "params": dict(zip(problem.names, values[member].tolist(), strict=True)),
+        "cov": cov[member],
+        "loglik": loglik,
+        "nobs": int(nobs) if nobs.is_integer() else nobs,
+        "free": problem.size,
+        "status": "converged" if kind == PEAK else "boundary",
+        "notes": notes,
+        "domains": tuple(problem.domains),
+        "model": getattr(problem, "model", None),
+        "designs": getattr(problem, "designs", {}),
+        "outcomes": outcomes,
+        "member": member,
+    }
+    return Fit(**defaults | fields)
+
+
+def _remarks(outcomes: Outcomes, member: int) -> list[str]:
+    kind, names = outcomes.kind[member], outcomes.problem.names
+    if kind == PEAK:
+        where, why = outcomes.irregular
+        if where is not False and np.broadcast_to(where, len(outcomes.kind))[member]:
+            return [f"The usual standard errors do not hold: {why}. Use method='spacings', or a bootstrap interval."]
+        return []
+    values, cov = (part[member] for part in outcomes.estimates)
+    edges = ", ".join(f"{n} = {v:.6g}" for n, v, s in zip(names, values, np.diag(cov), strict=True) if np.isnan(s))
+    if kind != AT_LIMIT:
+        return [f"The likelihood is highest at an edge, {edges}, where there is no standard error."]
+    edge, limit = outcomes.limits[outcomes.limit[member]]
+    if edge.at_data_end:
+        return [f"An end of the support lies on the data's own end ({edges}), where there is no standard error."]
+    becomes = f"The likelihood is highest in the limit {edges}, where {outcomes.problem.family} becomes {limit.problem.family}."
+    return [becomes, *(_remarks(limit, member) if limit.kind[member] == PEAK else [])]

@@ -1,0 +1,1 @@
+"""From a formula to running code: trace, differentiate, generate, cache and run."""

@@ -1,0 +1,60 @@
+"""The choice between the runners: compile once the work outweighs the cost of compiling."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from thetahat.errors import require_choice
+
+IMPORT_SECONDS = 0.4
+COMPILE_SECONDS = 0.5
+LOAD_SECONDS = 0.005
+
+
+def forced() -> str:
+    """The runner that `THETAHAT_ENGINE` asks for, or "auto"."""
+    choice = os.environ.get("THETAHAT_ENGINE") or "auto"
+    require_choice("THETAHAT_ENGINE", choice, ("auto", "numpy", "compiled"))
+    return choice
+
+
+class Switch:
+    """Keeps account of the time that one function costs uncompiled, and compiles it when that pays."""
+
+    all_spent = 0.0  # every function shares the cost of importing Numba
+
+    def __init__(self, build: Callable[[], Callable[..., Any]], is_cached: Callable[[], bool]) -> None:
+        self.build, self.is_cached = build, is_cached
+        self.compiled: Callable[..., Any] | None = None
+        self.cost: float | None = None
+        self.spent, self.jobs = 0.0, 0
+
+    def begin(self) -> str:
+        """Count a new job, and say which runner it must use."""
+        self.jobs += 1
+        return forced()
+
+    def charge(self, seconds: float) -> None:
+        """Record time spent uncompiled."""
+        # A job that keeps coming back will come back more: its past counts for up to six times as much.
+        seconds *= min(max(self.jobs / 2, 1), 6)
+        self.spent += seconds
+        Switch.all_spent += seconds
+
+    def choose(self, choice: str, expected_seconds: float) -> Callable[..., Any] | None:
+        """The compiled function, if it is at hand or now worth having."""
+        if choice == "numpy":
+            return None
+        if self.compiled is None and (choice == "compiled" or self._pays(expected_seconds)):
+            self.compiled = self.build()
+        return self.compiled
+
+    def _pays(self, expected: float) -> bool:
+        if self.spent + expected < LOAD_SECONDS:
+            return False
+        if "numba" not in sys.modules and Switch.all_spent + expected < IMPORT_SECONDS:
+            return False
+        if self.cost is None:
+            self.cost = LOAD_SECONDS if self.is_cached() else COMPILE_SECONDS
+        return self.spent + expected >= self.cost

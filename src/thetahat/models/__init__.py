@@ -1,0 +1,1 @@
+"""Models composed from families: truncation, zero inflation, mixtures and regression."""

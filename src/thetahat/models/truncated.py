@@ -1,0 +1,94 @@
+"""A distribution seen only between two limits."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Real
+from thetahat.errors import DataError
+from thetahat.families.declaration import At, Declaration, Values
+from thetahat.families.domains import Domain
+from thetahat.families.model import Model
+from thetahat.families.summary import Summary
+from thetahat.families.wrapper import Wrapper
+from thetahat.kernels.ops import floor, maximum, minimum
+
+LOWER, UPPER = "truncation_lower", "truncation_upper"  # a uniform has a `lower` and an `upper` of its own
+_LIMIT = Domain(-np.inf, np.inf, True, True, role="data")
+
+
+class Truncated(Wrapper):
+    """A model whose values are observed only if `lower` < y <= `upper`.
+
+    Each limit is a number, an array or a column name; a `lower` for each row is delayed entry.
+    """
+
+    prefix = "truncated"
+
+    def __init__(self, model: Any, lower: Any = None, upper: Any = None) -> None:
+        limits = {name: value for name, value in ((LOWER, lower), (UPPER, upper)) if value is not None}
+        if not limits:
+            raise DataError("Truncated needs a limit: give lower=, upper= or both.")
+        super().__init__(model, dict.fromkeys(limits, _LIMIT), None, **limits)
+        self.density = f"that of {self.inner.name}, over its probability between the limits"
+
+    def rewrap(self, model: Model) -> Model:
+        return Truncated(model, *(name if name in self.own else None for name in (LOWER, UPPER)))
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace("truncation_", "")
+
+    def window(self, at: At) -> tuple[Real, Real]:
+        return getattr(at, LOWER, -np.inf), getattr(at, UPPER, np.inf)
+
+    def _log_mass(self, at: At) -> Real:
+        lower, upper = self.window(at)
+        if UPPER not in self.own:
+            return self.inner.upper_anywhere(lower, at)
+        return self.inner.log_between(lower, upper, at) if LOWER in self.own else self.inner.lower_anywhere(upper, at)
+
+    def log_density(self, x: Real, at: At) -> Real:
+        return self.inner.log_density(x, at) - self._log_mass(at)
+
+    def outside(self, x: Real, at: At) -> Real:
+        return self.inner.outside(x, at)
+
+    def log_lower(self, x: Real, at: At) -> Real:
+        below = self.inner.log_between(self.window(at)[0], x, at) if LOWER in self.own else self.inner.log_lower(x, at)
+        return below - self._log_mass(at)
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        above = self.inner.log_between(x, self.window(at)[1], at) if UPPER in self.own else self.inner.log_upper(x, at)
+        return above - self._log_mass(at)
+
+    def ends(self, at: At) -> tuple[Real, Real]:
+        (low, high), (lower, upper) = self.inner.ends(at), self.window(at)
+        if self.discrete:
+            lower, upper = floor(lower) + 1, floor(upper)
+        return maximum(low, lower) if LOWER in self.own else low, minimum(high, upper) if UPPER in self.own else high
+
+    def inverse(self, q: Real, at: At) -> Real:
+        mass = np.exp(self._log_mass(at))
+        # The base's quantile is quicker than bisection, but only keeps its digits while much of the base is left.
+        if self.discrete or np.min(mass) < 1e-3:
+            return Declaration.inverse(self, q, at)
+        below = np.exp(self.inner.lower_anywhere(np.float64(self.window(at)[0]), at))
+        return np.clip(self.inner.inverse(np.minimum(below + q * mass, 1 - 2.0**-53), at), *self.ends(at))
+
+    def conflict(self, known: Values) -> tuple[Real, str] | None:
+        crossed = known.get(LOWER, -np.inf) >= known.get(UPPER, np.inf)
+        return (
+            (crossed, "the lower truncation limit must be below the upper")
+            if np.any(crossed)
+            else super().conflict(known)
+        )
+
+    def start(self, y: Summary) -> Values:
+        return self.inner.start(y)
+
+    def more_starts(self, y: Summary) -> list[Values]:
+        return self.inner.more_starts(y)
+
+    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
+        return self.inner.may_have_other_peaks(at, nobs, free) | (nobs < 30)
