@@ -1,5 +1,8 @@
 """Maximum likelihood estimation that is right, or says why there is no answer."""
 
+from importlib import import_module
+from typing import Any
+
 from thetahat.data.censored import Censored
 from thetahat.errors import DataError, Error, NoMaximum, NotConverged, NotIdentified
 from thetahat.families.catalogue import (
@@ -118,3 +121,38 @@ __all__ = [
     "real",
     "unit",
 ]
+
+# Imported on first use, so that a plain fit starts quickly.
+_LAZY = {
+    "family": "families.custom",
+    "from_scipy": "families.from_scipy",
+    "maximize": "maximizing",
+    "fit_curve": "curves",
+    "Estimate": "inference.derived",
+    "load": "inference.saving",
+    "lrtest": "inference.comparison",
+    "compare": "inference.comparison",
+    "kl": "inference.divergence",
+    "rank": "ranking",
+    "study": "studies",
+    "Mixture": "models.mixture",
+    "select_components": "components",
+    "Categorical": "families.multivariate",
+    "MultivariateNormal": "families.multivariate",
+    "Dirichlet": "families.multivariate",
+    "Multinomial": "families.multivariate",
+    "bayes": "bayesian.rule",
+    "Classifier": "classifier",
+}
+__all__ += [name for name in _LAZY if name != "Classifier"]  # it needs an extra
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'thetahat' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"thetahat.{_LAZY[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "Classifier"]

@@ -6,12 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from thetahat.data.table import as_table
-from thetahat.errors import require_choice
-from thetahat.estimate.likelihood import Likelihood
-from thetahat.estimate.prepare import Prepared, prepare
-from thetahat.estimate.solve import solve
+from thetahat.estimate.prepare import prepare
 from thetahat.families.registry import as_model
-from thetahat.inference.result import fit_from
+from thetahat.inference.pipeline import Options, fit_prepared
 
 
 def fit(
@@ -54,22 +51,5 @@ def fit(
         NotIdentified: the data cannot tell some parameters apart.
         NotConverged: the solver gave up.
     """
-    require_choice("weight_kind", weight_kind, ("frequency", "sampling"))
-    require_choice("method", method, ("mle",))
-    prepared = prepare(y, as_model(model), as_table(data), weights, missing)
-    problem = Likelihood(prepared.model, prepared.sample, prepared.designs, guess=start)
-    return fit_from(solve(problem, solver), notes=data_notes(prepared), extras={"kept": prepared.kept})
-
-
-def data_notes(prepared: Prepared) -> tuple[str, ...]:
-    """Remarks on the rows that were dropped or censored."""
-    notes = []
-    if prepared.dropped:
-        notes.append(
-            f"{prepared.dropped:,} {'row was' if prepared.dropped == 1 else 'rows were'} dropped for a missing value."
-        )
-    if prepared.sample.censored:
-        kinds = prepared.sample.kinds.items()
-        counts = [f"{n.sum():,.10g} {kind}{'' if kind == 'exact' else '-censored'}" for kind, n in kinds]
-        notes.append(f"Rows: {', '.join(counts)}.")
-    return tuple(notes)
+    options = Options(weight_kind, prior, method, solver, start, seed)
+    return fit_prepared(prepare(y, as_model(model), as_table(data), weights, missing), options)

@@ -23,7 +23,7 @@ def has_closed_form(problem: Problem) -> bool:
     )
 
 
-def solve(problem: Problem, solver: str = "auto") -> Outcomes:
+def solve(problem: Problem, solver: str = "auto", seed: int = 0) -> Outcomes:
     """The outcomes for a batch. Whichever solver leads the way, the same verdict checks and finishes its work."""
     require_choice("solver", solver, ("auto", "closed_form", "newton", *SOLVERS))
     if solver == "closed_form" and not has_closed_form(problem):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -143,6 +143,121 @@ class Fit:
         from thetahat.inference.predict import predict
 
         return predict(self, data)
+
+    @property
+    def rss(self) -> float:
+        """The residual sum of squares of a least-squares fit."""
+        if "rss" not in self.extras:
+            raise AttributeError("Only fit_curve and method='least_squares' have a residual sum of squares.")
+        return self.extras["rss"]
+
+    def profile(self, name: str, other: str | None = None) -> Any:
+        """The profile likelihood curve of one parameter, or the surface of two."""
+        from thetahat.inference.profile import profile
+
+        return profile(self, name, other)
+
+    def derive(self, function: Callable[[Mapping[str, Any]], Any]) -> Any:
+        """An `Estimate` of any function of the parameters."""
+        from thetahat.inference.derived import derive
+
+        return derive(self, function)
+
+    def quantile(self, q: Any, at: Any = None) -> Any:
+        """An `Estimate` of a quantile; `at` is a table of rows, for a regression."""
+        from thetahat.inference.derived import quantile
+
+        return quantile(self, q, at)
+
+    def sf(self, t: Any, at: Any = None) -> Any:
+        """An `Estimate` of the probability of exceeding `t`."""
+        from thetahat.inference.derived import sf
+
+        return sf(self, t, at)
+
+    def mean(self, at: Any = None) -> Any:
+        """An `Estimate` of the mean."""
+        from thetahat.inference.derived import mean
+
+        return mean(self, at)
+
+    def sandwich(self, cluster: Any = None) -> Fit:
+        """The same fit, with a covariance (HC0) that holds even if the model is wrong."""
+        from thetahat.inference.sandwich import sandwich
+
+        return sandwich(self, cluster)
+
+    def debiased(self) -> Fit:
+        """The same fit, its estimates less their first-order (Cox-Snell) bias."""
+        from thetahat.inference.bias import debiased
+
+        return debiased(self)
+
+    def bootstrap(self, n: int = 1000, kind: str = "parametric", seed: int = 0) -> Any:
+        """Refits to `n` resamples, "parametric" or "nonparametric"."""
+        from thetahat.inference.bootstrap import bootstrap
+
+        return bootstrap(self, n, kind, seed)
+
+    def gof(self, n: int = 1000, seed: int = 0) -> Any:
+        """Goodness-of-fit tests, with p-values from `n` refits so that they allow for the estimation."""
+        from thetahat.inference.gof import gof
+
+        return gof(self, n, seed)
+
+    def residuals(self, seed: int = 0) -> Array:
+        """Quantile residuals: standard normal if the model is right. Those of counts and ranges are randomised."""
+        from thetahat.inference.residuals import residuals
+
+        return residuals(self, seed)
+
+    def posterior(self) -> Any:
+        """The posterior distribution: exact for a conjugate prior, otherwise numerical."""
+        from thetahat.bayesian.posterior import posterior
+
+        return posterior(self)
+
+    def responsibilities(self, y: Any) -> Array:
+        """For a mixture, each value's probability of belonging to each component."""
+        from thetahat.inference.membership import responsibilities
+
+        return responsibilities(self, y)
+
+    def table(self) -> Any:
+        """The estimates as a data frame, with z and p-values for coefficients."""
+        from thetahat.inference.table import table
+
+        return table(self)
+
+    def save(self, path: Any) -> None:
+        """Write the fit, without its data, as versioned JSON that `thetahat.load` reads."""
+        from thetahat.inference.saving import save
+
+        return save(self, path)
+
+    def plot(self, kind: str = "auto", ax: Any = None, **options: Any) -> Any:
+        """A Matplotlib figure: the diagnostics, or one `kind` of plot."""
+        from thetahat.display.plots import plot_fit
+
+        return plot_fit(self, kind, ax, **options)
+
+    def animate(self, path: Any = None) -> Any:
+        """The density moving over the data as the likelihood climbs: a GIF at `path`, or inline in a notebook."""
+        from thetahat.display.animation import animate
+
+        return animate(self, path)
+
+    def report(self, path: Any) -> None:
+        """Write one self-contained HTML page about the fit."""
+        from thetahat.display.report import write_report
+
+        return write_report(self, path)
+
+    def _repr_html_(self) -> str:
+        """The table that a notebook shows."""
+        from thetahat.display.html import fit_html
+
+        return fit_html(self)
 
     def __str__(self) -> str:
         from thetahat.display.summary import summary

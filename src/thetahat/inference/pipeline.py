@@ -1,0 +1,82 @@
+"""From prepared data and the options of `fit` to a `Fit`. Refits, groups and rankings share this road."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from thetahat.errors import require_choice
+from thetahat.estimate.likelihood import Likelihood
+from thetahat.estimate.outcomes import Outcomes
+from thetahat.estimate.prepare import Prepared
+from thetahat.estimate.problem import Problem
+from thetahat.estimate.solve import solve
+from thetahat.inference.fit import Fit
+from thetahat.inference.result import fit_from
+
+METHODS = ("mle", "moments", "l_moments", "least_squares", "spacings", "huber", "bisquare")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `fit` that say how to estimate."""
+
+    weight_kind: str = "frequency"
+    prior: Any = None
+    method: str = "mle"
+    solver: str = "auto"
+    start: Mapping[str, float] | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_choice("weight_kind", self.weight_kind, ("frequency", "sampling"))
+        require_choice("method", self.method, METHODS)
+
+
+def build_problem(prepared: Prepared, options: Options) -> Problem:
+    """The likelihood of each group of the sample, with the prior if there is one."""
+    problem = Likelihood(prepared.model, prepared.sample, prepared.designs, guess=options.start)
+    if options.prior is None:
+        return problem
+    from thetahat.estimate.penalised import penalise
+
+    return penalise(problem, options.prior)
+
+
+def fit_prepared(prepared: Prepared, options: Options) -> Fit:
+    """The fit of a sample with one group."""
+    if options.method != "mle":
+        from thetahat.inference.other_estimators import fit_by_method
+
+        return fit_by_method(prepared, options, data_notes(prepared))
+    return finish(solve(build_problem(prepared, options), options.solver, options.seed), 0, prepared, options)
+
+
+def finish(outcomes: Outcomes, member: int, prepared: Prepared, options: Options) -> Fit:
+    """The fit of one group, from the search of them all."""
+    fit = fit_from(
+        outcomes,
+        member,
+        data_notes(prepared, member),
+        method="mle" if options.prior is None else "firth" if options.prior == "firth" else "map",
+        extras={"options": options, "kept": prepared.kept, "table": prepared.table},
+    )
+    if options.weight_kind == "sampling":
+        from thetahat.inference.sandwich import with_sampling_weights
+
+        return with_sampling_weights(fit)
+    return fit
+
+
+def data_notes(prepared: Prepared, member: int = 0) -> tuple[str, ...]:
+    """Remarks on the rows that were dropped or censored."""
+    notes = []
+    if prepared.dropped:
+        rows = "row was" if prepared.dropped == 1 else "rows were"
+        notes.append(f"{prepared.dropped:,} {rows} dropped for a missing value.")
+    if prepared.sample.censored:
+        kinds = [(kind, nobs[member]) for kind, nobs in prepared.sample.kinds.items() if nobs[member]]
+        counts = [f"{n:,.10g} {kind}{'' if kind == 'exact' else '-censored'}" for kind, n in kinds]
+        notes.append(f"Rows: {', '.join(counts)}.")
+    return tuple(notes)
