@@ -1,42 +1,171 @@
-"""The printed summary of a fit."""
+"""What is said about a fit, in print, in a notebook and in a report. Nothing here touches the data."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+import math
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from thetahat.display.text import aligned, counted, number, printable, probability
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
 
+__all__ = ["Summary", "aligned", "flat_names", "number", "summarise", "summary"]
 
-def number(value: float, se: float = np.nan) -> str:
-    """A number to five digits, or to as many as its standard error warrants."""
-    digits = 5
-    if np.isfinite(value) and value and se > 0 and np.isfinite(se):
-        digits = int(np.clip(np.log10(abs(value) / se) + 3, 5, 16))
-    return f"{value:.{digits}g}"
+WIDTH = 100
+MOST_ROWS = 200
+METHODS = {
+    "mle": "maximum likelihood",
+    "map": "the posterior mode (MAP)",
+    "firth": "Firth's penalised likelihood",
+    "moments": "the method of moments",
+    "l_moments": "L-moments",
+    "least_squares": "least squares",
+    "spacings": "maximum product of spacings",
+    "huber": "Huber's robust estimator",
+    "bisquare": "Tukey's bisquare estimator",
+}
+ERRORS = {
+    "sandwich": "Standard errors are from the sandwich covariance, which holds even if the model is wrong.",
+    "bootstrap": "Standard errors are from a bootstrap.",
+}
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Rows of cells as lines, the first column to the left and the rest to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows]
+@dataclass(frozen=True)
+class Summary:
+    """The parts of a summary, as text. `rows` starts with the table's header."""
+
+    title: str
+    facts: list[tuple[str, str]]
+    rows: list[list[str]]
+    criteria: list[tuple[str, str]]
+    notes: list[str]
+
+
+def flat_names(params: Mapping[str, Any]) -> list[str]:
+    """A name for each row of the covariance: an array parameter has one for each element, as in "cov[0,1]"."""
+    return [
+        f"{name}[{','.join(map(str, index))}]" if index else name
+        for name, value in params.items()
+        for index in np.ndindex(np.shape(value))
+    ]
+
+
+def summarise(fit: Fit, method: str = "wald_link") -> Summary:
+    """The summary, with intervals by `method`. The default needs no further search, so it is instant."""
+    title = f"{fit.family} fitted by {METHODS.get(fit.method, fit.method)}"
+    if math.isfinite(fit.nobs):
+        title += f" to {counted(fit.nobs, 'row')}"
+    rows, hidden = _estimates(fit, method)
+    notes = [*_conventions(fit, method, hidden), *fit.notes]
+    return Summary(
+        printable(f"{title}: {fit.status}"),
+        [(label, printable(text)) for label, text in _facts(fit)],
+        rows,
+        _criteria(fit),
+        [printable(note) for note in notes],
+    )
 
 
 def summary(fit: Fit) -> str:
-    """Estimates, errors, Wald intervals, criteria and notes."""
-    intervals = fit.confint(method="wald_link")
-    rows = [["", "estimate", "std. error", "95% low", "95% high"]]
-    for name, value in fit.params.items():
-        se = fit.se[name]
-        rows.append([name, number(value, se), number(se), *(number(end, se) for end in intervals[name])])
-    lines = [f"{fit.family} fitted by maximum likelihood to {fit.nobs:,} rows: {fit.status}"]
-    if density := getattr(fit.model, "density", ""):
-        lines.append(f"density: {density}")
-    lines += ["", *aligned(rows), "", f"log-likelihood {fit.loglik:.4f}   AIC {fit.aic:.2f}   BIC {fit.bic:.2f}"]
-    lines.append("The intervals are Wald intervals on the link scale; confint() gives profile intervals.")
-    if fit.family == "normal" and "sigma" in fit.params:
-        lines.append("sigma divides by n, not n - 1.")
-    return "\n".join([*lines, *fit.notes])
+    """The model, its estimates with errors and intervals, the criteria and the notes."""
+    parts = summarise(fit)
+    lines = [parts.title, *(f"{label}: {text}" for label, text in parts.facts)]
+    lines += ["", *aligned(parts.rows), "", "   ".join(" ".join(pair) for pair in parts.criteria)]
+    for note in parts.notes:
+        lines += textwrap.wrap(note, WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+    return "\n".join(lines)
+
+
+def _facts(fit: Fit) -> list[tuple[str, str]]:
+    """What the parameters mean, and which of them were fixed, regressed or given a prior."""
+    model, facts, fixed = fit.model, [], []
+    layers = [model]
+    while (inner := getattr(layers[-1], "inner", None)) is not None:
+        layers.append(inner)
+    for layer in layers:
+        if density := getattr(layer, "density", ""):
+            label = "probability" if getattr(layer, "discrete", False) else "density"
+            facts.append((label if layer is model else layer.name, density))
+    for name, value in {**getattr(model, "given", {}), **fit.extras.get("fixed", {})}.items():
+        if isinstance(value, str) and "~" in value:
+            link = model.link(name).name
+            left = name if link == "identity" else f"{link}({name})"
+            facts.append(("formula", f"{left} ~ {value.partition('~')[2].strip()}"))
+        elif isinstance(value, str):
+            fixed.append(f"{name} = column {value!r}")
+        else:
+            fixed.append(f"{name} = {f'<{np.size(value):,} values>' if np.ndim(value) else format(value, '.10g')}")
+    if fixed:
+        facts.append(("fixed", ", ".join(fixed)))
+    prior = getattr(fit.extras.get("options"), "prior", None)
+    if isinstance(prior, Mapping):
+        facts += [("prior", f"{name} ~ {belief!r}") for name, belief in prior.items()]
+    return facts
+
+
+def _estimates(fit: Fit, method: str) -> tuple[list[list[str]], int]:
+    """The table, and the number of estimates that it has no room for."""
+    if not fit.params:
+        return [["Every parameter is fixed, so nothing was estimated."]], 0
+    intervals = fit.confint(method=method)
+    lows, highs = (np.concatenate([np.ravel(intervals[name][end]) for name in fit.params]) for end in (0, 1))
+    errors = np.concatenate([np.ravel(se) for se in fit.se.values()])
+    tested = {f"{name}.{column}" for name, design in fit.designs.items() for column in design.names}
+    # The lower triangle of a covariance matrix repeats the upper.
+    shown = [
+        not (np.ndim(value) == 2 and name.startswith("cov") and index[0] > index[1])
+        for name, value in fit.params.items()
+        for index in np.ndindex(np.shape(value))
+    ]
+    entries = list(zip(flat_names(fit.params), fit.vector, errors, lows, highs, strict=True))
+    rows = [["", "estimate", "std. error", "95% low", "95% high", *["p-value"] * bool(tested)]]
+    for row in np.flatnonzero(shown)[:MOST_ROWS]:
+        name, value, se, low, high = entries[row]
+        cells = [printable(name), number(value, se), *("-" if x != x else number(x, se) for x in (se, low, high))]
+        if tested:
+            cells.append(probability(_p_value(fit, value / se)) if name in tested and se > 0 else "")
+        rows.append(cells)
+    return rows, max(sum(shown) - MOST_ROWS, 0)
+
+
+def _p_value(fit: Fit, z: float) -> float:
+    return math.erfc(abs(z) / math.sqrt(2))
+
+
+def _criteria(fit: Fit) -> list[tuple[str, str]]:
+    criteria = [("log-likelihood", fit.loglik, 4)]
+    if fit.method == "mle":  # AIC and BIC are defined at the maximum of the likelihood
+        criteria += [("AIC", fit.aic, 2), ("BIC", fit.bic, 2)]
+    shown = [(name, f"{value + 0.0:.{places}f}") for name, value, places in criteria if value == value]
+    return shown + ([("residual sum of squares", number(fit.rss, digits=6))] if "rss" in fit.extras else [])
+
+
+def _conventions(fit: Fit, method: str, hidden: int) -> list[str]:
+    """How to read the table."""
+    notes = []
+    if hidden:
+        notes.append(f"{counted(hidden, 'more estimate')} not shown; table() has them all.")
+    searchable = fit.outcomes is not None and fit.covariance == "information" and fit.method in ("mle", "map", "firth")
+    if method == "profile":
+        notes.append("The intervals are profile likelihood intervals.")
+    elif np.isfinite(fit.cov.diagonal()).any():
+        better = "; confint() gives profile intervals" if searchable else ""
+        notes.append(f"The intervals are Wald intervals on the link scale{better}.")
+    if fit.status == "boundary" and searchable and method != "profile":
+        notes.append("confint() gives a one-sided profile interval for an estimate at an edge.")
+    if fit.covariance in ERRORS:
+        notes.append(ERRORS[fit.covariance])
+    if fit.designs:
+        notes.append("Each p-value tests that a coefficient is zero.")
+    spread = {"normal": "sigma", "lognormal": "sdlog", "multivariate_normal": "cov"}.get(fit.family)
+    if spread in fit.params and fit.method in ("mle", "moments") and not fit.extras.get("debiased"):
+        location = sum(name != spread for name in fit.params)
+        if location and not any(note.startswith("Rows:") for note in fit.notes):
+            notes.append(f"{spread} divides by n, not n - {location}.")
+    return notes
