@@ -1,0 +1,5 @@
+"""`python -m thetahat`."""
+
+from thetahat.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `thetahat` command: arguments in, library calls, results out."""
