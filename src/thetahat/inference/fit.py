@@ -60,6 +60,15 @@ class Fit:
         """The estimates in the order of `cov`, with array parameters flattened."""
         return np.concatenate([np.empty(0), *(np.ravel(value) for value in self.params.values())])
 
+    @property
+    def labels(self) -> list[str]:
+        """A name for each row of `cov`; an entry of an array parameter is called like "cov[0,1]"."""
+        return [
+            f"{name}[{','.join(map(str, entry))}]" if entry else name
+            for name, value in self.params.items()
+            for entry in np.ndindex(np.shape(value))
+        ]
+
     def by_name(self, values: Any) -> dict[str, Any]:
         """A value for each row of `cov`, arranged like `params`."""
         if len(values) == len(self.params) and all(type(value) is float for value in self.params.values()):

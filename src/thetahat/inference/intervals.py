@@ -1,46 +1,176 @@
-"""Confidence intervals."""
+"""Confidence intervals: which method applies, and the ends that each gives."""
 
 from __future__ import annotations
 
+from numbers import Real
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy
 
+from thetahat.aliases import Array
 from thetahat.errors import DataError, require_choice
-from thetahat.families.domains import Domain
+from thetahat.estimate.outcomes import AT_LIMIT, PEAK, Outcomes
+from thetahat.inference.quantities import Formula, Measure, OfParameters, Quantities, Scale
+from thetahat.inference.region import OFF_THE_END, Face, faces
+from thetahat.inference.tracing import drawn_in, extremes
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
+
+METHODS = ("auto", "profile", "wald", "wald_link", "bootstrap")
+BY_LIKELIHOOD = ("mle", "map", "firth")
 
 
 def critical_value(level: float, side: str) -> float:
     """The normal quantile for an interval of this level."""
     require_choice("side", side, ("both", "lower", "upper"))
-    if not 0 < level < 1:
+    if not isinstance(level, Real) or not 0 < level < 1:
         raise DataError(f"level is {level!r}, but must be between 0 and 1, such as 0.95.")
-    return NormalDist().inv_cdf((1 + level) / 2 if side == "both" else level)
+    return -NormalDist().inv_cdf((1 - level) / 2 if side == "both" else 1 - level)
 
 
-def wald(value: float, se: float, z: float, domain: Domain | None = None) -> tuple[float, float]:
-    """The estimate plus or minus z standard errors: on the link scale, if a domain is given."""
-    if domain is None or domain.link.name == "identity" or not se > 0:
-        return value - z * se, value + z * se
-    link = domain.link
-    slope = 1 / (value - domain.low) + 1 / (domain.high - value)
-    with np.errstate(all="ignore"):
-        low, high = (float(link.inverse(link.forward(value) + step * se * slope)) for step in (-z, z))
-    return low, high
+def chosen_method(fit: Fit, method: str) -> str:
+    """The method of interval that `method` stands for with this fit."""
+    require_choice("interval method", method, METHODS)
+    if method != "auto":
+        return method
+    profiled = fit.outcomes is not None and fit.covariance == "information" and fit.method in BY_LIKELIHOOD
+    return "profile" if profiled else "wald_link"
 
 
 def confint(fit: Fit, level: float, method: str, side: str) -> dict[str, Any]:
     """The intervals of every estimate."""
-    require_choice("interval method", method, ("auto", "wald", "wald_link"))
-    z, errors = critical_value(level, side), np.sqrt(np.diag(fit.cov))
-    ends = [
-        wald(v, se, z, None if method == "wald" else d)
-        for v, se, d in zip(fit.vector, errors, fit.domains, strict=True)
-    ]
-    lows = fit.by_name([d.low if side == "upper" else e[0] for e, d in zip(ends, fit.domains, strict=True)])
-    highs = fit.by_name([d.high if side == "lower" else e[1] for e, d in zip(ends, fit.domains, strict=True)])
+    method = chosen_method(fit, method)
+    critical_value(level, side)
+    if method == "bootstrap":
+        return fit.bootstrap().confint(level, side)
+    with np.errstate(all="ignore"):
+        ends = interval(fit, parameters(fit), np.sqrt(fit.cov.diagonal()), level, method, side)
+    lows, highs = map(fit.by_name, ends)
     return {name: (lows[name], highs[name]) for name in fit.params}
+
+
+def parameters(fit: Fit) -> OfParameters:
+    """A fit's own estimates, as quantities."""
+    return OfParameters(Formula(np.eye(len(fit.domains))[:, None]), fit.vector, Scale.of(fit.domains))
+
+
+def interval(fit: Fit, quantities: Quantities, se: Array, level: float, method: str, side: str) -> Array:
+    """The low and high ends by a profile or a Wald method. The unused end of a bound is the end of the range."""
+    z, scale, values = critical_value(level, side), quantities.scale, quantities.values
+    if method == "profile":
+        ends = profile_ends(profiled(fit), fit.member, quantities, level, side)
+    else:
+        steps = np.multiply.outer([-z, z], se)
+        linked, slope, _ = scale.forward(values)
+        on_link = (method == "wald_link") & (se > 0) & np.isfinite(linked)
+        ends = np.where(on_link, scale.inverse(linked + steps * slope), values + steps)
+    return one_sided(ends, scale, side)
+
+
+def one_sided(ends: Array, scale: Scale, side: str) -> Array:
+    """The ends, with the one that `side` leaves out moved to the end of the range."""
+    return np.array([scale.low if side == "upper" else ends[0], scale.high if side == "lower" else ends[1]])
+
+
+def profiled(fit: Fit) -> Outcomes:
+    """The search behind a fit whose likelihood may be profiled."""
+    if fit.method not in BY_LIKELIHOOD:
+        raise DataError(
+            f"A profile needs a maximum of the likelihood, but this fit's method is {fit.method!r}. Use "
+            "confint(method='wald_link'), which takes the method's own covariance, or method='bootstrap'."
+        )
+    if fit.covariance != "information":
+        raise DataError(
+            f"A profile takes the likelihood to be right, but this fit has a {fit.covariance} covariance because it "
+            "may not be. Use confint(method='wald_link')."
+        )
+    outcomes = fit.search("A profile")
+    inner = outcomes.innermost(fit.member)
+    if inner.kind[fit.member] == PEAK:
+        where, why = inner.irregular
+        if where is not False and np.broadcast_to(where, len(inner.kind))[fit.member]:
+            raise DataError(
+                f"This fit has no profile interval: {why}, so the chi-squared law does not hold. Use "
+                "confint(method='bootstrap'), or fit with method='spacings'."
+            )
+    return outcomes
+
+
+def cutoff(level: float, degrees: Any = 1, side: str = "both") -> Any:
+    """The drop in log-likelihood at the end of an interval: half a chi-squared quantile."""
+    regular = critical_value(level, side) ** 2 / 2
+    return (
+        regular
+        if np.all(degrees == 1)
+        else np.where(degrees == 1, regular, scipy.special.gammaincinv(degrees / 2, level))
+    )
+
+
+def degrees_of_freedom(outcomes: Outcomes, member: int, quantities: Quantities) -> Array:
+    """1 for each quantity, but 2 for each end of the data that sets it and pushes it the same way."""
+    index = np.arange(len(quantities.values))
+    if outcomes.kind[member] != AT_LIMIT or not len((face := next(faces(outcomes, member, -np.inf))).folds):
+        return np.ones_like(index)
+    measure = Measure(face, quantities.on(face), quantities.scale)
+    gradient = measure.slopes(np.tile(face.origin, (len(index), 1)), index)[1]
+    pushes = gradient[:, face.folds] / (2 * OFF_THE_END)
+    gradient[:, face.folds] = 0
+    regular = np.linalg.norm(gradient @ face.axes, axis=1) + 1e-6 * np.abs(pushes).max(axis=1)
+    ends = np.maximum((pushes > regular[:, None]).sum(axis=1), (pushes < -regular[:, None]).sum(axis=1))
+    return np.maximum(2 * ends, 1)
+
+
+def explorable(face: Face) -> Face:
+    """The face, with an origin from which a profile can be followed."""
+    return face if face.is_peak or len(face.folds) or not face.problem.size else drawn_in(face)
+
+
+def profile_ends(outcomes: Outcomes, member: int, quantities: Quantities, level: float, side: str) -> Array:
+    """The least and greatest value of each quantity over the faces, where the likelihood is above the cutoff."""
+    count, scale = len(quantities.values), quantities.scale
+    if side != "both" and level <= 0.5:
+        raise DataError(f"level is {level!r}, but a one-sided profile bound needs a level above 0.5, such as 0.95.")
+    if not count:
+        return np.empty((2, 0))
+    drop = cutoff(level, degrees_of_freedom(outcomes, member, quantities), side) + np.zeros(count)
+    index, sign, floor = np.tile(np.arange(count), 2), np.repeat([-1.0, 1.0], count), outcomes.value[member] - drop
+    wanted = sign != {"both": 0, "lower": 1, "upper": -1}[side]
+    found = list(faces(outcomes, member, floor.min()))
+    # At a boundary the estimate is exact, where a search only comes near it.
+    exact = np.tile(quantities.values, 2) if outcomes.kind[member] != PEAK else np.full(2 * count, np.nan)
+    furthest = sign * scale.forward(exact, index)[0]
+    # Limits go first: they show at once which ends are open.
+    for face in sorted(found, key=lambda face: -len(face.edges)):
+        face = explorable(face)
+        if len(runs := np.flatnonzero(wanted & (furthest != np.inf) & (face.sums[0] > floor[index]))):
+            ends = _on_face(face, quantities, index[runs], sign[runs], floor[index[runs]])
+            furthest[runs] = np.fmax(furthest[runs], sign[runs] * ends)
+    at_estimate = furthest <= sign * scale.forward(exact, index)[0]
+    return np.where(at_estimate, exact, scale.inverse(sign * furthest, index)).reshape(2, count)
+
+
+def _on_face(face: Face, quantities: Quantities, index: Array, sign: Array, floor: Array) -> Array:
+    measure, size = Measure(face, quantities.on(face), quantities.scale), face.problem.size
+    if measure.formula.function is None and face.is_peak and size:
+        return extremes(measure, index, sign, floor)[0]
+    ends = measure.values(np.tile(face.origin, (len(index), 1)), index)
+    if not size:
+        return ends
+    moving = np.isfinite(ends)
+    ends[moving] = extremes(measure, index[moving], sign[moving], floor[moving])[0]
+    if moving.all() or (face.edges and isinstance(quantities, OfParameters)):
+        return ends
+    # An infinite mean, or a tail beyond the end of the support, may be finite elsewhere in the region.
+    names = len(face.source.names)
+    own = Measure(face, Formula(np.eye(names)[:, None]), Scale.of(face.source.domains))
+    near = np.full(2 * names, floor.max() + 0.02 * (face.sums[0] - floor.max()))
+    for point in extremes(own, np.arange(2 * names) // 2, np.resize([-1.0, 1.0], 2 * names), near)[1]:
+        there = Measure(face.moved(point), measure.formula, measure.scale)
+        usable = ~moving & np.isfinite(there.spread(np.tile(point, (len(index), 1)), index))
+        if len(runs := np.flatnonzero(usable & (there.face.sums[0] > floor))):
+            further = sign[runs] * extremes(there, index[runs], sign[runs], floor[runs])[0]
+            ends[runs], moving[runs] = sign[runs] * np.fmax(sign[runs] * ends[runs], further), True
+    return ends

@@ -1,0 +1,185 @@
+"""Functions of the parameters, with their derivatives in the named values and in a solver's coordinates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.families.domains import Domain
+from thetahat.inference.region import Face
+
+STEP = 0.01  # of a finite difference, in standard errors
+
+
+@dataclass(frozen=True)
+class Formula:
+    """Quantity `i` is `function(inputs, i)`, where its few inputs are `matrix[i] @ named values`.
+
+    Without a `function`, it is its one input. Differences are taken in the inputs, so their cost
+    does not grow with the number of a regression's coefficients.
+    """
+
+    matrix: Array
+    function: Callable[[Array, Array], Array] | None = None
+
+    def __call__(self, named: Array, index: Array) -> Array:
+        """Quantity `index[r]` at each row r of named values."""
+        # A value at an edge is infinite, and must not spoil the inputs that leave it out.
+        matrix = self.matrix[index]
+        inputs = np.where(matrix != 0, matrix * named[:, None], 0.0).sum(axis=2)
+        return inputs[:, 0] if self.function is None else self.function(inputs, index)
+
+    def slopes(self, inputs: Array, index: Array, steps: Array, second: bool) -> tuple[Array, Array, Array]:
+        """The values, gradients and, if `second`, Hessians in the inputs. An input with no step counts as fixed."""
+        rows, size = inputs.shape
+        hessian = np.zeros((rows, size, size))
+        if self.function is None:
+            return inputs[:, 0], np.ones((rows, 1)), hessian
+        eye, (i, j) = np.eye(size), np.triu_indices(size if second else 0, 1)
+        moves = np.concatenate([np.zeros((1, size)), eye, -eye, 2 * eye, -2 * eye, eye[i] + eye[j], -eye[i] - eye[j]])
+        steps = np.nan_to_num((inputs + steps) - inputs)
+        points = (inputs + moves[:, None] * steps).reshape(len(moves) * rows, size)
+        values = self.function(points, np.tile(index, len(moves))).reshape(len(moves), rows).T
+        changes = values[:, 1:] - values[:, :1]
+        up, down, far_up, far_down, pairs = np.split(changes, size * np.arange(1, 5), axis=1)
+        steps = np.where(steps > 0, steps, np.inf)
+        if second:
+            bend = up + down
+            mixed = (pairs[:, : len(i)] + pairs[:, len(i) :] - bend[:, i] - bend[:, j]) / 2
+            hessian[:, i, j] = hessian[:, j, i] = mixed
+            hessian[:, range(size), range(size)] = bend
+            hessian /= steps[:, None] * steps[:, :, None]
+        return values[:, 0], (8 * (up - down) - (far_up - far_down)) / (12 * steps), hessian
+
+    def delta(self, named: Array, cov: Array) -> tuple[Array, Array]:
+        """Every quantity and its delta-method standard error, which is NaN if it depends on a value that has none."""
+        index, matrix = np.arange(len(self.matrix)), self.matrix
+        inputs = np.where(matrix != 0, matrix * named, 0.0).sum(axis=2)
+        lacking = (matrix[:, :, np.isnan(cov.diagonal())] != 0).any(axis=2)
+        among = matrix @ np.nan_to_num(cov) @ matrix.transpose(0, 2, 1)
+        errors = np.sqrt(np.abs(np.diagonal(among, axis1=1, axis2=2)))
+        steps = STEP * np.where(lacking, np.where(np.isfinite(inputs), 1e-3 * np.abs(inputs) + 1e-9, 0), errors)
+        value, gradient, _ = self.slopes(inputs, index, steps, False)
+        for _ in range(4):
+            # An error that is large beside its estimate makes a step that leaves the domain or the linear range.
+            finer = self.slopes(inputs, index, steps := steps / 8, False)[1]
+            change, size = np.abs((finer - gradient) * steps).sum(axis=1), np.abs(finer * steps).sum(axis=1)
+            if not (rough := ~(change <= 1e-7 * size + 1e-14 * np.abs(value)) & np.isfinite(value)).any():
+                break
+            gradient[rough] = finer[rough]
+        se = np.sqrt(np.abs(np.einsum("ri,rij,rj->r", gradient, among, gradient)))
+        unknown = (lacking & ((gradient != 0) | ~np.isfinite(inputs))).any(axis=1) | ~np.isfinite(value)
+        return value, np.where(unknown, np.nan, se)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The link of each quantity's range, for a whole array at once."""
+
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, domains: Sequence[Domain]) -> Scale:
+        """The scale of quantities with these domains."""
+        return cls(np.array([d.low for d in domains], float), np.array([d.high for d in domains], float))
+
+    def forward(self, values: Array, index: Any = slice(None)) -> tuple[Array, Array, Array]:
+        """The linked values, and the link's first and second derivatives there."""
+        low, high = self.low[index], self.high[index]
+        has_low, has_high = low > -np.inf, high < np.inf
+        above, below = np.where(has_low, values - low, 1.0), np.where(has_high, high - values, 1.0)
+        plain, up, down = ~(has_low | has_high), has_low / above, has_high / below
+        return np.where(plain, values, np.log(above) - np.log(below)), up + down + plain, down**2 - up**2
+
+    def inverse(self, linked: Array, index: Any = slice(None)) -> Array:
+        """The values at these points of the link scale."""
+        low, high = self.low[index], self.high[index]
+        from_low = np.where(high < np.inf, low + (high - low) / (1 + np.exp(-linked)), low + np.exp(linked))
+        return np.where(low > -np.inf, from_low, np.where(high < np.inf, high - np.exp(-linked), linked))
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Quantities on their link scale, as functions of a face's coordinates."""
+
+    face: Face
+    formula: Formula
+    scale: Scale
+
+    def values(self, theta: Array, index: Array) -> Array:
+        """Quantity `index[r]` at each row r of coordinates."""
+        named = self.face.problem.report(theta, self.face.which(len(theta)))[0]
+        return self.scale.forward(self.formula(named, index), index)[0]
+
+    def slopes(self, theta: Array, index: Array, second: bool = False) -> tuple[Array, Array, Any]:
+        """The values, their gradients and, if `second`, their Hessians."""
+        face, matrix = self.face, self.formula.matrix[index]
+        named, jacobian = face.problem.report(theta, face.which(len(theta)))
+        chain, steps = matrix @ jacobian, np.empty(0)
+        if self.formula.function is not None:
+            steps = STEP * np.linalg.norm(chain @ face.axes, axis=2)
+        value, slope, bend = self.formula.slopes((matrix @ named[:, :, None])[:, :, 0], index, steps, second)
+        gradient = (slope[:, None] @ chain)[:, 0]
+        linked, first, curvature = self.scale.forward(value, index)
+        if not second:
+            return linked, first[:, None] * gradient, None
+        hessian = chain.transpose(0, 2, 1) @ bend @ chain
+        if len(face.curved):
+            nudged = (theta + self._nudges[:, None]).reshape(-1, theta.shape[1])
+            moved = face.problem.report(nudged, face.which(len(nudged)))[1].reshape(-1, *jacobian.shape)
+            change = (slope[:, None] @ matrix @ (moved - jacobian))[:, :, 0] / self._nudges.sum(axis=1)[:, None, None]
+            hessian[:, face.curved] += change.transpose(1, 0, 2)
+        hessian = first[:, None, None] * (hessian + hessian.transpose(0, 2, 1)) / 2
+        hessian += curvature[:, None, None] * gradient[:, None] * gradient[:, :, None]
+        return linked, first[:, None] * gradient, hessian
+
+    @cached_property
+    def _nudges(self) -> Array:
+        return np.diag(1e-7 * self.face.frame[: self.face.problem.size])[self.face.curved]
+
+    def spread(self, theta: Array, index: Array) -> Array:
+        """How far each quantity moves over one standard error."""
+        return np.linalg.norm(self.slopes(theta, index)[1] @ self.face.axes, axis=1)
+
+
+class Quantities:
+    """Some numbers that depend on a fit's parameters. `values` holds their estimates."""
+
+    values: Array
+    scale: Scale
+
+    def on(self, face: Face) -> Formula:
+        """The quantities as functions of a face's named values."""
+        raise NotImplementedError
+
+
+class OfParameters(Quantities):
+    """Quantities that a `Formula` gives from the fit's own named values."""
+
+    def __init__(self, formula: Formula, values: Array, scale: Scale) -> None:
+        self.formula, self.values, self.scale = formula, values, scale
+
+    def on(self, face: Face) -> Formula:
+        if not face.edges:
+            return self.formula
+        named = face.problem.report(face.origin[None], face.which(1))[0]
+        nudged = named + np.diag(1e-3 * np.abs(named[0]) + 1e-9)
+        depends = face.carried(nudged) != face.carried(named)
+        used = (self.formula.matrix != 0).any(axis=1) @ depends.T
+        # Each quantity reads only the limit's values on which it depends, padded to a common number.
+        places = np.argsort(~used, axis=1, kind="stable")[:, : max(used.sum(axis=1).max(), 1)]
+        if not named.size:
+            return Formula(np.zeros((len(used), 0, 0)), lambda u, index: self.formula(face.carried(u), index))
+
+        def function(inputs: Array, index: Array) -> Array:
+            rows = named.repeat(len(inputs), axis=0)
+            np.put_along_axis(rows, places[index], inputs, axis=1)
+            return self.formula(face.carried(rows), index)
+
+        return Formula(np.eye(named.size)[places], function)

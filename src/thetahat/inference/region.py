@@ -1,0 +1,155 @@
+"""The pieces of a parameter space on which a likelihood is profiled: its interior, and the limits at its edges."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.estimate.outcomes import AT_LIMIT, PEAK, Outcomes
+from thetahat.estimate.problem import Edge, Problem, unpack
+
+OFF_THE_END = 0.3  # where a folded coordinate starts: at zero nothing depends on it
+
+
+class Folded(Problem):
+    """A problem with each end of the support at `ends + steps * u^2`.
+
+    The data's end is a cliff, on which Newton's method cannot stand. In `u` it is a smooth peak at zero.
+    """
+
+    def __init__(self, inner: Problem, places: Array, ends: Array, steps: Array) -> None:
+        self.inner, self.places, self.ends, self.steps = inner, places, ends, steps
+        self.size, self.count, self.nobs, self.rows = inner.size, inner.count, inner.nobs, inner.rows
+
+    def _unfold(self, theta: Array) -> tuple[Array, Array]:
+        moved, slopes = theta.copy(), np.ones_like(theta)
+        moved[:, self.places] = self.ends + self.steps * theta[:, self.places] ** 2
+        slopes[:, self.places] = 2 * self.steps * theta[:, self.places]
+        return moved, slopes
+
+    def evaluate(self, theta: Array, which: Array) -> Array:
+        moved, slopes = self._unfold(theta)
+        value, gradient, hessian = unpack(self.inner.evaluate(moved, which), self.size)
+        hessian = hessian * slopes[:, None] * slopes[:, :, None]
+        hessian[:, self.places, self.places] += 2 * self.steps * gradient[:, self.places]
+        return np.column_stack([value, gradient * slopes, hessian.reshape(len(theta), -1)])
+
+    def report(self, theta: Array, which: Array) -> tuple[Array, Array]:
+        moved, slopes = self._unfold(theta)
+        values, jacobian = self.inner.report(moved, which)
+        return values, jacobian * slopes[:, None]
+
+    def frame(self, theta: Array, which: Array) -> Array:
+        frame = self.inner.frame(self._unfold(theta)[0], which)
+        for part, value in enumerate((1.0, -np.inf, np.inf)):
+            frame[:, part * self.size + self.places] = value
+        return frame
+
+
+@dataclass(frozen=True, eq=False)
+class Face:
+    """One member of a problem, and a high point `origin` from which to explore it.
+
+    `source` names and describes the model; `problem` is the same, or its `Folded` form. `edges` lead
+    from the fit's own problem to this one.
+    """
+
+    source: Any
+    problem: Problem
+    member: int
+    origin: Array
+    sums: Array
+    is_peak: bool
+    edges: tuple[Edge, ...] = ()
+
+    def which(self, rows: int) -> Array:
+        """The `which` argument for this many rows of coordinates."""
+        return np.full(rows, self.member)
+
+    def moved(self, origin: Array) -> Face:
+        """The same face, explored from a point that is no peak."""
+        return replace(self, origin=origin, sums=self.problem.evaluate(origin[None], self.which(1))[0], is_peak=False)
+
+    @property
+    def folds(self) -> Array:
+        """The coordinates that are ends of the support."""
+        return self.problem.places if isinstance(self.problem, Folded) else np.empty(0, int)
+
+    @cached_property
+    def frame(self) -> Array:
+        """The solver's units and walls around the origin."""
+        return self.problem.frame(self.origin[None], self.which(1))[0]
+
+    @cached_property
+    def axes(self) -> Array:
+        """Columns that are each about one standard error long, and at most about one unit where the face is flat."""
+        size = self.problem.size
+        unit = self.frame[:size]
+        information = -unpack(self.sums, size)[2] * unit * unit[:, None]
+        curvatures, directions = np.linalg.eigh(np.nan_to_num(information))
+        return unit[:, None] * directions / np.sqrt(np.maximum(np.abs(curvatures), 1.0))
+
+    @cached_property
+    def curved(self) -> Array:
+        """The coordinates in which the named values may not be linear: all but a regression's."""
+        curved = np.ones(self.problem.size, bool)
+        for slot in getattr(self.source, "slots", {}).values():
+            curved[slot] = False
+        return np.flatnonzero(curved)
+
+    def carried(self, values: Array) -> Array:
+        """The fit's own named values, for rows of this face's."""
+        for edge in reversed(self.edges):
+            values = edge.carry(values, np.zeros((len(values), *[values.shape[1]] * 2)), self.which(len(values)))[0]
+        return values
+
+
+def faces(outcomes: Outcomes, member: int, floor: float, edges: tuple[Edge, ...] = ()) -> Iterator[Face]:
+    """The faces that rise above `floor`, beginning with the one that holds the estimate."""
+    limits = list(outcomes.limits)
+    own = []
+    if outcomes.kind[member] == AT_LIMIT:
+        edge, limit = best = limits.pop(outcomes.limit[member])
+        if edge.at_data_end:
+            yield _at_data_end(outcomes, member, edges)
+            while limit.kind[member] == AT_LIMIT and limit.limits[limit.limit[member]][0].at_data_end:
+                edges, (edge, limit) = (*edges, edge), limit.limits[limit.limit[member]]
+            for further, beyond in limit.limits:
+                if beyond.heights()[member] > floor:
+                    yield from faces(beyond, member, floor, (*edges, edge, further))
+            return
+        yield from faces(best[1], member, floor, (*edges, edge))
+    if np.isfinite(outcomes.theta[member]).all():
+        problem, is_peak = outcomes.problem, outcomes.kind[member] == PEAK
+        own = [Face(problem, problem, member, outcomes.theta[member], outcomes.sums[member], is_peak, edges)]
+    yield from (face for face in own if face.sums[0] > floor)
+    for edge, limit in limits:
+        if limit.heights()[member] > floor:
+            yield from faces(limit, member, floor, (*edges, edge))
+
+
+def _at_data_end(outcomes: Outcomes, member: int, edges: tuple[Edge, ...]) -> Face:
+    """The face on which the ends of the support that lie on the data are free to move away from it."""
+    problem: Any = outcomes.problem
+    inner: Any = outcomes
+    while inner.kind[member] == AT_LIMIT and inner.limits[inner.limit[member]][0].at_data_end:
+        inner = inner.limits[inner.limit[member]][1]
+    names = [name for name in problem.layout.coordinates if name not in inner.problem.layout.coordinates]
+    places, which = np.array([problem.layout.coordinates.index(name) for name in names]), np.array([member])
+    links = [problem.model.parameters[name].link for name in names]
+    ends = np.array([link.forward(inner.problem.fixed[name][member]) for name, link in zip(names, links, strict=True)])
+    outward = np.array([-1.0 if problem.model.pinned[name] == "low" else 1.0 for name in names])
+    # Rounding in a link must not put the end inside the data.
+    ends += outward * [4e-16 * (1 + abs(e)) * (link.name != "identity") for e, link in zip(ends, links, strict=True)]
+    theta = np.empty(problem.size)
+    theta[places], theta[np.delete(np.arange(problem.size), places)] = ends, inner.theta[member]
+    slopes = np.abs(problem.evaluate(theta[None], which)[0, 1 + places])
+    fallback = problem.frame(theta[None], which)[0, places] / problem.nobs[member]
+    folded = Folded(problem, places, ends, outward * np.where((slopes > 0) & (slopes < np.inf), 1 / slopes, fallback))
+    theta[places] = OFF_THE_END
+    return Face(problem, folded, member, theta, folded.evaluate(theta[None], which)[0], False, edges)

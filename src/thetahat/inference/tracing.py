@@ -1,0 +1,257 @@
+"""How far a quantity can move on one face before the likelihood has dropped by a given amount.
+
+Most ends take a few Newton steps on the equations that hold there. The rest are traced: a spring
+draws the quantity outward while the solver maximises over everything. Wherever it comes to rest is a
+point of the profile, the spring's tension is the slope there, and no start is ever impossible.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.estimate.newton import newton
+from thetahat.estimate.newton_step import ESCAPED, INFEASIBLE, RUNNING
+from thetahat.estimate.problem import Problem, unpack
+from thetahat.inference.quantities import Measure
+from thetahat.inference.region import Face
+
+STIFFNESS = 50.0  # of a spring, beside a profile whose curvature is about 1
+LEASH = 1e-6  # keeps a parameter that runs to an edge where the likelihood still has digits
+ROUNDINGS = (0.03, 1e-3, 3e-5, 1e-6)  # of a kink, in units of the scale
+MOST_STEPS = 80
+
+Spring = tuple[Measure, Array, Array, Array]  # a measure, and for each run: its quantity, the anchor and the width
+
+
+class Pulled(Problem):
+    """A face's objective, less the energy of some springs and of a slack leash to `centre`. A member is a run."""
+
+    def __init__(
+        self, face: Face, inner: Problem, count: int, springs: Sequence[Spring], centre: Array, leash: float
+    ) -> None:
+        self.face, self.inner, self.springs, self.centre, self.leash = face, inner, springs, centre, leash
+        self.size, self.count = inner.size, count
+        self.nobs, self.rows = inner.nobs[face.which(count)], inner.rows[face.which(count)]
+
+    def evaluate(self, theta: Array, which: Array) -> Array:
+        sums = np.array(self.inner.evaluate(theta, self.face.which(len(theta))))
+        value, gradient, hessian = unpack(sums, self.size)
+        for measure, index, anchor, width in self.springs:
+            linked, slope, bend = measure.slopes(theta, index[which], True)
+            stiffness, stretch = STIFFNESS / width[which] ** 2, linked - anchor[which]
+            value -= stiffness * stretch**2 / 2
+            gradient -= (stiffness * stretch)[:, None] * slope
+            hessian -= stiffness[:, None, None] * (slope[:, None] * slope[:, :, None] + stretch[:, None, None] * bend)
+        unit, diagonal = self.face.frame[: self.size], np.arange(self.size)
+        away = (theta - self.centre) / unit
+        slack = 1 + away**2
+        value -= self.leash * np.log(slack).sum(axis=1) / 2
+        gradient -= self.leash * away / slack / unit
+        hessian[:, diagonal, diagonal] -= self.leash * (2 - slack) / (slack * unit) ** 2
+        return sums
+
+
+def settle(
+    face: Face, starts: Array, springs: Sequence[Spring], centre: Array | None = None, leash: float = LEASH
+) -> tuple[Array, Array, Array]:
+    """Where each run comes to rest, the face's own objective there, and how the run ended."""
+    count, problem = len(starts), face.problem
+    stages: list[Any] = [problem]
+    if problem.kinked:
+        unit = face.source.unit * np.ones(problem.count)
+        stages = [face.source.changed(smoothing=width * unit) for width in ROUNDINGS]
+    theta, frame = starts.copy(), np.tile(face.frame, (count, 1))
+    theta[:, face.folds] = np.maximum(np.abs(theta[:, face.folds]), 0.05)  # zero may have become a saddle
+    for stage in stages:
+        pulled = Pulled(face, stage, count, springs, face.origin if centre is None else centre, leash)
+        runs = newton(pulled, theta, np.arange(count), frame)
+        theta = runs.theta
+    return theta, problem.evaluate(theta, face.which(count))[:, 0], runs.status
+
+
+def drawn_in(face: Face) -> Face:
+    """A face whose origin has drifted to an edge, explored from where the likelihood still has a slope."""
+    centre = face.source.starts()[0][face.member]
+    return face.moved(settle(face, face.origin[None], (), centre, 0.02)[0][0])
+
+
+def hold(measure: Measure, held: Sequence[tuple[Array, Array, float]]) -> Array:
+    """The profile with some quantities held: each is (index, values, span). NaN where they cannot be reached."""
+    face, count = measure.face, len(held[0][0])
+    theta, heights = np.tile(face.origin, (count, 1)), np.full(count, np.nan)
+    wanted, widths = np.array([values for _, values, _ in held]), np.array([[span / 8] for _, _, span in held])
+    tension, left, tolerance = np.zeros_like(wanted), np.arange(count), 1e-3 * widths
+    for _ in range(10):
+        anchors = wanted[:, left] + tension[:, left] * widths**2 / STIFFNESS
+        springs = [
+            (measure, index[left], anchor, np.full(len(left), width[0]))
+            for (index, _, _), anchor, width in zip(held, anchors, widths, strict=True)
+        ]
+        theta[left], height, status = settle(face, theta[left], springs)
+        reached = np.array([measure.values(theta[left], index[left]) for index, _, _ in held])
+        tension[:, left] = STIFFNESS * (anchors - reached) / widths**2
+        miss = wanted[:, left] - reached
+        sound = (status < ESCAPED) & ~_on_spike(face, theta[left])
+        done = sound & (np.abs(miss) < tolerance).all(axis=0)
+        heights[left[done]] = (height - (tension[:, left] * miss).sum(axis=0))[done]
+        if not len(left := left[sound & ~done]):
+            break
+        widths = widths / 2
+    return heights
+
+
+def _on_spike(face: Face, theta: Array) -> Array:
+    return np.zeros(len(theta), bool) | face.problem.degenerate(
+        theta, face.which(len(theta)), np.ones(len(theta), bool)
+    )
+
+
+def extremes(measure: Measure, index: Array, sign: Array, floor: Array) -> tuple[Array, Array]:
+    """The furthest value of each quantity, in the direction `sign`, with the objective at `floor` or above.
+
+    It is on the link scale, infinite where the profile never drops so far, and comes with its coordinates.
+    """
+    face = measure.face
+    ends, theta = np.full(len(index), np.nan), np.tile(face.origin, (len(index), 1))
+    batch = max(2**21 // (face.problem.size**2 * (1 + len(face.curved))), 1)
+    for first in range(0, len(index), batch):
+        runs = np.arange(first, min(first + batch, len(index)))
+        if face.is_peak and not face.problem.kinked:
+            ends[runs], theta[runs] = _solve_ends(measure, index[runs], sign[runs], floor[runs])
+        if len(runs := runs[np.isnan(ends[runs])]):
+            ends[runs], theta[runs] = _Trace(measure, index[runs], sign[runs], floor[runs]).finish()
+    return ends, theta
+
+
+def _solve_ends(measure: Measure, index: Array, sign: Array, floor: Array) -> tuple[Array, Array]:
+    """Newton's method on the ends' equations (Venzon and Moolgavkar). NaN where it does not plainly succeed."""
+    face, count = measure.face, len(index)
+    size, top, ends = face.problem.size, face.sums[0], np.full(count, np.nan)
+    theta = np.tile(face.origin, (count, 1))
+    try:
+        # In these coordinates the information at the peak is the identity.
+        axes = np.linalg.inv(np.linalg.cholesky(-unpack(face.sums, size)[2])).T
+    except np.linalg.LinAlgError:
+        return ends, theta
+    first = measure.slopes(theta, index)[1] @ axes
+    se, depth = np.linalg.norm(first, axis=1), np.sqrt(2 * (top - floor))
+    scale = sign / se
+    first *= scale[:, None]
+    place, tension, left, curved = depth[:, None] * first, depth.copy(), np.flatnonzero(np.isfinite(scale)), False
+    for _ in range(12):
+        if not len(left):
+            break
+        theta[left] = points = face.origin + place[left] @ axes.T
+        value, gradient, hessian = unpack(face.problem.evaluate(points, face.which(len(left))), size)
+        linked, slope, bend = measure.slopes(points, index[left], curved)
+        slope = slope @ axes * scale[left, None]
+        if not curved and np.abs(slope - first[left]).max() > 1e-9:
+            curved, bend = True, measure.slopes(points, index[left], True)[2]
+        if curved:
+            hessian = hessian + (tension * scale)[left, None, None] * bend
+        gradient, root = gradient @ axes, np.sqrt(2 * (top - value))
+        system, wanted = np.zeros((len(left), size + 1, size + 1)), np.empty((len(left), size + 1, 1))
+        system[:, :size, :size], system[:, :size, size], system[:, size, :size] = (
+            -axes.T @ hessian @ axes,
+            -slope,
+            gradient,
+        )
+        wanted[:, :size, 0], wanted[:, size, 0] = gradient + tension[left, None] * slope, root * (root - depth[left])
+        sound = np.isfinite(system.sum(axis=(1, 2)) + wanted.sum(axis=(1, 2)))
+        system[~sound] = np.eye(size + 1)
+        try:
+            step = np.linalg.solve(system, wanted)[:, :, 0]
+        except np.linalg.LinAlgError:
+            break
+        length = np.linalg.norm(step[:, :size], axis=1) / depth[left]
+        step /= np.maximum(2 * length, 1)[:, None]
+        place[left] += np.where(sound[:, None], step[:, :size], -0.3 * place[left])
+        tension[left] += np.where(sound, step[:, size], 0)
+        if (done := sound & (length < 3e-4)).any():
+            # A saddle solves the same equations; a maximum curves down in every direction that keeps the quantity.
+            along = slope[done] / np.linalg.norm(slope[done], axis=1, keepdims=True)
+            across = np.eye(size) - along[:, None] * along[:, :, None]
+            least = np.linalg.eigvalsh(across @ system[done, :size, :size] @ across + np.eye(size) - across)[:, 0]
+            good = (least > 1e-4) & (tension[left[done]] > 0) & ~_on_spike(face, points[done])
+            moved = linked[done] + (slope[done] * step[done, :size]).sum(axis=1) / scale[left[done]]
+            ends[left[done]] = np.where(good, moved, np.nan)
+            left = left[~done]
+    return ends, theta
+
+
+class _Trace:
+    """The search for some ends by following their profiles. Positions are link values times `sign`."""
+
+    def __init__(self, measure: Measure, index: Array, sign: Array, floor: Array) -> None:
+        self.measure, self.index, self.sign, self.floor, count = measure, index, sign, floor, len(index)
+        face = measure.face
+        self.theta = np.tile(face.origin, (count, 1))  # the furthest point known to be inside
+        self.start, self.unit = sign * measure.values(self.theta, index), measure.spread(self.theta, index)
+        # A quantity can be stationary at the origin, and still move.
+        tries = (face.origin + np.concatenate([face.axes.T, -face.axes.T])).repeat(count, axis=0)
+        moves = np.abs(measure.values(tries, np.resize(index, len(tries))).reshape(-1, count) - sign * self.start)
+        self.unit = np.fmax(self.unit, 0.1 * np.nan_to_num(moves, posinf=0).max(axis=0))
+        self.theta += 1e-3 * face.axes.sum(axis=1) * (self.unit <= 0.1 * moves.max(axis=0))[:, None]
+        self.inside, self.outside, self.height = self.start.copy(), np.full(count, np.inf), np.full(count, face.sums[0])
+        self.aim, self.width, self.tension = self.start + self.unit, self.unit.copy(), np.zeros(count)
+        self.failures, self.ends = np.zeros(count, int), np.where(self.unit > 0, np.nan, self.start)
+
+    def finish(self) -> tuple[Array, Array]:
+        """The ends, and a point inside near each."""
+        for _ in range(MOST_STEPS):
+            if not len(left := np.flatnonzero(np.isnan(self.ends) & np.isfinite(self.start))):
+                break
+            self._step(left)
+        unfinished = np.isnan(self.ends) & np.isfinite(self.start)
+        return self.sign * np.where(unfinished, self.outside, self.ends), self.theta
+
+    def _step(self, runs: Array) -> None:
+        face, index, sign, floor = self.measure.face, self.index[runs], self.sign[runs], self.floor[runs]
+        aim, width, before = self.aim[runs], self.width[runs], self.inside[runs]
+        anchor = aim + self.tension[runs] * width**2 / STIFFNESS
+        theta, height, status = settle(face, self.theta[runs], [(self.measure, index, sign * anchor, width)])
+        here = sign * self.measure.values(theta, index)
+        slope, spare = STIFFNESS * (anchor - here) / width**2, height - floor
+        spike = (spare > 0) & ((status == ESCAPED) | _on_spike(face, theta))
+        failed = spike | (status == INFEASIBLE) | ((status == RUNNING) & (spare < 0)) | ~np.isfinite(here + height)
+        within = ~failed & (spare >= 0)
+        reach = np.abs(here - self.start[runs]) + self.unit[runs]
+        level = (np.abs(height - self.height[runs]) < 1e-3) & (np.abs(slope) * reach < 1e-4)
+        self.theta[runs[within]], self.height[runs[within]] = theta[within], height[within]
+        inside = self.inside[runs] = np.where(within, here, before)
+        outside = np.where(~failed & ~within, here, self.outside[runs])
+        outside = self.outside[runs] = np.where(outside > inside, outside, np.inf)
+        self.failures[runs] += failed
+
+        # Newton's step: on the root of the drop where that is nearly straight, and on the drop itself elsewhere.
+        root, depth = np.sqrt(2 * (face.sums[0] - height)), np.sqrt(2 * (face.sums[0] - floor))
+        move = np.where(slope > 0, np.where(root > depth / 2, (depth - root) * root, spare) / slope, np.inf)
+        bracketed = outside < np.inf
+        trusted = ~failed & (here + move > inside) & (here + move < outside)
+        trusted &= bracketed | (move < 3 * np.maximum(aim - before, 0) + 3 * width)
+        growth = np.where(status == RUNNING, 1, 3)
+        stride = np.where(bracketed, (outside - inside) / 2, growth * np.maximum(aim - before, width))
+        stride = np.where(failed, (aim - before) / 4, stride)
+        self.aim[runs] = np.where(trusted, here + move, inside + stride)
+        self.width[runs] = np.where(trusted, np.minimum(2 / slope, np.maximum(np.abs(move), width)), stride)
+        self.tension[runs] = np.where(trusted & (np.abs(spare) < 1), slope, 0)
+
+        ends = np.where(within & level & ~bracketed & (reach > 10 * self.unit[runs]), np.inf, np.nan)
+        stuck = (within & (move < 1e-9 * reach)) | (outside - inside < 1e-9 * reach) | (self.failures[runs] > 6)
+        if stuck.any():
+            ends[stuck] = self._dead_ends(runs[stuck], theta[stuck], spike[stuck])
+        found = ~failed & (np.abs(spare) < 1e-4 * depth**2) & (np.abs(move) < 1e-3 * reach)
+        self.ends[runs] = np.where(found, here + move, ends)
+
+    def _dead_ends(self, runs: Array, theta: Array, spike: Array) -> Array:
+        """The ends of profiles that stop short of the drop. Those at a pole of the quantity or on a spike are open."""
+        index, unit = self.index[runs], self.unit[runs]
+        theta = np.where(spike[:, None], theta, self.theta[runs])
+        spread, here = self.measure.spread(theta, index), self.sign[runs] * self.measure.values(theta, index)
+        spent = spread < 1e-3 * unit  # the quantity has reached its own bound
+        lost = ~(spread < 10 * unit) | spike | (self.failures[runs] > 6)
+        return np.where(spent | ~lost, np.fmax(here, self.inside[runs]), self.outside[runs])
