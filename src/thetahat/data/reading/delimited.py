@@ -1,0 +1,214 @@
+"""CSV, TSV and plain columns of numbers."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from thetahat.data.reading.cells import is_number
+from thetahat.data.reading.columns import TextTable
+from thetahat.data.reading.layout import HEAD_ROWS, Row, find_layout, is_blank
+from thetahat.data.reading.options import ReadOptions
+from thetahat.errors import DataError
+
+SEPARATORS = "\t;|,"  # a comma comes last because it also stands inside numbers
+ONE_COLUMN = "\x1f"  # a separator that no line holds
+HEAD_CHARACTERS = 1 << 20
+WORTH_POLARS = 2_000_000  # characters: below this, importing Polars takes longer than it saves
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a delimited file is written. Its data start in `first_line`, which is `start` bytes into it."""
+
+    names: tuple[str, ...]
+    options: ReadOptions
+    first_line: int
+    notes: tuple[str, ...] = ()
+    start: int = 0
+
+    @property
+    def separator(self) -> str:
+        """The character between cells."""
+        return self.options.separator or ONE_COLUMN
+
+
+def read_delimited(text: str, options: ReadOptions) -> TextTable:
+    """The table in the text of a whole file."""
+    if options.separator is None and options.header is not True and len(words := text[:HEAD_CHARACTERS].split()) > 0:
+        one_line = len(text.strip().splitlines()) == 1
+        if one_line and len(words) > 1 and all(is_number(word.rstrip(",;")) for word in words):
+            values = [word.rstrip(",;") for word in text.split()]
+            return TextTable(["column_1"], [values], [1] * len(values), options)
+    dialect = find_dialect(text, options)
+    skipped = sum(map(len, islice(io.StringIO(text[:HEAD_CHARACTERS], newline=""), dialect.first_line - 1)))
+    return parse_text(text[skipped:], dialect, dialect.first_line)
+
+
+def find_dialect(text: str, options: ReadOptions, in_parts: bool = False) -> Dialect:
+    """The dialect of a file that starts with this text, and will be read whole or `in_parts`."""
+    lines = io.StringIO(text[:HEAD_CHARACTERS], newline="").readlines()
+    if len(text) > HEAD_CHARACTERS and len(lines := lines[:-1]) < 2:
+        raise DataError(
+            f"The first lines are over {HEAD_CHARACTERS:,} characters long. Put each observation in a line."
+        )
+    lines, skip = lines[: 4 * HEAD_ROWS], set(options.skip_lines)
+    separator = options.separator
+    if lines and lines[0].lower().startswith("sep=") and len(told := lines[0].rstrip("\r\n")) == 5:  # Excel's hint
+        separator, skip = separator or told[-1], skip | {1}
+    separator = separator or _separator([line for i, line in enumerate(lines, 1) if i not in skip], options)
+    head = list(islice(_rows(iter(lines), separator, 1, skip, whole=False), HEAD_ROWS))
+    layout = find_layout(head, options.header, "line")
+    if layout.skipped == len(head):
+        raise DataError(
+            f"The file has a header in line {head[-1].line} but no rows below it, so there is nothing to fit."
+        )
+    rows, options = head[layout.skipped :], replace(options, separator=separator)
+    if in_parts:  # each part must be read as the head is, whichever cells it happens to hold
+        table = TextTable(layout.names, _columns(rows, len(layout.names)), range(len(rows)), options)
+        labels = [name for name in layout.names if layout.names.count(name) == 1 and table.holds_labels(name)]
+        options = replace(options, labels=labels, decimal=min(table.proven) if len(table.proven) == 1 else None)
+    return Dialect(layout.names, options, rows[0].line, layout.notes)
+
+
+def _columns(rows: list[Row], width: int) -> list[list[str]]:
+    return [[row.cells[i] if i < len(row.cells) else "" for row in rows] for i in range(width)]
+
+
+def _separator(lines: list[str], options: ReadOptions) -> str:
+    """The character that splits the lines of the body most evenly."""
+    lines = [line for line in lines if line.strip()]
+    body = lines[len(lines) // 2 :]
+    if not body:
+        return ONE_COLUMN
+    if 2 * sum(map(is_number, body)) > len(body):
+        return _inside_or_between_numbers(lines, options)
+    if 2 * sum("\t" not in line and all(map(is_number, line.split())) for line in body) > len(body):
+        return " "
+    shares = {}
+    for separator in SEPARATORS:
+        widths = [len(row.cells) for row in _rows(iter(lines), separator, 1, (), whole=False)]
+        later = widths[len(widths) // 2 :]
+        width, count = Counter(later).most_common(1)[0] if later else (1, 0)
+        if width > 1 or (widths and widths[0] > 1):
+            shares[separator] = (width > 1, width > 1 and 2 * count > len(later))
+    if shares:
+        return max(shares, key=shares.__getitem__)
+    aligned = {len(line.split()) for line in [*body, lines[0]]}
+    return " " if len(aligned) == 1 and any(map(is_number, body[0].split()[1:])) else ONE_COLUMN
+
+
+def _inside_or_between_numbers(lines: list[str], options: ReadOptions) -> str:
+    """The separator for lines such as "1,5" or "12 345", which can each be one number or two."""
+    first = next(index for index, line in enumerate(lines) if is_number(line))
+    numbers = [line.strip() for line in lines[first:] if is_number(line)]
+    for separator in ", ":
+        widths = {line.count(separator) + 1 for line in numbers}
+        if len(widths) > 1 or widths == {1} or (separator == "," and options.decimal == ","):
+            continue
+        if first:
+            named = next(_rows(iter(lines[first - 1 : first]), separator, 1, (), whole=False), Row(0, []))
+            return separator if len(named.cells) > 1 else ONE_COLUMN
+        if separator == " " or options.decimal is None:
+            raise DataError(
+                f"The first line is {numbers[0]!r}, which could be one number or several, and there is no header. For "
+                f"several, use read_table(separator={'space' if separator == ' ' else separator!r}). For one, add a "
+                "header or name the decimal mark with read_table(decimal=',') or read_table(decimal='.')."
+            )
+    return ONE_COLUMN
+
+
+def _rows(lines: Iterator[str], separator: str, first_line: int, skip: Collection[int], whole: bool) -> Iterator[Row]:
+    """The rows that are not blank. A head that is not the `whole` text may end inside a quoted cell."""
+    if separator == " ":
+        lines = (line.strip().removeprefix("# ").replace("\t", " ") for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    line = first_line
+    try:
+        for cells in reader:
+            if line not in skip and not is_blank(cells):
+                yield Row(line, cells)
+            line = first_line + reader.line_num
+    except csv.Error as error:
+        if whole:
+            raise DataError(
+                f"Cannot read line {line}: {error}. Look for a quotation mark that is not closed."
+            ) from None
+
+
+def parse_text(text: str, dialect: Dialect, first_line: int) -> TextTable:
+    """The table in whole lines of data, of which the first has this number."""
+    width, options = len(dialect.names), dialect.options
+    if len(text) > WORTH_POLARS and (columns := _regular_columns(text, dialect)):
+        lines = range(first_line, first_line + len(columns[0]))
+        return TextTable(dialect.names, columns, lines, options, notes=dialect.notes)
+    source = io.StringIO(text, newline="").readlines()
+    if width == 1:  # pandas writes a missing value as "", which is not a blank line
+        source = ["NaN\n" if line.strip() == '""' else line for line in source]
+    rows = list(_rows(iter(source), dialect.separator, first_line, set(options.skip_lines), whole=True))
+    for row in rows:
+        if len(row.cells) != width and (len(row.cells) < width or not is_blank(row.cells[width:])):
+            _require_width(row, dialect)
+    if '"' in text:
+        _require_closed_quotes(rows, dialect)
+    columns = _columns(rows, width)
+    notes = list(dialect.notes)
+    skipped = set(options.skip_lines)
+    if width == 1 and rows and (blank := len(set(range(first_line, rows[-1].line + 1)) - skipped) - len(rows)):
+        notes.append(f"Blank lines between the values are passed over ({blank:,} of them).")
+    return TextTable(dialect.names, columns, [row.line for row in rows], options, notes=notes)
+
+
+def _require_width(row: Row, dialect: Dialect) -> None:
+    """Refuse a row whose cells may have moved into the wrong columns."""
+    width = len(dialect.names)
+    unnamed = all(name == f"column_{i + 1}" for i, name in enumerate(dialect.names) if i >= len(row.cells))
+    if len(row.cells) < width and unnamed and dialect.names[0] != "column_1":
+        return  # the header alone ends in separators
+    cause = (
+        "a cell that holds the separator needs quotation marks, and a decimal comma needs another separator"
+        if len(row.cells) > width
+        else "an empty cell still needs its separator"
+    )
+    raise DataError(
+        f"Line {row.line} ({dialect.separator.join(row.cells)[:60]!r}) has {len(row.cells)} "
+        f"cell{'s' * (len(row.cells) > 1)}, but the table has {width}: {cause}. Correct it, or if it is not data "
+        f"leave it out with read_table(skip_lines=[{row.line}])."
+    )
+
+
+def _require_closed_quotes(rows: list[Row], dialect: Dialect) -> None:
+    """Refuse a cell that has swallowed the rows below it."""
+    for row in rows:
+        for cell in row.cells:
+            inner = cell.splitlines()[1:] if "\n" in cell or "\r" in cell else ()
+            if inner and all(
+                len(parts := line.split(dialect.separator)) == len(dialect.names) and any(map(is_number, parts))
+                for line in inner
+            ):
+                raise DataError(f"Line {row.line} opens a quotation mark that takes in the rows below it. Close it.")
+
+
+def _regular_columns(text: str, dialect: Dialect) -> list[Any] | None:
+    """The columns from Polars, which is quick, if every line is one whole row. It cannot name a line that is not."""
+    import polars
+
+    if dialect.options.skip_lines or dialect.separator == " " or f'{dialect.separator} "' in text:
+        return None
+    raw = text.rstrip("\r\n").encode()
+    try:
+        frame = polars.read_csv(raw, has_header=False, separator=dialect.separator, infer_schema=False)
+    except polars.exceptions.PolarsError:
+        return None
+    if frame.shape != (raw.count(b"\n") + 1, len(dialect.names)):
+        return None
+    if frame[:, -1].null_count():  # an empty cell, or a row that is short or blank
+        full = b'"' not in raw and raw.count(dialect.separator.encode()) == frame.height * (frame.width - 1)
+        if not full or frame.select(polars.all_horizontal(polars.all().is_null()).any()).item():
+            return None
+    return frame.fill_null("").get_columns()
