@@ -39,6 +39,13 @@ def declared_edges(problem: Any) -> list[Edge]:
         given = _renamed(model.given, rename)
         if any(name in given for name in limit.model.pinned) and not _inside(limit.model, given, problem.sample):
             continue
+        by_row = {name: problem.small.columns[f"given:{name}"] for name in problem.layout.column}
+        if not all(
+            np.all(limit.model.parameters[name].contains(value))
+            for name, value in (given | _renamed(by_row, rename)).items()
+            if not isinstance(value, str)
+        ):
+            continue
         links = {rename[name]: model.link(name).name for name in problem.designs}
         inner = problem.changed(
             model=limit.model.replaced(given, links),

@@ -62,6 +62,7 @@ class Likelihood(Problem):
         self.constants = stack([*values, sample.low, sample.high, smoothing], self.count)
         self.is_probability = model.discrete or (sample.censored and "exact" not in sample.kinds)
         self.kinked = model.kink in layout.estimated
+        self.has_poles = model.moving_support and not model.pinned and not self.is_probability
         if model.pinned:
             self.has_interior = not any(certain for _, certain in self.pins())
 
@@ -270,6 +271,13 @@ class Likelihood(Problem):
             for name in layout.estimated.intersection(layout.scales):
                 found = found | (getattr(at, name) < np.maximum(smallest, rounding if self.slots else 0))
         return found
+
+    def overflows(self, theta: Array, which: Array) -> Any:
+        if self.model.swept is None or not self.model.charts:
+            return False
+        at = self.at(theta, which)
+        sizes = [np.abs(np.log(getattr(at, name))) for name in self.layout.scales if name in self.layout.free]
+        return bool(sizes) and ~(np.max(sizes, axis=0) < 690)
 
     def irregular(self, theta: Array, which: Array) -> tuple[Any, str]:
         if type(self.model).irregular is Model.irregular:

@@ -153,9 +153,15 @@ def advance_one(
     if not length <= state[RADIUS]:
         length, predicted = shorten(best, frame, state[RADIUS], factor, step)
         state[LIMITED] = 1.0 if length > 0.6 * state[RADIUS] else 0.0
-    state[LENGTH], state[PREDICTED], state[PHASE] = length, predicted, STEP
+    share = 1.0
     for i in range(size):
-        trial[i] = theta[i] + step[i] * frame[i]
+        # Far beyond a wall a formula may give nonsense, so go at most a unit past it.
+        room = frame[2 * size + i] - theta[i] if step[i] > 0 else theta[i] - frame[size + i]
+        if abs(step[i]) * frame[i] > room + frame[i] > 0:
+            share = min(share, (room + frame[i]) / (abs(step[i]) * frame[i]))
+    state[LENGTH], state[PREDICTED], state[PHASE] = share * length, share * predicted, STEP
+    for i in range(size):
+        trial[i] = theta[i] + share * step[i] * frame[i]
 
 
 def advance(

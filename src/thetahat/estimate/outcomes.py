@@ -14,7 +14,7 @@ from thetahat.estimate.newton import Runs, grain
 from thetahat.estimate.problem import Edge, Problem, unpack
 
 # The first three are estimates: an interior peak, a declared limit, and an edge that a run drifted to.
-PEAK, AT_LIMIT, DRIFTED, RUNAWAY, RIDGE, UNBOUNDED, UNSETTLED, IMPOSSIBLE, REFUSED = range(9)
+PEAK, AT_LIMIT, DRIFTED, RUNAWAY, RIDGE, UNBOUNDED, UNSETTLED, IMPOSSIBLE, OVERFLOWED, REFUSED = range(10)
 
 
 @dataclass(eq=False)
@@ -150,6 +150,13 @@ class Outcomes:
             return NotConverged(
                 f"No starting values were found at which {problem.family} gives the data a likelihood above zero. "
                 "Check the fixed parameters against the data's range, or pass start=."
+            )
+        if kind == OVERFLOWED:
+            nearest = max(self.limits, key=lambda pair: pair[1].heights()[member], default=None)
+            advice = f" It is all but {nearest[1].problem.family}, so fit that." if nearest else ""
+            return NotConverged(
+                f"The maximum of {problem.family}, with log-likelihood {self.value[member]:.6f}, has a scale that is "
+                f"too extreme for a floating-point number.{advice}"
             )
         moving = [(name, way) for name, way in zip(problem.names, self.running(member), strict=True) if way]
         names = ", ".join(name for name, _ in moving) or ", ".join(problem.names)

@@ -9,7 +9,7 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.arrays import Place, as_vector, by_position, is_missing, list_places, require_rows
-from thetahat.data.censored import as_censored
+from thetahat.data.censored import Censored, as_censored
 from thetahat.data.sample import Sample, scan
 from thetahat.data.table import Table, require_table, resolve
 from thetahat.errors import DataError, require_choice
@@ -32,6 +32,7 @@ class Prepared:
     kept: Array | None
     dropped: int  # rows left out for a missing value
     table: Table | None
+    response: str = "y"  # what to call the values
 
 
 def split_formula(y: Any, model: Model, table: Table | None) -> tuple[Any, Model]:
@@ -54,6 +55,7 @@ def split_formula(y: Any, model: Model, table: Table | None) -> tuple[Any, Model
 def prepare(y: Any, model: Model, table: Table | None, weights: Any = None, missing: str = "raise") -> Prepared:
     """Gather and check everything that has a value for each row."""
     require_choice("missing=", missing, ("raise", "drop"))
+    response = _response_name(y)
     y, model = split_formula(y, model, table)
     place = by_position if table is None else table.place
     columns, labels = _gather(y, model, table, weights)
@@ -87,8 +89,15 @@ def prepare(y: Any, model: Model, table: Table | None, weights: Any = None, miss
         if offset is not None:
             columns[f"offset:{name}"] = offset
     return Prepared(
-        model, Sample(columns, None, None if "upper" in columns else scanned), designs, kept, dropped, table
+        model, Sample(columns, None, None if "upper" in columns else scanned), designs, kept, dropped, table, response
     )
+
+
+def _response_name(y: Any) -> str:
+    if isinstance(y, Censored):
+        y = next(iter(y.arguments.values()))
+    name = y.partition("~")[0].strip() if isinstance(y, str) else getattr(y, "name", None)
+    return name if name and isinstance(name, str) else "y"
 
 
 def _gather(y: Any, model: Model, table: Table | None, weights: Any) -> tuple[dict[str, Array], dict[str, str]]:

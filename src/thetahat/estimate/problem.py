@@ -44,6 +44,7 @@ class Problem:
     has_interior: bool = True  # false where the maximum is certainly at an edge
     is_probability: bool = False  # whether the likelihood can never exceed 1
     kinked: bool = False
+    has_poles: bool = False  # whether the density can be infinite at an end of the support that moves
     unbounded: str = ""  # advice for a likelihood that has no upper limit
 
     def evaluate(self, theta: Array, which: Array) -> Array:
@@ -84,6 +85,10 @@ class Problem:
 
     def degenerate(self, theta: Array, which: Array, converged: Array) -> Any:
         """Whether a run has ended on a spike of an unbounded likelihood."""
+        return False
+
+    def overflows(self, theta: Array, which: Array) -> Any:
+        """Whether a peak lies where a named value is beyond the range of a double."""
         return False
 
     def irregular(self, theta: Array, which: Array) -> tuple[Any, str]:

@@ -14,11 +14,12 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.estimate.climb import climb
 from thetahat.estimate.newton import TIGHT, Runs, grain, newton
-from thetahat.estimate.newton_step import CONVERGED, ESCAPED, FLAT, INFEASIBLE, WEAK
+from thetahat.estimate.newton_step import CONVERGED, ESCAPED, FLAT, INFEASIBLE, RUNNING, STALLED, WEAK
 from thetahat.estimate.outcomes import (
     AT_LIMIT,
     DRIFTED,
     IMPOSSIBLE,
+    OVERFLOWED,
     PEAK,
     REFUSED,
     RIDGE,
@@ -66,6 +67,8 @@ def search(problem: Problem, starts: Array | None = None, rough: bool = False) -
         some = problem.subset(members)
         runs = runs if some is problem else [_select(runs[0], members, problem.count)]
         found.update(members, _search_harder(some, runs, heights[:, members], flat, rough, starts is not None))
+    if (overflows := problem.overflows(found.theta, np.arange(problem.count))) is not False and not rough:
+        found.kind[overflows & (found.kind == PEAK)] = OVERFLOWED
     found.limits = limits
     return found
 
@@ -104,8 +107,7 @@ def _search_harder(
     if rough or not (found.kind == UNSETTLED).any():
         return found
     # Give the best unfinished run of each member all the time it needs.
-    again = climb(problem, found.theta[None], most=400)
-    again.heading = np.where(again.heading.any(axis=1)[:, None], again.heading, found.heading)
+    again = _persist(problem, found)
     for earlier in runs:
         superseded = (
             (earlier.status != CONVERGED) & (earlier.status < ESCAPED) & (found.kind == UNSETTLED)[earlier.which]
@@ -117,6 +119,21 @@ def _search_harder(
         found.earlier = path
     _probe(problem, found)
     return found
+
+
+def _persist(problem: Problem, found: Outcomes) -> Runs:
+    """Continue from where the best runs stopped. One that is far out and has all but stopped gaining is flat."""
+    first = climb(problem, found.theta[None], most=300)
+    first.heading = np.where(first.heading.any(axis=1)[:, None], first.heading, found.heading)
+    if len(open_ended := np.flatnonzero((first.status == RUNNING) | (first.status == STALLED))):
+        some = problem.subset(open_ended)
+        last = climb(some, first.theta[open_ended][None], most=200)
+        start = some.starts()[0]
+        far = np.abs((last.theta - start) / some.frame(start, last.which)[:, : some.size]).max(axis=1) > 8
+        level = far & (last.sums[:, 0] - first.sums[open_ended, 0] < 1e-4 * grain(some))
+        first.status[open_ended] = np.where(level & np.isin(last.status, (RUNNING, STALLED)), FLAT, last.status)
+        first.theta[open_ended], first.sums[open_ended] = last.theta, last.sums
+    return first
 
 
 def _judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) -> tuple[Outcomes, Array]:
@@ -139,6 +156,8 @@ def _judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) -
         return found, ~settled
     spike = spike | (runs.status == ESCAPED)
     settled = (settled | (runs.status == WEAK)) & ~spike
+    if problem.has_poles:
+        spike = spike | (~settled & _is_singular(problem, runs))
     loose = ~settled & ~spike & (runs.status != INFEASIBLE)
 
     def best(mask: Array) -> tuple[Array, Array]:
@@ -155,6 +174,7 @@ def _judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) -
     # A limit counts only if something leads to it: otherwise the way inward is uphill, to a spike.
     near = np.abs(value.reshape(-1, count) - edge) < 0.05 * grain(problem)
     approached = (peak > -np.inf) | (moving > -np.inf) | near.any(axis=0) | (spiked == -np.inf)
+    approached |= not problem.unbounded
     at_limit = approached & (edge > -np.inf) & (edge >= np.maximum(peak, moving - 100 * tie) - tie)
     at_peak = ~at_limit & (peak > -np.inf) & (peak >= moving - 10 * tie)
     chosen = np.where(
@@ -183,6 +203,13 @@ def _judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) -
     if weak.any() and not rough:
         _probe(problem, found)
     return found, ~(at_peak | at_limit) | (at_limit & (moving < edge - 0.05 * grain(problem)))
+
+
+def _is_singular(problem: Problem, runs: Runs) -> Array:
+    """Whether each run has pressed an end of the support against a value, where the curvature has no bound."""
+    unit = problem.frame(runs.theta, runs.which)[:, : problem.size]
+    curvature = np.diagonal(unpack(runs.sums, problem.size)[2], axis1=1, axis2=2) * unit**2
+    return np.abs(curvature).max(axis=1) > 1e9 * problem.nobs[runs.which] / problem.rows[runs.which]
 
 
 def _leads(runs: Runs, usable: Array, chosen: int, margin: float) -> Array:
@@ -217,7 +244,8 @@ def _probe(problem: Problem, found: Outcomes) -> None:
     )
     direction = np.where((drifting & heading.any(axis=1))[:, None], heading, flattest)
     held = np.abs(direction).argmax(axis=1)
-    back = -np.maximum(0.7 * np.abs(travelled[rows, held]), 0.5) * np.where(travelled[rows, held] < 0, -1, 1)
+    distance = np.abs(travelled[rows, held])
+    back = np.maximum(distance - np.minimum(0.3 * distance, 2), 0.5) * np.where(travelled[rows, held] < 0, 1, -1)
     frame[rows, held], frame[:, size : 2 * size], frame[:, 2 * size :] = 0, -np.inf, np.inf
     probe = newton(problem, theta + unit * direction * (back / direction[rows, held])[:, None], members, frame)
     scale: Any = np.broadcast_to(grain(problem), problem.count)[members]

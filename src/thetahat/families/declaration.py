@@ -69,6 +69,9 @@ class Declaration:
     far_limit: Callable[[], Any] | None = None  # what it becomes as a threshold moves far away
     far_values: Mapping[str, float] = {}  # where its parameters go then, if not to infinity; NaN if they stay
 
+    # Where its parameters run to as all the data comes to lie in its far tail, which is then exponential or a power law.
+    far_tail: tuple[Literal["exponential", "power"], Mapping[str, float]] | None = None
+
     @property
     def key(self) -> Hashable:
         """Equal for models whose formulas are the same, so that they share kernels."""

@@ -85,7 +85,8 @@ class _TailIndexed(Transformed):
         return nobs < 40
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
-        return {"shape": (-1.0, np.inf)}
+        # A censored value above the others keeps the end away from them, whatever the shape.
+        return {} if y.censored else {"shape": (-1.0, np.inf)}
 
     def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
         return at.shape < -0.5, "with a shape below -0.5 the largest value pins down the end of the support"

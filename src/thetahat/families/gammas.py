@@ -244,7 +244,7 @@ class GeneralizedGamma(PowerScale):
         ]
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
-        return {"shape": (np.log(1e-6), np.inf)}
+        return {"shape": (np.log(1e-6), np.log(1e9))}
 
     def edge_power(self, at: At) -> Real:
         return at.shape * at.power

@@ -55,6 +55,7 @@ class Weibull(PowerScale):
     scipy_equivalent = "weibull_min(shape, scale=scale)"
     parameters = {"shape": positive, "scale": scale}
     support, far_limit = positive, GumbelMin
+    far_tail = "power", {"shape": 0.0, "scale": 0.0}
 
     def standard(self, at: At) -> Standard:
         return standard.SMALLEST_EXTREME
@@ -89,7 +90,7 @@ class LogNormal(PowerScale):
     scipy_equivalent = "lognorm(sdlog, scale=exp(meanlog))"
     parameters = {"meanlog": real, "sdlog": positive}
     support, closed_form, far_limit = positive, True, Normal
-    far_values = {"sdlog": 0.0}
+    far_values, far_tail = {"sdlog": 0.0}, ("power", {"meanlog": -np.inf, "sdlog": np.inf})
 
     def standard(self, at: At) -> Standard:
         return standard.NORMAL

@@ -17,7 +17,7 @@ from thetahat.families.summary import Summary
 from thetahat.families.symmetric import Normal
 from thetahat.kernels.ops import LOG_2, LOG_ROOT_2PI, exp, log, log1mexp, log_ndtr, numerical, where
 from thetahat.kernels.stable import log_i0e
-from thetahat.kernels.tails import flattened, log_outward_integral
+from thetahat.kernels.tails import fading_distance, flattened, log_outward_integral
 
 
 def _half_normal_lower(z: Real) -> Real:
@@ -96,7 +96,8 @@ def _rice_density(z: Real, signal: Real) -> Real:
 def _rice_beyond(z: Array, signal: Array, side: Array) -> Array:
     signal = np.abs(signal)
     mode = np.hypot(signal, 1)
-    outer = log_outward_integral(_rice_density, z, np.where(z < mode, 0, np.inf), 1 / (1 + np.abs(z - mode)), signal)
+    distance = fading_distance(np.maximum(np.abs(z - mode) - 1, 0), 0.9)
+    outer = log_outward_integral(_rice_density, z, np.where(z < mode, -np.minimum(distance, z), distance), signal)
     return np.where((z < mode) == (side < 0), outer, log1mexp(outer))
 
 

@@ -33,7 +33,7 @@ from thetahat.kernels.ops import (
     where,
 )
 from thetahat.kernels.stable import arcsinh, log1p_remainder, log_scaled_ndtr, stirling_error
-from thetahat.kernels.tails import flattened, log_gamma_tail, log_outward_integral
+from thetahat.kernels.tails import fading_distance, flattened, log_gamma_tail, log_outward_integral
 
 
 def _skew_normal_density(z: Real, shape: Real) -> Real:
@@ -50,8 +50,8 @@ def _skew_normal_below(z: Array, shape: Array) -> Array:
     # In the short tail the two terms cancel, and far out both underflow.
     if (lost := (~(tail > 0.01 * whole) | (z < -30)) & np.isfinite(z)).any():
         steep = 1 + np.maximum(shape[lost], 0) ** 2
-        width = 1 / (np.sqrt(steep) - steep * z[lost])
-        outer[lost] = log_outward_integral(_skew_normal_density, z[lost], -np.inf, width, shape[lost])
+        distance = fading_distance(-0.99 * steep * z[lost], 0.6 * steep)
+        outer[lost] = log_outward_integral(_skew_normal_density, z[lost], -distance, shape[lost])
     return np.where(side > 0, outer, log1mexp(outer))
 
 
@@ -281,7 +281,7 @@ class Pearson3(Model):
         return nobs < 60
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
-        return {"skew": (-2.0, 2.0)}
+        return {} if y.censored else {"skew": (-2.0, 2.0)}
 
     def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
         return at.skew**2 >= 2, "with a skew of sqrt(2) or more in size, the nearest value pins down the threshold"

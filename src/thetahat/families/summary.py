@@ -17,6 +17,8 @@ class Summary:
     that are fixed. Statistics are numbers for one sample and vectors for a batch.
     """
 
+    censored = False  # whether some values only stand in for a range
+
     def __init__(self, x: Array, share: Array, low: Real, high: Real, known: Mapping[str, Real], even: bool) -> None:
         self.x, self.share, self.low, self.high, self.known, self.even = x, share, low, high, known, even
         self._sorted: tuple[Array, Array | None] | None = None

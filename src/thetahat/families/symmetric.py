@@ -15,7 +15,7 @@ from thetahat.families.standard import LocationScale, Standard
 from thetahat.families.summary import Summary
 from thetahat.kernels.ops import LOG_2, exp, gammaln, log, log1mexp, log1p, numerical, sin, where
 from thetahat.kernels.stable import kinked_power, log_i0e
-from thetahat.kernels.tails import STEP, flattened, log_gamma_tail, log_outward_integral
+from thetahat.kernels.tails import FADED, STEP, flattened, log_gamma_tail, log_outward_integral
 
 # Heavy tails let each cluster of values hold a peak of its own.
 CLUSTERS = np.linspace(0.02, 0.98, 17)
@@ -28,7 +28,7 @@ class Normal(LocationScale):
     density = "exp(-z^2 / 2) / (sigma sqrt(2 pi)), z = (y - mu) / sigma"
     scipy_equivalent = "norm(mu, sigma)"
     parameters = {"mu": location, "sigma": scale}
-    closed_form = True
+    closed_form, far_tail = True, ("exponential", {"mu": -np.inf, "sigma": np.inf})
 
     def standard(self, at: At) -> Standard:
         return standard.NORMAL
@@ -264,7 +264,8 @@ def _von_mises_density(angle: Real, kappa: Real) -> Real:
 @flattened
 def _von_mises_beyond(angle: Array, kappa: Array) -> Array:
     size = np.abs(angle)
-    outer = log_outward_integral(_von_mises_density, size, np.pi, 1 / (kappa * np.sin(size) + np.sqrt(kappa)), kappa)
+    faded = 2 * np.arcsin(np.sqrt(np.minimum(np.sin(size / 2) ** 2 + FADED / (2 * kappa), 1)))
+    outer = log_outward_integral(_von_mises_density, size, faded - size, kappa)
     return np.where(angle > 0, outer, log1mexp(outer))
 
 

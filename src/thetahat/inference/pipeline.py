@@ -60,7 +60,7 @@ def finish(outcomes: Outcomes, member: int, prepared: Prepared, options: Options
         member,
         data_notes(prepared, member),
         method="mle" if options.prior is None else "firth" if options.prior == "firth" else "map",
-        extras={"options": options, "kept": prepared.kept, "table": prepared.table},
+        extras={"options": options, "kept": prepared.kept, "table": prepared.table, "response": prepared.response},
     )
     if options.weight_kind == "sampling":
         from thetahat.inference.sandwich import with_sampling_weights

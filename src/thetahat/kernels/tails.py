@@ -1,6 +1,7 @@
 """Logs of tail probabilities that have no closed form, accurate where the probability underflows."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import scipy
@@ -137,24 +138,28 @@ log_student_tail: Op = numerical(
     exact={0: lambda z, df: exp(log_student_density(z, df) - log_student_tail(z, df))},
 )
 
-_GRID = np.arange(-3.6, 4.05, 0.1)
-_REACH = np.exp(_GRID - np.exp(-_GRID))
-_LOG_WEIGHT = np.log(0.1 * _REACH * (1 + np.exp(-_GRID)))
+FADED = 45.0  # a fall in a log density after which the rest of a tail adds nothing
 
 
-def log_outward_integral(log_density: Callable[..., Real], x: Array, end: Real, width: Array, *shapes: Array) -> Array:
-    """The log of the integral from x to `end` of a density that falls all the way, over about `width`.
+def fading_distance(slope: Array, curvature: Real) -> Array:
+    """How far a log density that falls at least this fast must run to have faded."""
+    return 2 * FADED / (slope + np.sqrt(slope * slope + 2 * FADED * curvature))
 
-    The rule is a fixed double-exponential one, so the result is smooth enough to difference.
+
+@cache
+def _gauss_legendre() -> tuple[Array, Array]:
+    nodes, weights = np.polynomial.legendre.leggauss(40)
+    return (nodes + 1) / 2, weights / 2
+
+
+def log_outward_integral(log_density: Callable[..., Real], x: Array, distance: Array, *shapes: Array) -> Array:
+    """The log of the integral of a smooth, falling density from x over a signed distance.
+
+    The rule is fixed, not adaptive, so the result is smooth enough to difference.
     """
-    room = np.broadcast_to(np.abs(end - x), x.shape)
-    direction, result = np.sign(end - x), np.empty_like(x)
+    (nodes, weights), result = _gauss_legendre(), np.empty_like(x)
     for first in range(0, len(x), 1024):
         rows = (slice(first, first + 1024), None)
-        unit = np.minimum(width[rows], room[rows])
-        used = unit * _REACH / room[rows]
-        distance = unit * _REACH * scipy.special.exprel(-used)
-        terms = log_density(x[rows] + direction[rows] * distance, *(shape[rows] for shape in shapes))
-        terms = np.where(np.isnan(terms), -np.inf, terms) + _LOG_WEIGHT + np.log(unit) - used
-        result[rows[0]] = scipy.special.logsumexp(terms, axis=1)
-    return np.where(room > 0, result, -np.inf)
+        terms = log_density(x[rows] + distance[rows] * nodes, *(shape[rows] for shape in shapes))
+        result[rows[0]] = terms[:, 0] + np.log(np.exp(terms - terms[:, :1]) @ weights)
+    return np.where(np.isnan(result) & ~np.isnan(x), -np.inf, result + np.log(np.abs(distance)))

@@ -1,21 +1,87 @@
 """A distribution seen only between two limits."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy
 
 from thetahat.aliases import Real
 from thetahat.errors import DataError
-from thetahat.families.declaration import At, Declaration, Values
-from thetahat.families.domains import Domain
+from thetahat.families.declaration import At, Declaration, Limit, Values
+from thetahat.families.domains import Domain, positive, real
+from thetahat.families.heavy import Pareto
+from thetahat.families.lifetimes import Exponential
 from thetahat.families.model import Model
+from thetahat.families.standard import EXPONENTIAL, PowerScale, Standard
 from thetahat.families.summary import Summary
 from thetahat.families.wrapper import Wrapper
-from thetahat.kernels.ops import floor, maximum, minimum
+from thetahat.kernels.ops import floor, log, maximum, minimum
 
 LOWER, UPPER = "truncation_lower", "truncation_upper"  # a uniform has a `lower` and an `upper` of its own
 _LIMIT = Domain(-np.inf, np.inf, True, True, role="data")
+
+
+class ExponentialTail(Exponential):
+    """An exponential excess over a truncation limit: what is left of a normal whose mean is far below the limit."""
+
+    name = "exponential_tail"
+    density, scipy_equivalent = "rate exp(-rate (y - lower))", "expon(lower, 1 / rate)"
+    parameters = {"rate": positive, LOWER: replace(real, role="data")}
+    support, closed_form = real, False
+
+    def reduce(self, x: Real, at: At) -> tuple[Real, Real]:
+        return super().reduce(x - at.truncation_lower, at)
+
+    def restore(self, z: Real, at: At) -> Real:
+        return at.truncation_lower + z / at.rate
+
+    def ends(self, at: At) -> tuple[Real, Real]:
+        return at.truncation_lower, np.inf
+
+    window = ends
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        return self.restore(1.0, at), at.rate**-2
+
+    def start(self, y: Summary) -> Values:
+        return {"rate": 1 / np.abs(y.mean(y.x - y.known[LOWER]))}
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.expon(at.truncation_lower, 1 / at.rate)
+
+
+class PowerTail(PowerScale):
+    """A power law above a truncation limit: what is left of a lognormal or Weibull that lies far below the limit."""
+
+    name = "power_tail"
+    density, scipy_equivalent = "index lower^index / y^(index + 1)", "pareto(index, scale=lower)"
+    parameters = {"index": positive, LOWER: replace(positive, role="data")}
+    support = positive
+
+    def standard(self, at: At) -> Standard:
+        return EXPONENTIAL
+
+    def power(self, at: At) -> Real:
+        return at.index
+
+    def log_scale(self, at: At) -> Real:
+        return log(at.truncation_lower)
+
+    def ends(self, at: At) -> tuple[Real, Real]:
+        return at.truncation_lower, np.inf
+
+    window = ends
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        return Pareto().moments(At(shape=at.index, scale=at.truncation_lower))
+
+    def start(self, y: Summary) -> Values:
+        return {"index": 1 / np.abs(y.mean(np.log(y.x / y.known[LOWER])))}
+
+    def as_scipy(self, at: At) -> Any:
+        return scipy.stats.pareto(at.index, scale=at.truncation_lower)
 
 
 class Truncated(Wrapper):
@@ -83,6 +149,12 @@ class Truncated(Wrapper):
             if np.any(crossed)
             else super().conflict(known)
         )
+
+    def limits(self) -> Sequence[Limit]:
+        if self.inner.far_tail is None or UPPER in self.own:
+            return super().limits()
+        kind, moves = self.inner.far_tail
+        return [*super().limits(), Limit(PowerTail() if kind == "power" else ExponentialTail(), moves)]
 
     def start(self, y: Summary) -> Values:
         return self.inner.start(y)

@@ -1,0 +1,128 @@
+"""Numerical derivatives whose steps are found from the function itself, so that units never matter."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, partial
+
+import numpy as np
+
+from thetahat.aliases import Array, Real
+from thetahat.kernels.graph import Op
+
+Bounds = tuple[float, float]
+
+CHANGE = 5e-3  # in a log density over one step: balances truncation and rounding in a fourth-order rule
+MOST_TRIES = 14
+
+
+class Stencil:
+    """The values of a function around one point, taken as they are needed.
+
+    The function's result broadcasts with its arguments. An argument's steps have its own shape, are
+    at most its entry in `ceilings`, and start from its entry in `guesses` if there is one.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Real],
+        point: Sequence[Real],
+        ceilings: Sequence[Real],
+        guesses: Sequence[Real] | None = None,
+    ) -> None:
+        self.function, self.point, self.ceilings, self.guesses = function, point, ceilings, guesses
+        self._axes: dict[int, tuple[Real, Real, Real, Real, Real]] = {}
+
+    @cached_property
+    def value(self) -> Array:
+        """The function at the point."""
+        return np.asarray(self.function(*self.point))
+
+    def _change(self, moves: dict[int, Real]) -> Array:
+        return self.function(*(v + moves[i] if i in moves else v for i, v in enumerate(self.point))) - self.value
+
+    @cached_property
+    def _wanted(self) -> Array:
+        return CHANGE * np.sqrt(1 + np.abs(self.value) / 30)
+
+    def excess(self, below: Array, above: Array) -> Array:
+        """How many times too large these changes are."""
+        return (np.abs(below) + np.abs(above)) / self._wanted
+
+    def _worst(self, excess: Array, shape: tuple[int, ...]) -> Array:
+        """The largest excess that each entry of an argument causes."""
+        excess = np.where(np.isfinite(self.value), np.where(np.isnan(excess), np.inf, excess), 0.0)
+        if not shape:
+            return excess.max(initial=0.0)
+        extra = excess.ndim - len(shape)
+        axes = [*range(extra), *(extra + i for i, length in enumerate(shape) if length == 1)]
+        return excess.max(axis=tuple(axes), initial=0.0).reshape(shape)
+
+    def axis(self, i: int) -> tuple[Real, Real, Real, Real, Real]:
+        """The step in one argument, and the changes at -2, -1, 1 and 2 steps."""
+        if i in self._axes:
+            return self._axes[i]
+        size, ceiling = np.abs(self.point[i]), self.ceilings[i]
+        least = np.maximum(4 * np.spacing(size), 1e-300)
+        step = first = self.guesses[i] if self.guesses else 1e-3 * np.where(size > 0, size, 1.0)
+        for attempt in range(MOST_TRIES):
+            # A power of two is added to the argument without rounding.
+            step = np.exp2(np.floor(np.log2(np.maximum(np.minimum(step, ceiling), least))))
+            below, above = self._change({i: -step}), self._change({i: step})
+            excess = self._worst(self.excess(below, above), np.shape(size))
+            shrink, grow = (excess > 2) & (step > least), (excess < 0.15) & (2 * step <= ceiling)
+            if attempt == MOST_TRIES - 1 or not (shrink | grow).any():
+                break
+            ceiling = np.where(shrink, step / np.where(excess < np.inf, 2, 64), ceiling)
+            if attempt == 4:  # an argument that changes nothing keeps its first step
+                ceiling = np.where(excess == 0, np.minimum(first, ceiling), ceiling)
+            factor = np.where(
+                shrink, np.maximum(1 / excess, 1e-3), np.minimum(excess ** -(0.5 + 0.3 * (attempt < 2)), 1e4)
+            )
+            step = np.where(shrink | grow, step * factor, step)
+        self._axes[i] = step, self._change({i: -2 * step}), below, above, self._change({i: 2 * step})
+        return self._axes[i]
+
+    def slope(self, i: int) -> Array:
+        """The first derivative in one argument."""
+        step, far_below, below, above, far_above = self.axis(i)
+        return (8 * (above - below) - (far_above - far_below)) / (12 * step)
+
+    def bend(self, i: int, j: int) -> Array:
+        """The second derivative in two arguments."""
+        (h, *along), (k, *across) = self.axis(i), self.axis(j)
+        if i == j:
+            return _second_difference(along) / h / h
+        diagonal = [self._change({i: n * h, j: n * k}) for n in (-2, -1, 1, 2)]
+        return (_second_difference(diagonal) - _second_difference(along) - _second_difference(across)) / (2 * h) / k
+
+    def derivative(self, positions: tuple[int, ...]) -> Real:
+        """The value, or the derivative in one or two arguments."""
+        if not positions:
+            return self.value[()]
+        return self.slope(*positions) if len(positions) == 1 else self.bend(*positions)
+
+
+def _second_difference(changes: Sequence[Array]) -> Array:
+    return (16 * (changes[1] + changes[2]) - (changes[0] + changes[3])) / 12
+
+
+def differenced(function: Callable[..., Real], bounds: Sequence[Bounds]) -> Op:
+    """An op for a log density or log probability that cannot be traced. Its steps stay inside `bounds`."""
+
+    def around(*point: Real) -> Stencil:
+        room = [np.minimum(value - low, high - value) for value, (low, high) in zip(point, bounds, strict=True)]
+        return Stencil(function, point, [np.where(gap > 0, gap / 64, 0.0) for gap in room])
+
+    # One node of the kernel holds the stencil, so the derivatives share their evaluations.
+    stencil = Op("stencil", "python", around)
+
+    @cache
+    def derivative(positions: tuple[int, ...]) -> Op:
+        name = "differenced" + "".join(f"_{i}" for i in positions)
+        read = Op(name, "python", partial(Stencil.derivative, positions=positions))
+        further = range(len(bounds) if len(positions) < 2 else 0)
+        rules = {i: derivative(tuple(sorted((*positions, i)))) for i in further}
+        return Op(name, "macro", lambda *point: read(stencil(*point)), rules)
+
+    return derivative(())

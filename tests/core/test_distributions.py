@@ -1,0 +1,183 @@
+import pickle
+
+import mpmath as mp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import thetahat as th
+from core.examples import CONTINUOUS, DENSITY, MODELS, exact_density, name
+from thetahat.families.catalogue import UNIVARIATE
+
+LEVELS = np.array([1e-4, 0.02, 0.31, 0.5, 0.83, 0.999])
+WRAPPED = [
+    th.Shifted(th.Weibull(shape=2.5, scale=2), shift=-3),
+    th.Truncated(th.Normal(mu=1, sigma=2), lower=0, upper=4),
+    th.Truncated(th.Normal(mu=0, sigma=1), lower=45),
+    th.Truncated(th.Poisson(rate=2), lower=0),
+    th.ZeroInflated(th.Poisson(rate=3), zero=0.2),
+]
+
+
+def test_every_family_has_an_example():
+    assert [type(model) for model in MODELS] == list(UNIVARIATE)
+    assert list(DENSITY) == [model.name for model in MODELS]
+
+
+@pytest.mark.parametrize("model", MODELS, ids=name)
+def test_agrees_with_scipy(model):
+    frozen = model.to_scipy()
+    x = frozen.ppf(LEVELS)
+    assert_allclose(model.quantile(LEVELS), x, rtol=1e-7, atol=1e-12)
+    assert_allclose(model.logpdf(x), (frozen.logpmf if model.discrete else frozen.logpdf)(x), rtol=1e-11, atol=1e-13)
+    assert_allclose(model.cdf(x), frozen.cdf(x), rtol=1e-8)
+    assert_allclose(model.sf(x), frozen.sf(x), rtol=1e-8, atol=1e-15)
+    assert_allclose([model.mean(), model.var()], frozen.stats(), rtol=1e-8)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=name)
+def test_the_stated_scipy_equivalent_is_the_same_distribution(model):
+    frozen = eval(f"stats.{model.scipy_equivalent}", {"stats": stats, "exp": np.exp, "sqrt": np.sqrt}, model.given)
+    x = model.quantile(LEVELS)
+    assert_allclose(frozen.cdf(x), model.cdf(x), rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *MODELS,
+        th.GEV(loc=0, scale=1, shape=1e-11),
+        th.GEV(loc=0, scale=1, shape=-0.3),
+        th.GPD(scale=1, shape=-1e-11),
+        th.StudentT(mu=0, sigma=1, df=1e13),
+        th.NegativeBinomial(mean=4, size=1e13),
+        th.BetaBinomial(a=2e12, b=3e12, trials=9),
+        th.Pearson3(mu=0, sigma=1, skew=-1e-8),
+        th.Lomax(shape=1e12, scale=2e12),
+        th.ExGaussian(mu=0, sigma=1, tau=1e-6),
+        th.Gamma(shape=1e9, scale=1e-9),
+        th.Rice(nu=1e5, sigma=1),
+        th.VonMises(mu=0, kappa=1e7),
+    ],
+    ids=repr,
+)
+def test_log_density_is_accurate_in_the_tails_and_near_limits(model):
+    x = model.quantile([1e-9, 0.2, 0.7, 1 - 1e-9])
+    with mp.workdps(60):
+        exact = [float(mp.log(exact_density(model, value))) for value in x]
+    assert_allclose(model.logpdf(x), exact, rtol=2e-8)
+
+
+def exact_log_tail(model, x, side):
+    """Integrate outward in steps that grow, relative to the density at x."""
+    low, high = model.quantile([0, 1])
+    end, height = high if side > 0 else low, exact_density(model, x)
+    if model.discrete:
+        first = int(x) + (side > 0)
+        last = int(np.clip(first + side * 400, low, high))
+        return mp.log(mp.fsum(exact_density(model, k) for k in range(first, last + side, side)))
+    if 0 < x < 1e-100:
+        return mp.log(mp.quad(lambda t: exact_density(model, t * x) / height, [0, 1]) * height * x)
+    width = 1 / abs(mp.diff(lambda t: mp.log(exact_density(model, t)), x, h=abs(x) * mp.mpf(10) ** -20))
+    points = [x + side * width * (4**k - 1) for k in range(5 if abs(width / x) < 0.05 else 30)]
+    points = [point for point in points if side * (end - point) > 0]
+    points += [end] if np.isfinite(end) and len(points) < 5 else []
+    return mp.log(abs(mp.quad(lambda t: exact_density(model, t) / height, points, method="gauss-legendre")) * height)
+
+
+EXAMPLE = {model.name: model for model in MODELS}
+
+
+@pytest.mark.parametrize(
+    ("family", "x", "side"),
+    [
+        *((family, 3000.0, 1) for family in ("normal", "logistic", "laplace", "gumbel", "skew_normal", "ex_gaussian")),
+        *(
+            (family, 3000.0, 1)
+            for family in ("pearson3", "exponential", "gamma", "weibull", "inverse_gaussian", "rice")
+        ),
+        *(
+            (family, 3000.0, 1)
+            for family in ("rayleigh", "half_normal", "chi_squared", "nakagami", "generalized_gamma")
+        ),
+        *((family, 3000.0, 1) for family in ("poisson", "negative_binomial", "geometric", "log_series")),
+        *((family, 1e100, 1) for family in ("student_t", "cauchy", "gev", "loglogistic", "inverse_gamma", "frechet")),
+        *((family, 1e100, 1) for family in ("pareto", "lomax", "gpd", "burr", "lognormal", "johnson_su")),
+        *((family, -300.0, -1) for family in ("normal", "skew_normal", "generalized_normal", "ex_gaussian")),
+        *((family, 1e-3, -1) for family in ("inverse_gaussian", "inverse_gamma", "birnbaum_saunders")),
+        *((family, 1e-140, -1) for family in ("exponential", "half_normal", "rayleigh", "rice", "burr", "lomax")),
+    ],
+)
+def test_log_tails_are_accurate_where_the_probability_underflows(family, x, side):
+    model = EXAMPLE[family]
+    with mp.workdps(30):
+        exact = float(exact_log_tail(model, x, side))
+    assert_allclose((model.logsf if side > 0 else model.logcdf)(x), exact, rtol=1e-9)
+
+
+def test_gamma_and_beta_lower_tails_past_underflow():
+    assert_allclose(
+        th.Gamma(shape=2.5, scale=3).logcdf(1e-200),
+        float(mp.log(mp.gammainc(2.5, 0, mp.mpf(1e-200) / 3, regularized=True))),
+    )
+    assert_allclose(th.Beta(a=900, b=4).logcdf(0.1), float(mp.log(mp.betainc(900, 4, 0, 0.1, regularized=True))))
+
+
+@pytest.mark.parametrize("model", MODELS + WRAPPED, ids=name)
+def test_tails_quantiles_and_hazard_fit_together(model):
+    x = model.quantile(LEVELS)
+    assert_allclose(model.cdf(x) + model.sf(x), 1, rtol=1e-11)
+    assert_allclose(model.hazard(x) * model.sf(x - model.discrete), model.pdf(x), rtol=1e-11)
+    if model.discrete:
+        assert np.all(model.cdf(x - 1) < LEVELS) and np.all(model.cdf(x) >= LEVELS - 1e-14)
+        assert_allclose(model.cdf(x) - model.cdf(x - 1), model.pdf(x), rtol=1e-9)
+        assert np.all(model.pdf(x + 0.5) == 0)
+    else:
+        assert_allclose(model.cdf(x), LEVELS, rtol=1e-7)
+    assert model.cdf([-np.inf, np.inf]).tolist() == [0, 1]
+    assert model.pdf([-np.inf, np.inf]).tolist() == [0, 0]
+    assert np.isnan(model.cdf(np.nan)) and np.isnan(model.pdf(np.nan))
+
+
+@pytest.mark.parametrize("model", MODELS + WRAPPED, ids=name)
+def test_samples_follow_the_distribution(model):
+    draws = model.sample(4000, seed=1)
+    x = model.quantile(LEVELS)
+    assert_allclose((draws[:, None] <= x).mean(axis=0), model.cdf(x), atol=0.03)
+    assert np.array_equal(draws, model.sample(4000, seed=1))
+    assert pickle.loads(pickle.dumps(model)) == model
+
+
+@pytest.mark.parametrize("model", [m for m in CONTINUOUS if m.support.low == 0], ids=name)
+def test_nothing_lies_below_the_support(model):
+    assert (model.pdf(-1), model.cdf(-1), model.sf(0)) == (0, 0, 1)
+
+
+def test_wrappers_match_scipy_and_convert_to_it():
+    truncated, exact = WRAPPED[1], stats.truncnorm(-0.5, 1.5, 1, 2)
+    assert_allclose([truncated.mean(), truncated.var()], exact.stats(), rtol=1e-9)
+    assert_allclose(truncated.to_scipy().cdf(2.0), exact.cdf(2.0))
+    assert_allclose(WRAPPED[3].mean(), 2 / -np.expm1(-2))
+    assert_allclose(WRAPPED[4].to_scipy().pmf([0, 2]), [0.2, 0] + 0.8 * stats.poisson(3).pmf([0, 2]))
+    assert WRAPPED[0].base == th.Weibull(shape=2.5, scale=2)
+    assert th.Truncated(th.Cauchy(loc=0, scale=1), lower=0).mean() == np.inf
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: th.fit([1, 2], "weibul"), "Did you mean 'weibull'"),
+        (lambda: th.Normal(sigam=1), "Did you mean 'sigma'"),
+        (lambda: th.Normal(sigma=-2), "sigma is -2"),
+        (lambda: th.Normal(sigma=[1, 0]), "row 1"),
+        (lambda: th.Uniform(lower=2, upper=1), "lower must be below upper"),
+        (lambda: th.Normal(mu=0).pdf(1), "no value for sigma"),
+        (lambda: th.Normal(mu=0, sigma=1).quantile(95), "not 95"),
+        (lambda: th.Shifted(th.Normal()), "starts at zero"),
+        (lambda: th.ZeroInflated(th.Gamma()), "counts"),
+    ],
+)
+def test_mistakes_in_a_model_are_named(call, words):
+    with pytest.raises(th.DataError, match=words):
+        call()

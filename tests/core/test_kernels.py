@@ -1,0 +1,120 @@
+import mpmath as mp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import thetahat as th
+from core.examples import MODELS, exact_density, holes, name, truth
+from thetahat.estimate.likelihood import Likelihood
+from thetahat.estimate.prepare import prepare
+from thetahat.estimate.problem import unpack
+from thetahat.kernels import ops
+from thetahat.kernels.graph import symbol
+from thetahat.kernels.kernel import RowKernel
+
+ONLY = np.zeros(1, int)
+
+
+def problem_at(model, y, weights=None):
+    prepared = prepare(y, holes(model), None, weights)
+    problem = Likelihood(prepared.model, prepared.sample, smoothing=1e-30)
+    with np.errstate(all="ignore"):
+        return problem, problem.locate(truth(model))
+
+
+def evaluate(problem, theta):
+    with np.errstate(all="ignore"):
+        return problem.evaluate(theta, np.zeros(len(theta), int))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *MODELS,
+        th.GEV(loc=0, scale=1, shape=1e-9),
+        th.Pearson3(mu=0, sigma=1, skew=1e-7),
+        th.StudentT(mu=0, sigma=1, df=1e6),
+    ],
+    ids=repr,
+)
+def test_derivatives_match_mpmath(model):
+    y = model.quantile([0.1, 0.42, 0.93])
+    problem, theta = problem_at(model, y)
+    value, gradient, hessian = unpack(evaluate(problem, theta)[0], problem.size)
+    # The chain rule through the chart is undone numerically, so the oracle sees only the named parameters.
+    names, point = list(truth(model)), list(truth(model).values())
+
+    def loglik(*values):
+        return mp.fsum(mp.log(exact_density(model, x, **dict(zip(names, values, strict=True)))) for x in y)
+
+    def derivative(*positions):
+        return float(mp.diff(loglik, point, [positions.count(i) for i in range(len(names))], h=mp.mpf(10) ** -15))
+
+    size = range(len(names))
+    with mp.workdps(70):
+        exact = float(loglik(*point))
+        slope, bend = (
+            np.array([derivative(i) for i in size]),
+            np.array([[derivative(i, j) for j in size] for i in size]),
+        )
+    jacobian = problem.report(theta, ONLY)[1][0]
+    nudged = [problem.report(theta + step * np.eye(len(names)), ONLY.repeat(len(names)))[1] for step in (1e-5, -1e-5)]
+    curvature = np.einsum("k,jki->ij", slope, (nudged[0] - nudged[1]) / 2e-5)
+    assert_allclose(value, exact, rtol=1e-12)
+    assert_allclose(gradient, slope @ jacobian, rtol=1e-9, atol=1e-11)
+    assert_allclose(hessian, jacobian.T @ bend @ jacobian + curvature, rtol=1e-7, atol=1e-8)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=name)
+def test_the_runners_agree(model, monkeypatch):
+    y, results = model.sample(300, seed=2), []
+    for runner in ("numpy", "compiled"):
+        monkeypatch.setenv("THETAHAT_ENGINE", runner)
+        problem, theta = problem_at(model, y)
+        results.append(evaluate(problem, theta.repeat(5, axis=0)))
+    assert np.isfinite(results[0]).all()
+    assert_allclose(*results, rtol=1e-10, atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [m for m in MODELS if m.name != "bernoulli"], ids=name)
+def test_censored_derivatives_match_differences_of_scipy(model):
+    a, b, c = model.quantile([0.2, 0.55, 0.9]) + model.discrete * np.array([0, 1, 2])
+    problem, theta = problem_at(model, th.Censored([-np.inf, a, c], [a, b, np.inf]))
+
+    def loglik(point):
+        frozen = problem.distribution(point, 0).to_scipy()
+        return np.log(frozen.cdf(a) * (frozen.cdf(b) - frozen.cdf(a)) * frozen.sf(c))
+
+    value, _, hessian = unpack(evaluate(problem, theta)[0], problem.size)
+    gradient, steps = unpack(evaluate(problem, theta)[0], problem.size)[1], 1e-4 * np.eye(problem.size)
+    above, below = (unpack(evaluate(problem, theta + s), problem.size)[1] for s in (steps, -steps))
+    assert_allclose(value, loglik(theta[0]), rtol=1e-8)
+    assert_allclose(
+        gradient, [(loglik(theta[0] + s) - loglik(theta[0] - s)) / 2e-4 for s in steps], rtol=1e-5, atol=1e-6
+    )
+    assert_allclose(hessian, (above - below) / 2e-4, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("function", ["exp", "expm1", "log", "log1p"])
+def test_vector_functions_are_within_a_few_ulp_everywhere(function, monkeypatch):
+    monkeypatch.setenv("THETAHAT_ENGINE", "compiled")
+    rng = np.random.default_rng(0)
+    special = [0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 5e-324, 1e-310, 709.78, 709.79, -745.1, -745.2, 1.79e308]
+    x = np.concatenate([special, rng.integers(-(2**63), 2**63, 50_000).view(float), rng.uniform(-750, 750, 50_000)])
+    x = np.concatenate([x, rng.normal(0, 1, 50_000), 1 + rng.normal(0, 1e-5, 1000)])
+    column = symbol("x")
+    got = RowKernel([getattr(ops, function)(column)], [], [column]).runner(len(x))(np.empty(0), [x])[0]
+    with np.errstate(all="ignore"):
+        exact = getattr(np, function)(x.astype(np.longdouble)).astype(float)
+    finite = np.isfinite(exact)
+    assert np.array_equal(got[~finite], exact[~finite], equal_nan=True)
+    assert np.max(np.abs(got[finite] - exact[finite]) / np.spacing(np.abs(exact[finite]))) <= 3
+
+
+def test_results_do_not_depend_on_the_number_of_threads(engine, monkeypatch):
+    y, results = th.Weibull(shape=2, scale=3).sample(400_000, seed=0), []
+    for threads in ("1", "3"):
+        monkeypatch.setenv("THETAHAT_THREADS", threads)
+        fit = th.fit(y, "weibull")
+        results.append((fit.params, fit.se, fit.loglik))
+    assert results[0] == results[1]
