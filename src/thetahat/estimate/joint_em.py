@@ -1,0 +1,217 @@
+"""EM for multivariate families: many starts on a subsample, the best on all rows, then Newton and the verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.sample import spread_rows
+from thetahat.errors import DataError, NoMaximum, require_choice
+from thetahat.estimate.em import MOST_STEPS, NO_CLOSED_FORM, ONLY_MIXTURES
+from thetahat.estimate.joint import (
+    BLOCK,
+    PIECE,
+    Estimate,
+    JointLikelihood,
+    components_of,
+    fixed_weights,
+    require_few,
+    share_out,
+)
+from thetahat.estimate.outcomes import PEAK, Outcomes
+from thetahat.estimate.partitions import Partitions, accelerated
+from thetahat.estimate.solve import solve
+from thetahat.estimate.statistics import STATISTICS
+from thetahat.families.multivariate import Dirichlet, Joint, MultivariateNormal
+from thetahat.kernels.threads import spread
+from thetahat.models.components import normalise, sorting
+
+
+class JointEM:
+    """A state is each component's share of the mean of the features, (runs, components, features)."""
+
+    def __init__(self, model: Joint, x: Array, weights: Array, labels: Sequence[str]) -> None:
+        self.model, self.x, self.weights, self.components = model, x, weights, components_of(model)
+        self.k, self.fixed, self.nobs = len(self.components), fixed_weights(model), weights.sum()
+        self.each = len(x) * (len(x) + 3) // 2 if isinstance(self.components[0], MultivariateNormal) else len(x)
+        require_few(self.k * self.each, "Use fewer columns or components.")
+        self.statistics = STATISTICS[type(self.components[0])](self.components, x, weights, labels)
+        self.rows = max(self.nobs, len(weights))  # weights that are scaled down must not make a cluster look small
+        self.grain = self.nobs / self.rows
+        self.kinds = [(repr(c), repr(weight)) for c, weight in zip(self.components, self.fixed, strict=True)]
+
+    def _maximise(self, state: Array) -> tuple[Array, list[Any]]:
+        means = state / state[:, :, :1]
+        parts = [self.statistics.estimate(means[:, j], c.given) for j, c in enumerate(self.components)]
+        return share_out(state[:, :, 0], self.fixed), parts
+
+    def _natural(self, state: Array) -> Array:
+        """The natural parameters that a state leads to, with the weights; NaN where it is degenerate."""
+        weights, parts = self._maximise(state)
+        natural = np.stack([self.statistics.natural(part) for part in parts], axis=1)
+        natural[:, :, 0] += np.log(weights)
+        natural[self.statistics.spiked(parts, state[:, :, 0] * self.rows)] = np.nan
+        return natural
+
+    def estimate(self, state: Array, order: Array) -> Estimate:
+        """The parameters that one state leads to, with the components in some order."""
+        weights, parts = self._maximise(state[None])
+        named = []
+        for j in order:
+            values = {name: value[0] for name, value in self.statistics.values(parts[j]).items()}
+            named.append({name: self.components[j].given.get(name, value) for name, value in values.items()})
+        return weights[0, order], named
+
+    def order(self, state: Array) -> Array:
+        """The order of like components by the first coordinate of the mean."""
+        firsts = [next(iter(values.values())) for values in self.estimate(state, np.arange(self.k))[1]]
+        scale = np.sum(firsts, axis=1) if isinstance(self.components[0], Dirichlet) else 1.0
+        return sorting(np.array(firsts)[:, 0] / scale, self.kinds)
+
+    def _pass(self, natural: Array) -> tuple[Array, Array]:
+        """The E step on every row: the log-likelihoods and the next states."""
+
+        def add(first: int) -> tuple[Any, Any]:
+            value, state = 0.0, 0.0
+            for start in range(first, min(first + PIECE, len(self.weights)), BLOCK):
+                features = self.statistics.features(self.x[:, start : start + BLOCK])
+                shares, weights = natural @ features, self.weights[start : start + BLOCK]
+                value = value + normalise(shares, 1) @ weights
+                shares *= weights
+                state = state + shares @ features.T
+            return value, state
+
+        value, state = (
+            np.sum(part, axis=0) for part in zip(*spread(add, range(0, len(self.weights), PIECE)), strict=True)
+        )
+        return np.where(np.isnan(value), -np.inf, value + self.statistics.base), state / self.nobs
+
+    def step(self, state: Array) -> tuple[Array, Array]:
+        """One step of EM on every row."""
+        return self._pass(self._natural(state))
+
+    def _subsample(self, count: int) -> tuple[Array, Array]:
+        """Rows and their weights. The outermost stand for themselves, so that a small, far cluster is seen."""
+        if len(self.weights) <= 1.5 * count:
+            return self.x, self.weights
+        points = self.statistics.points(self.x)
+        some = points[:, spread_rows(len(self.weights), count)]
+        offsets = (points - some.mean(axis=1, keepdims=True)) / np.maximum(some.std(axis=1, keepdims=True), 1e-300)
+        outer = np.argpartition(np.einsum("dn,dn->n", offsets, offsets), -count // 16)[-count // 16 :]
+        rest = self.weights.copy()
+        rest[outer] = 0
+        reached = rest.cumsum()
+        inner = reached.searchsorted((spread_rows(2**40, count) + 0.5) / 2**40 * reached[-1])
+        return self.x[:, np.r_[outer, inner]], np.r_[self.weights[outer], np.full(count, reached[-1] / count)]
+
+    def leads(self, seed: int) -> tuple[Array, Array]:
+        """The most promising states, best first, and an unrefined one near each."""
+        x, weights = self._subsample(max(1536, 6 * self.k * self.each))
+        features, share = self.statistics.features(x), weights / weights.sum()
+        weighted = (features * share).T
+
+        def states(partitions: Array) -> Array:
+            return (partitions.reshape(-1, len(share)) @ weighted).reshape(len(partitions), self.k, -1)
+
+        def step(partitions: Array) -> tuple[Array, Array]:
+            natural = self._natural(states(partitions))
+            shares = (natural.reshape(-1, len(features)) @ features).reshape(partitions.shape)
+            return np.nan_to_num(normalise(shares, 1) @ share * len(share), nan=-np.inf, neginf=-np.inf), shares
+
+        partitions = Partitions(self.statistics.points(x), weights, self.k, np.random.default_rng(seed))
+        count = int(np.clip(24_000 // len(share), 12, 16 * self.k))
+        heights, pool = partitions.explore(step, count, 6, len(set(self.kinds)) == 1, 0.01)
+        if not len(pool):
+            raise NoMaximum(
+                f"The likelihood of {self.model.name} has no maximum: from every start it grows without limit. "
+                + JointLikelihood.unbounded
+            )
+        rough = 0.9 * pool + 0.1 / self.k
+        return states(pool[heights > heights[0] - 5 - self.each / 4]), states(rough)
+
+    def from_start(self, start: Mapping[str, Any], default: Array) -> Array:
+        """The state after an E step at the user's start, which `default` completes."""
+        problem = self.problem(default)
+        known = problem.params(np.zeros(problem.size))
+        for name in start:
+            require_choice("parameter in start=", name, known)
+        if self.k == 1:
+            self.model(**start).check(self.x[:, :1])
+            return default
+        holes = {name: value for name, value in known.items() if not name.startswith("weight_")}
+        model: Any = self.model(**holes | dict(start))
+        weights = share_out(np.ones(self.k), fixed_weights(model))
+        shares = np.log(weights)[:, None] + [c.log_density(c.check(self.x), c.at) for c in model.components]
+        normalise(shares)
+        blocks = (slice(first, first + BLOCK) for first in range(0, len(self.weights), BLOCK))
+        return (
+            sum((shares[:, b] * self.weights[b]) @ self.statistics.features(self.x[:, b]).T for b in blocks) / self.nobs
+        )
+
+    def problem(self, state: Array) -> JointLikelihood:
+        """The likelihood, anchored where a state leads."""
+        weights, parts = self.estimate(state, order := self.order(state))
+        if self.model.discrete and self.k > 1:
+            # EM only approaches a probability of zero.
+            for j, part in zip(order, parts, strict=True):
+                if "p" not in self.components[j].given:
+                    p = np.where(state[j, 1:] * self.rows < 1e-5, 0.0, part["p"])
+                    part["p"] = p / p.sum()  # type: ignore[index]
+        return JointLikelihood(self.model, self.x, self.weights, (weights, parts))
+
+    def plain(self, state: Array) -> list[tuple[Array, float]]:
+        """The states and log-likelihoods of plain EM."""
+        path: list[tuple[Array, float]] = []
+        for _ in range(MOST_STEPS):
+            (value,), (following,) = self.step(state[None])
+            if path and not value > path[-1][1] + 1e-10 * self.nobs:
+                break
+            path, state = [*path, (state, float(value))], following
+        return path
+
+    def paths(self, solver: str, start: Mapping[str, Any] | None, seed: int) -> Iterator[list[tuple[Array, float]]]:
+        """Paths of EM, the best first."""
+        if self.k == 1:
+            state = self._pass(np.zeros((1, 1, len(self.statistics.features(self.x[:, :1])))))[1][0]
+            yield [(self.from_start(start, state) if start else state, np.nan)]
+            return
+        leads, rough = self.leads(seed)
+        if start:
+            own = self.from_start(start, leads[0])[None]
+            leads, rough = np.concatenate([own, leads]), own
+        if solver == "em":
+            yield self.plain(rough[0])
+        heights, states = accelerated(self.step, leads, 1, np.asarray, 0.0)
+        close = np.flatnonzero((heights > -np.inf) & (heights >= heights.max() - (5 + 0.002 * self.rows) * self.grain))
+        if len(close):
+            earlier = list(zip(states[close], heights[close], strict=True))
+            cycles, tolerance = (200, 1e-9) if self.model.discrete else (40, 1e-3)
+            heights, states = accelerated(self.step, states[close], cycles, np.asarray, tolerance * self.grain)
+            for i in np.argsort(-heights, kind="stable"):
+                if heights[i] > -np.inf:
+                    yield [earlier[i], (states[i], heights[i])]
+
+
+def solve_joint(em: JointEM, solver: str, start: Mapping[str, Any] | None, seed: int) -> Outcomes:
+    """The first of EM's ends that the verdict confirms as a peak, or else the verdict on the best."""
+    if solver == "em" and em.k == 1:
+        raise DataError(ONLY_MIXTURES.format(em.model.name))
+    if solver == "closed_form" and (em.k > 1 or isinstance(em.model, Dirichlet)):
+        raise DataError(NO_CLOSED_FORM.format(em.model.name))
+    verdicts = []
+    for path in em.paths(solver, start, seed):
+        problem = em.problem(path[-1][0])
+        if em.k == 1 and solver in ("auto", "closed_form") and not isinstance(em.components[0], Dirichlet):
+            return Outcomes.at(problem, problem.starts()[0])
+        found = solve(problem, "auto" if solver == "em" else solver)
+        order = em.order(path[-1][0])
+        found.earlier = [(problem.locate(em.estimate(s, order)), value) for s, value in path[:-1]] + found.earlier
+        if found.kind[0] == PEAK:
+            return found
+        verdicts.append(found)
+    if not verdicts:
+        raise NoMaximum(f"The likelihood of {em.model.name} has no maximum. {JointLikelihood.unbounded}")
+    return verdicts[0]

@@ -1,0 +1,41 @@
+"""Which peaks of a mixture's likelihood are artefacts.
+
+A component that shrinks onto one value makes the likelihood infinite, and one that sits on a few
+values which happen to lie close makes a tall, meaningless peak. A small cluster far from the rest
+is real. Every measure here is a ratio or a count, so units do not matter.
+"""
+
+import numpy as np
+
+from thetahat.aliases import Array
+
+FEW = 5.5  # rows
+NARROW = 0.1  # a component's width over that of the component in which it lies
+ISOLATED = 0.05  # rows that the other components expect around a cluster that is far from them
+CHANCE = 10.0  # the log-likelihood that a narrow component can gain from a clump that arose by chance
+
+
+def spiked(x: Array, counts: Array, logs: Array, weights: Array, shares: Array, shrinks: Array) -> Array:
+    """Whether each run has a degenerate component, among those that `shrinks` marks.
+
+    `x` and `counts` are the rows; `logs`, the components' log densities, and the responsibilities
+    `shares` are (runs, components, rows); `weights` is (runs, components).
+    """
+    held, total = shares * counts, counts.sum()
+    sizes = held.sum(axis=2)
+    # A width that suits any family: one over the density at a typical row.
+    widths = np.exp(-np.einsum("skn,skn->sk", held, np.maximum(logs, -1e30)) / sizes)
+    found = np.zeros(len(logs), bool)
+    narrow = widths < NARROW * widths.max(axis=1, keepdims=True)
+    run, j = np.nonzero((narrow | ~(widths > 1e-3 * np.ptp(x))) & shrinks & (sizes > 1e-3))
+    if not len(run):
+        return found
+    own, size, width, each = held[run, j], sizes[run, j], widths[run, j], np.arange(len(run))
+    mode = (logs[run, j] - 1e30 * (own < 1e-3 * own.max(axis=1, keepdims=True))).argmax(axis=1)
+    on_one_value = (own * (x == x[mode, None])).sum(axis=1) > 0.99 * size
+    around = weights[run] * np.exp(logs[run, :, mode]) * widths[run]
+    around[each, j] = 0
+    inside = (total * around.sum(axis=1) > 4 * ISOLATED) & (width < NARROW * widths[run, around.argmax(axis=1)])
+    gain = total * np.log1p(-weights[run, j]) - np.log1p(-np.minimum(shares[run, j], 1 - 1e-16)) @ counts
+    found[run[on_one_value | (inside & ((size < FEW) | ((size < 4 * FEW) & (gain < CHANCE))))]] = True
+    return found
