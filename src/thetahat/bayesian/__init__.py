@@ -1,0 +1,1 @@
+"""Posterior distributions, and Bayes' rule over named hypotheses."""

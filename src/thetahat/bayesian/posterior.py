@@ -1,0 +1,208 @@
+"""The posterior distribution of a fit's parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.bayesian import conjugate, numerical
+from thetahat.bayesian.numerical import Peak, Result
+from thetahat.display.text import aligned, number, printable
+from thetahat.errors import DataError, require_choice
+from thetahat.estimate.named import independent, to_line
+from thetahat.estimate.penalised import Penalised
+from thetahat.estimate.priors import Earlier, Single, Term
+
+if TYPE_CHECKING:
+    from thetahat.inference.fit import Fit
+
+METHODS = {
+    "exact": "exact, since the prior is conjugate",
+    "quadrature": "numerical, by quadrature",
+    "laplace": "approximate, by Laplace's method",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior:
+    """What the prior and the data together say about the parameters. Pass it as the `prior=` of the next fit.
+
+    `method` is "exact", "quadrature" or "laplace". `marginals` maps each name to its distribution,
+    which has `pdf`, `cdf`, `sf`, `quantile`, `mean()` and `var()`; `priors` holds those that had a
+    distribution of their own. `log_evidence` is the log of the data's probability under the prior,
+    with every constant, or NaN where the prior is not a distribution.
+    """
+
+    method: str
+    marginals: Mapping[str, Any]
+    priors: Mapping[str, Any]
+    log_evidence: float
+    notes: tuple[str, ...]
+    fit: Fit
+    _term: Term
+
+    @cached_property
+    def mean(self) -> dict[str, Any]:
+        """Posterior means by name."""
+        return self.fit.by_name([float(marginal.mean()) for marginal in self.marginals.values()])
+
+    @cached_property
+    def sd(self) -> dict[str, Any]:
+        """Posterior standard deviations by name."""
+        return self.fit.by_name([float(marginal.var()) ** 0.5 for marginal in self.marginals.values()])
+
+    @property
+    def mode(self) -> dict[str, Any]:
+        """The joint mode, in the parameters as they are named: the fit's estimates."""
+        return dict(self.fit.params)
+
+    @property
+    def evidence(self) -> float:
+        """The probability, or density, of the data under the prior. It underflows where `log_evidence` does not."""
+        with np.errstate(all="ignore"):
+            return float(np.exp(self.log_evidence))
+
+    def __getitem__(self, name: str) -> Any:
+        """One parameter's distribution. Where the method is exact it is a model, such as `th.Beta(a=3, b=9)`."""
+        require_choice("parameter", name, self.marginals)
+        return self.marginals[name]
+
+    def _bounds(self, level: float) -> Array:
+        if isinstance(level, bool) or not isinstance(level, int | float | np.number) or not 0 < level < 1:
+            raise DataError(f"level is {level!r}, but must lie between 0 and 1, such as 0.95.")
+        return np.array([each.quantile([(1 - level) / 2, (1 + level) / 2]) for each in self.marginals.values()]).T
+
+    def interval(self, level: float = 0.95) -> dict[str, tuple[Any, Any]]:
+        """Equal-tailed credible intervals by name, as (low, high)."""
+        low, high = map(self.fit.by_name, self._bounds(level))
+        return {name: (low[name], high[name]) for name in low}
+
+    def table(self, level: float = 0.95) -> Any:
+        """The mode, mean, standard deviation and interval of each parameter, as a data frame."""
+        import pandas
+
+        return pandas.DataFrame(self._columns(level), index=list(self.marginals))
+
+    def _columns(self, level: float) -> dict[str, Any]:
+        means, variances = np.array([[each.mean(), each.var()] for each in self.marginals.values()]).T
+        low, high = self._bounds(level)
+        return {"mode": self.fit.vector, "mean": means, "sd": np.sqrt(variances), "low": low, "high": high}
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """A Matplotlib figure of each parameter's prior and posterior."""
+        from thetahat.display.plots import plot_posterior
+
+        return plot_posterior(self, ax, **options)
+
+    def as_terms(self) -> list[Term]:
+        """This posterior in the form that `prior=` reads."""
+        if isinstance(self._term, Earlier):
+            self._term.problem.verify()
+        return [self._term]
+
+    def __repr__(self) -> str:
+        rows = [["", "mode", "mean", "sd", "2.5%", "97.5%"]]
+        for name, values in zip(self.marginals, np.array(list(self._columns(0.95).values())).T, strict=True):
+            rows.append([printable(name), *(number(value, values[2]) for value in values)])
+        lines = [f"Posterior of {self.fit.family}: {METHODS[self.method]}", "", *aligned(rows), ""]
+        if isinstance(self._term, Single):
+            lines.append(f"{printable(self._term.names[0])} ~ {self._term.model!r}")
+        if not np.isnan(self.log_evidence):
+            lines.append(f"log evidence {self.log_evidence:.4f}")
+        return "\n".join([*lines, *self.notes])
+
+
+def posterior(fit: Fit) -> Posterior:
+    """The posterior under the fit's prior, which is flat for any parameter that was given none."""
+    if fit.method not in ("mle", "map", "firth") or fit.covariance != "information" or fit.extras.get("debiased"):
+        raise DataError(
+            "A posterior needs a likelihood, taken at face value, but this fit is by another method, is debiased, or "
+            "has sampling weights or a sandwich covariance. Fit again with prior= and none of those."
+        )
+    outcomes = fit.search("A posterior")
+    problem: Any = outcomes.problem.subset(np.array([fit.member]))
+    if not problem.size:
+        raise DataError(
+            "Every parameter of this model is fixed, so there is no posterior. Leave one out to estimate it."
+        )
+    with np.errstate(all="ignore"):
+        problem = problem if isinstance(problem, Penalised) else Penalised(problem, {}, [])
+        terms, theta = problem.terms, outcomes.theta[fit.member]
+        flat = [name for name in problem.names if name not in problem.believed]
+        priors = {term.names[0]: term.model for term in terms if isinstance(term, Single)}
+        starts = np.array([theta, problem.inner_start()])[:: 1 if fit.status == "converged" else -1]
+        if not flat and (exact := conjugate.conjugate(problem)) is not None:
+            places = independent(problem.report(starts[:1], np.zeros(1, int))[1][0])
+            evidence = conjugate.log_evidence(problem, exact, places, starts[0])
+            return Posterior(
+                "exact", dict(zip(problem.names, exact.marginals, strict=True)), priors, evidence, (), fit, exact.term
+            )
+        ends = _ends(problem)
+        method, peak, result = _numerical(problem, fit, starts, ends, flat)
+        notes, proper = list(result.notes), not flat and all(term.normalised for term in terms)
+        if not proper:
+            whose = (
+                "Firth's penalty" if fit.method == "firth" else f"The flat prior of {', '.join(flat or problem.names)}"
+            )
+            notes.append(f"{whose} is not a distribution, so there is no evidence.")
+        if "mixture" in fit.family:
+            notes.append("This is the peak in which the components are in order, and not its relabelled copies.")
+        evidence = result.log_evidence if proper else np.nan
+        typical = np.array([marginal.quantile([0.16, 0.5, 0.84]) for marginal in result.marginals]).T
+        term = Earlier(problem, peak.theta, evidence, ends, typical)
+    return Posterior(
+        method, dict(zip(problem.names, result.marginals, strict=True)), priors, evidence, tuple(notes), fit, term
+    )
+
+
+def _ends(problem: Penalised) -> Array:
+    """(2, names): where each name can lie. A threshold must also stay below the data."""
+    ends = problem.ranges[:, 0].copy()
+    if "shift" in problem.names and getattr(getattr(problem, "model", None), "side", 0) > 0:
+        place = problem.names.index("shift")
+        ends[1, place] = min(ends[1, place], problem.sample.low[0])
+    return ends
+
+
+def _numerical(
+    problem: Penalised, fit: Fit, starts: Array, ends: Array, flat: Sequence[str]
+) -> tuple[str, Peak, Result]:
+    improper = (
+        f"With no prior for {', '.join(flat)}, the posterior is not a distribution: its total is infinite. Give a "
+        "prior for every parameter."
+    ) * bool(flat)
+    if flat and any(_at_infinity(edge) for edge in problem.edges()):
+        raise DataError(improper)
+    corners = {stop.place: stop.at[0] for stop in problem.stops if not stop.side}
+    smooth = problem.softened(0.3, barrier=False) if corners else problem
+    if problem.kinked and problem.size > 2 and fit.status == "converged":
+        centre, slope = to_line(fit.vector, *ends)
+        peak = Peak(starts[0], centre, fit.cov * np.outer(slope, slope), list(range(problem.size)))
+    else:
+        smooth = smooth.changed(smoothing=0.3 * problem.unit * np.ones(1)) if problem.kinked else smooth
+        peak = numerical.find_peak(smooth, starts, ends, improper)
+    if problem.size > 2:
+        for place, corner in corners.items():
+            if abs(to_line(corner, *ends[:, place])[0] - peak.centre[place]) < 3 * peak.cov[place, place] ** 0.5:
+                raise DataError(
+                    f"The posterior of {problem.names[place]} has a corner, at {corner:g}, so Laplace's method does "
+                    "not hold, and quadrature stops at two parameters. Use a smooth prior, such as a normal."
+                )
+        return "laplace", peak, numerical.laplace(problem, peak, ends)
+    believed = [problem.believed.get(name) for name in problem.names]
+    cover = np.array([np.nan if entry is None else entry[0].typical[1, entry[1]] for entry in believed])
+    result = numerical.quadrature(problem, peak, ends, cover)
+    if flat and any(any(marginal.unfinished()) for marginal in result.marginals):
+        raise DataError(improper)
+    return "quadrature", peak, result
+
+
+def _at_infinity(edge: Any) -> bool:
+    """Whether the likelihood levels off as some parameter runs to infinity."""
+    size = len(edge.problem.names)
+    return bool(np.isinf(edge.carry(np.ones((1, size)), np.zeros((1, size, size)), np.zeros(1, int))[0]).any())

@@ -1,0 +1,158 @@
+"""Firth's penalty: half the log determinant of the information about a regression's coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.errors import DataError, Error
+from thetahat.estimate.layout import Layout
+from thetahat.estimate.named import inverted, pack
+from thetahat.estimate.problem import Edge, Problem, unpack
+from thetahat.estimate.wrapped import Wrapped
+from thetahat.kernels.graph import as_node, second_order, substitute, symbol
+from thetahat.kernels.kernel import RowKernel
+
+BLOCK_ENTRIES = 2**20  # of the largest array that a block of rows makes
+STEP = 2e-3  # of a difference, in the coordinates' natural units
+MOST_DIFFERENCED = 40  # coordinates; each Newton step then costs their number squared in passes over the data
+# The generalised linear models, each with the parameter that sets its mean.
+LINEAR_IN_Y = {
+    "bernoulli": "p",
+    "binomial": "p",
+    "geometric": "p",
+    "poisson": "rate",
+    "negative_binomial": "mean",
+    "exponential": "rate",
+    "gamma": "scale",
+}
+
+
+class Firth(Wrapped):
+    """A regression's log-likelihood plus Firth's penalty.
+
+    A generalised linear model with nothing else to estimate uses the expected information, and
+    exact derivatives. Any other regression uses the observed information, and differences of it.
+    """
+
+    prior = "firth"
+
+    def __init__(self, base: Any) -> None:
+        super().__init__(base)
+        if not getattr(base, "slots", None):
+            raise DataError(
+                "prior='firth' is for a regression, and this model has no formula. Write one ('y ~ 1' will do), or "
+                "give a distribution for each parameter."
+            )
+        if base.kinked:
+            raise DataError(f"{base.family} has a corner, so Firth's penalty is not defined. Give normal priors.")
+        plain = len(base.slots) == 1 and not base.layout.free and not base.sample.censored
+        self.weight = (
+            _weight_kernel(base.layout) if plain and base.sample.size == len(base.sample.columns["y"]) else None
+        )
+        if self.weight is None and self.size > MOST_DIFFERENCED:
+            raise DataError(
+                f"Firth's penalty for this {base.family} model is limited to {MOST_DIFFERENCED} parameters, and it has "
+                f"{self.size}. Give normal priors to the coefficients that run away."
+            )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Firth, (self.base,)
+
+    def changed(self, **changes: Any) -> Firth:
+        """The same penalty on a likelihood with some arguments replaced."""
+        return Firth(self.base.changed(**changes))
+
+    def subset(self, members: Array) -> Firth:
+        return self if len(members) == self.count else Firth(self.base.subset(members))
+
+    def refusals(self) -> dict[int, Error]:
+        return self.base.refusals()
+
+    def edges(self) -> Sequence[Edge]:
+        return [replace(edge, problem=Firth(edge.problem)) for edge in self.base.edges()]
+
+    def evaluate(self, theta: Array, which: Array) -> Array:
+        penalty = self._differenced if self.weight is None else self._exact
+        return self.base.evaluate(theta, which) + np.array([penalty(*run) for run in zip(theta, which, strict=True)])
+
+    def loglik(self, theta: Array, which: Array, value: Array) -> Array:
+        return self.base.evaluate(theta, which)[:, 0]
+
+    def _rows(self, theta: Array, member: int) -> Iterator[tuple[Array, Array]]:
+        """Block by block: the design, and each row's information with two derivatives in its linear predictor."""
+        assert self.weight is not None
+        columns, (name,) = self.sample.columns, self.slots
+        first, last = self.sample.offsets[member : member + 2]
+        block = max(BLOCK_ENTRIES // self.size**2, 16)
+        for start in range(first, last, block):
+            rows = slice(start, min(start + block, last))
+            design = columns[f"design:{name}"][:, rows]
+            eta = theta @ design + (columns[f"offset:{name}"][rows] if f"offset:{name}" in columns else 0.0)
+            given = [columns[f"given:{other}"][rows] for other in self.layout.column]
+            terms = np.array(np.broadcast_arrays(eta, *self.weight.numpy(*self.constants[member], *given, eta))[1:])
+            yield design, terms * columns["weights"][rows] if "weights" in columns else terms
+
+    @cached_property
+    def _pairs(self) -> tuple[Array, Array, Array]:
+        i, j = np.triu_indices(self.size)
+        return i, j, np.where(i == j, 1.0, 2.0)
+
+    def _exact(self, theta: Array, member: int) -> Array:
+        information = sum((design * terms[0]) @ design.T for design, terms in self._rows(theta, member))
+        try:
+            root = np.linalg.cholesky(information)
+        except np.linalg.LinAlgError:
+            return np.full(1 + self.size + self.size**2, np.nan)
+        whiten, (i, j, copies) = inverted(root[None])[0], self._pairs
+        gradient, hessian, third = np.zeros(self.size), np.zeros((self.size,) * 2), np.zeros((self.size, len(i)))
+        for design, (_, slope, bend) in self._rows(theta, member):
+            white = whiten @ design
+            leverage = (white * white).sum(axis=0)
+            gradient += design @ (slope * leverage)
+            hessian += (design * (bend * leverage)) @ design.T
+            third += (design * slope) @ (white[i] * white[j]).T
+        hessian -= (third * copies) @ third.T
+        return pack(np.log(root.diagonal()).sum()[None], gradient[None] / 2, hessian[None] / 2)[0]
+
+    def _differenced(self, theta: Array, member: int) -> Array:
+        size, first = self.size, len(self.layout.coordinates)
+        step = STEP * self.frame(theta[None], np.array([member]))[0, :size] / self._spans
+        axes, (i, j) = np.diag(step), np.triu_indices(size, 1)
+        moves = np.concatenate([axes, 2 * axes, axes[i] + axes[j]])
+        points = theta + np.concatenate([np.zeros((1, size)), moves, -moves])
+        hessians = unpack(self.base.evaluate(points, np.full(len(points), member)), size)[2]
+        sign, logarithm = np.linalg.slogdet(-hessians[:, first:, first:])
+        values = np.where(sign > 0, logarithm / 2, np.nan)
+        up, down = (values[1:] - values[0]).reshape(2, -1)
+        odd, even = up - down, up + down
+        gradient = (8 * odd[:size] - odd[size : 2 * size]) / (12 * step)
+        hessian = np.diag((16 * even[:size] - even[size : 2 * size]) / 12)
+        hessian[i, j] = hessian[j, i] = (even[2 * size :] - even[i] - even[j]) / 2
+        return pack(values[:1], gradient[None], (hessian / np.outer(step, step))[None])[0]
+
+    @cached_property
+    def _spans(self) -> Array:
+        """The most that a unit of each coordinate moves any row's linear predictor."""
+        spans = np.ones(self.size)
+        for name, slot in self.slots.items():
+            spans[slot] = np.abs(self.small.columns[f"design:{name}"]).max(axis=1)
+        return spans
+
+
+@lru_cache(maxsize=64)
+def _weight_kernel(layout: Layout) -> RowKernel | None:
+    """A row's expected information about its linear predictor, with two derivatives, in a GLM."""
+    model, y, eta = layout.model, symbol("y"), symbol(f"eta:{layout.regressed[0]}")
+    if layout.regressed[0] != LINEAR_IN_Y.get(model.name):
+        return None
+    bend = second_order(as_node(model.log_density(y, layout.at)), [eta])[2]
+    # The curvature is linear in the value, so its mean is its value at the mean.
+    weight = substitute([-bend], {y: model.moments(layout.at)[0]})[0]  # type: ignore[index]
+    given = [symbol(f"given:{name}") for name in layout.column]
+    return RowKernel(second_order(weight, [eta]), layout.constants, [*given, eta])
