@@ -1,5 +1,6 @@
 """The families by name, and what else may stand for a model."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -11,13 +12,48 @@ FAMILIES: dict[str, Callable[..., Model]] = {}
 
 
 def as_model(model: Any) -> Model:
-    """The model for a family's name, a family, or a model."""
+    """The model for a family's name, a family, a model, or a `scipy.stats` distribution."""
     if isinstance(model, Model):
-        return model
+        return _refreshed(model)
     if isinstance(model, str):
         if model not in FAMILIES:
             raise unknown("family", model, FAMILIES)
         return FAMILIES[model]()
     if isinstance(model, type) and issubclass(model, Model):
         return model()
-    raise DataError(f"{model!r} is not a model. Give a family's name such as 'normal', or a model such as th.Normal().")
+    if any(base.__module__.startswith("scipy.stats") for base in type(model).__mro__):
+        from thetahat.families.from_scipy import from_scipy
+
+        return from_scipy(model)
+    advice = " Decorate a log density with @th.family, or pass a log-likelihood to th.maximize." * callable(model)
+    raise DataError(
+        f"{model!r} is not a model. Give a family's name such as 'normal', or a model such as th.Normal().{advice}"
+    )
+
+
+def _parts(model: Model) -> dict[str, Any]:
+    """The attributes of a wrapper or a mixture that hold other models."""
+    return {
+        name: part
+        for name, part in vars(model).items()
+        if isinstance(part, Model) or (type(part) in (list, tuple) and part and isinstance(part[0], Model))
+    }
+
+
+def users_families(model: Model) -> list[Any]:
+    """The families made by `th.family` that a model is, or is built on."""
+    if hasattr(model, "refreshed"):
+        return [model]
+    inner = [m for part in _parts(model).values() for m in ([part] if isinstance(part, Model) else part)]
+    return [family for part in inner for family in users_families(part)]
+
+
+def _refreshed(model: Any) -> Model:
+    """The model with each user's family in it traced again, since a global that it reads may have changed."""
+    if hasattr(model, "refreshed"):
+        return model.refreshed()
+    if users_families(model):
+        model = copy.copy(model)
+        for name, part in _parts(model).items():
+            setattr(model, name, _refreshed(part) if isinstance(part, Model) else type(part)(map(_refreshed, part)))
+    return model

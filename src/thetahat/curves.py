@@ -1,0 +1,98 @@
+"""`fit_curve`: nonlinear least squares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.arrays import as_floats, by_position, require_rows
+from thetahat.errors import DataError, NotIdentified
+from thetahat.estimate.curve import Curve, least_squares
+from thetahat.estimate.outcomes import PEAK, Outcomes
+from thetahat.inference.fit import Fit
+from thetahat.maximizing import read_parameters
+
+
+def fit_curve(
+    f: Callable[..., Any],
+    x: Any,
+    y: Any,
+    start: Mapping[str, float],
+    *,
+    sigma: Any = None,
+    bounds: Mapping[str, Any] | None = None,
+    fixed: Mapping[str, Any] | None = None,
+) -> Fit:
+    """Fit `y = f(x, b1, b2, ...)` by least squares, with the classical standard errors.
+
+    Args:
+        f: the curve, as a function of x and then of its parameters by name.
+        x: an array of any shape, passed to `f` as it is.
+        y: the values to fit, in the shape that `f` returns.
+        start: a value for each parameter to estimate.
+        sigma: known error bars, a number or one for each value. The standard errors then come from
+            these, and not from the size of the residuals.
+        bounds: the range of some parameters: `th.positive`, `th.unit` or `th.interval(a, b)`.
+        fixed: values at which to hold some parameters.
+    """
+    parameters = read_parameters(f, 1, start, bounds, fixed)
+    x, y = _finite(x, "x"), _finite(y, "y")
+    if x.ndim == y.ndim == 1 and len(x) != len(y):
+        raise DataError(f"x has {len(x):,} rows and y has {len(y):,}; they must be as many.")
+    if not y.size:
+        raise DataError("y has no values, so there is nothing to fit.")
+    if y.size < len(parameters[0]):
+        raise NotIdentified(f"{y.size} values cannot determine {', '.join(parameters[0])}. Fix some, or add data.")
+    with np.errstate(all="ignore"):
+        return curve_fit(Curve(x, y, None if sigma is None else _error_bars(sigma, y), f, *parameters))
+
+
+def curve_fit(curve: Curve) -> Fit:
+    """The fit of a curve whose data has been checked."""
+    point, count, known = least_squares(curve), curve.y.size, curve.sigma is not None
+    values, jacobian = (part[0] for part in curve.report(point.theta[None], np.zeros(1, int)))
+    variance = 1.0 if known else point.rss / (count - curve.size) if count > curve.size else np.nan
+    outcomes = Outcomes.at(curve, point.theta[None])
+    outcomes.kind[:] = PEAK  # an exact fit has an infinite likelihood, and is accepted
+    if known:
+        note = f"The error bars are taken as known; rss is the chi-squared, on {count - curve.size} degrees of freedom."
+    elif count > curve.size:
+        note = (
+            f"The residual standard deviation is {np.sqrt(variance):.6g}, on {count - curve.size} degrees of freedom."
+        )
+    else:
+        note = "There are as many parameters as values, which leaves nothing from which to estimate the errors."
+    return Fit(
+        family=curve.family.replace("custom", "curve"),
+        params=dict(zip(curve.names, values.tolist(), strict=True)),
+        cov=jacobian @ point.inverse_information() @ jacobian.T * variance,
+        loglik=float(outcomes.value[0]) if point.rss or known else np.inf,
+        nobs=count,
+        free=curve.size + (not known),
+        status="converged",
+        notes=(note,),
+        domains=tuple(curve.domains),
+        method="least_squares",
+        covariance="classical",
+        outcomes=outcomes,
+        extras={"rss": point.rss, "fixed": curve.fixed, "curve": (curve.function, curve.x, curve.y, curve.sigma)},
+    )
+
+
+def _finite(values: Any, name: str) -> Array:
+    array = np.array(as_floats(values, name))
+    rule = "it must be a finite number. Fill it in, or leave that row out"
+    place = by_position if array.ndim < 2 else lambda i: f"entry {tuple(map(int, np.unravel_index(i, array.shape)))}"
+    require_rows(np.isfinite(array).ravel(), array.ravel(), name, rule, place)
+    return array
+
+
+def _error_bars(sigma: Any, y: Array) -> Array:
+    bars = _finite(sigma, "sigma")
+    if bars.ndim and bars.shape != y.shape:
+        raise DataError(f"sigma has shape {bars.shape} and y has shape {y.shape}; give one error bar for each value.")
+    require_rows(bars.ravel() > 0, bars.ravel(), "sigma", "an error bar must be above 0", by_position)
+    return bars + np.zeros(y.shape)

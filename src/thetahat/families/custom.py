@@ -1,0 +1,334 @@
+"""`family`: a user's log density becomes a family like any other."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from thetahat.aliases import Array, Real
+from thetahat.data.arrays import show
+from thetahat.errors import DataError, require_choice
+from thetahat.families import domains, guessing
+from thetahat.families.declaration import At, Chart, Values
+from thetahat.families.domains import Domain
+from thetahat.families.model import Model
+from thetahat.families.quadrature import Integrated
+from thetahat.families.summary import Summary
+from thetahat.families.user_function import Elementwise, Formula, name_of, probes
+from thetahat.kernels.graph import Node
+from thetahat.kernels.ops import log1mexp, where
+from thetahat.kernels.tracing import trace
+
+TOLERANCE = 1e-4  # by which a total probability may miss 1
+FIRST_STARTS, ALL_STARTS = 3, 12
+
+
+def family(
+    *function: Any,
+    support: Domain = domains.real,
+    logcdf: Callable[..., Any] | None = None,
+    logsf: Callable[..., Any] | None = None,
+    **parameters: Domain,
+) -> Any:
+    """Turn a log density `f(x, a, b, ...)`, written with NumPy and `scipy.special`, into a family.
+
+    Args:
+        function: the log density, where this is not used as a decorator with arguments.
+        support: the values that x can take: `th.real`, `th.positive`, `th.unit`, `th.interval(a, b)`
+            or `th.counts`.
+        logcdf: log P(Y <= x), with the same arguments. Without it or `logsf`, the density is integrated.
+        logsf: log P(Y > x), which keeps more digits far in the upper tail.
+        parameters: the range of each parameter. One that is left out may be any real number.
+    """
+    for name, domain in {"support": support, **parameters}.items():
+        require_domain(name, domain)
+
+    def decorate(density: Callable[..., Any]) -> Custom:
+        names = argument_names(density, skip=1, also=parameters)
+        for name in parameters:
+            require_choice(f"parameter of {name_of(density)}", name, names)
+        if "link" in names:
+            raise DataError("A parameter cannot be called 'link', which names a model's links. Rename it.")
+        ranges = (support, *(parameters.get(name, domains.real) for name in names))
+        return Custom(Source(tuple(names), ranges, density, logcdf, logsf))
+
+    return decorate(*function) if function else decorate
+
+
+def require_domain(name: str, domain: Any) -> None:
+    """Refuse anything but a range."""
+    if not isinstance(domain, Domain):
+        raise DataError(
+            f"The range of {name} is {domain!r}, but must be th.real, th.positive, th.unit or th.interval(a, b)."
+        )
+
+
+def argument_names(function: Any, skip: int, also: Collection[str]) -> list[str]:
+    """A function's parameters after the first `skip`. One with a default counts only if it is in `also`."""
+    try:
+        arguments = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        raise DataError(f"{function!r} is not a function with named arguments. Wrap it in a def or lambda.") from None
+    if len(arguments) < skip:
+        raise DataError(f"The first argument of {name_of(function)} must be the data, x; it has none.")
+    named = [a for a in arguments[skip:] if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)]
+    names = [a.name for a in named if a.default is a.empty or a.name in also]
+    return names + [name for name in also if name not in names and any(a.kind == a.VAR_KEYWORD for a in arguments)]
+
+
+def by_position(function: Callable[..., Any], names: Sequence[str]) -> Callable[..., Any]:
+    """A function of x and named parameters, as one of x and their values in order."""
+
+    def positional(x: Real, *values: Real) -> Any:
+        return function(x, **dict(zip(names, values, strict=True)))
+
+    positional.__name__ = name_of(function)
+    return positional
+
+
+@dataclass(frozen=True)
+class Source:
+    """What the user wrote. `ranges` holds the support, then the domain of each parameter."""
+
+    names: tuple[str, ...]
+    ranges: tuple[Domain, ...]
+    density: Callable[..., Any]
+    logcdf: Callable[..., Any] | None
+    logsf: Callable[..., Any] | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        # The function's name now stands for the family, so pickle could not find the function by it.
+        return _unpickled, (cloudpickle.dumps(vars(self)),)
+
+    def current(self) -> Version:
+        """The formulas as they stand now, given the globals and closures that they read."""
+        functions = [f and by_position(f, self.names) for f in (self.density, self.logcdf, self.logsf)]
+        graphs = [f and trace(f, len(self.ranges)) for f in functions]
+        key = (self.names, self.ranges, *map(id, graphs))
+        if (version := _VERSIONS.get(key)) is None:
+            values = [f and Elementwise(f)(*probes(self.ranges)).tobytes() for f in functions]
+            personal = (*key, *map(id, (self.density, self.logcdf, self.logsf)), *values)
+            if (version := _VERSIONS.get(personal)) is None:
+                version = Version(self, functions, graphs)
+                _VERSIONS[key if version.traced else personal] = version
+        return version
+
+
+def _unpickled(state: bytes) -> Source:
+    import cloudpickle
+
+    return Source(**cloudpickle.loads(state))
+
+
+class Version:
+    """One state of a user's formulas. Traced ones with equal graphs are the same version, and so share kernels."""
+
+    def __init__(self, source: Source, functions: Sequence[Any], graphs: Sequence[Any]) -> None:
+        self.source, self.graphs = source, graphs  # held, so that the ids in this version's key stay theirs
+        formulas = [f and Formula(Elementwise(f), g, source.ranges) for f, g in zip(functions, graphs, strict=True)]
+        self.density, self.logcdf, self.logsf = formulas
+        self.traced = all(formula.graph is not None for formula in formulas if formula)
+        self.integrated = Integrated(self.density, source.ranges[0])
+        self.checked: set[Hashable] = set()
+        with np.errstate(all="ignore"):
+            located, powers = guessing.find_units(self.density, source.ranges)
+        self.powers = dict(zip(source.names, powers, strict=True)) if powers else {}
+        self.parameters = {}
+        for name, domain, moves in zip(source.names, source.ranges[1:], located, strict=True):
+            spreads = self.powers.get(name) == 1 and domain.link.name == "log"
+            self.parameters[name] = replace(domain, role="location" if moves else "scale" if spreads else domain.role)
+        self.charts = [
+            _in_units(name, self.powers[name])
+            for name, domain in self.parameters.items()
+            if self.powers.get(name) and domain.role == "shape" and domain.link.name == "identity"
+        ]
+
+    @cached_property
+    def tails(self) -> tuple[Callable[..., Real], Callable[..., Real]]:
+        """The lower and the upper log tail."""
+        lower, upper = self.logcdf, self.logsf
+        if lower or upper:
+            return lower or (lambda *p: log1mexp(upper(*p))), upper or (lambda *p: log1mexp(lower(*p)))
+        lower, upper = (Formula(partial(self.integrated.log_tail, s), None, self.source.ranges) for s in (-1, 1))
+        return lower, upper
+
+
+_VERSIONS: WeakValueDictionary[Hashable, Version] = WeakValueDictionary()
+
+
+def _in_units(name: str, power: int) -> Chart:
+    """A real parameter, such as a rate, measured in a power of the data's range."""
+
+    def unit(low: Real, high: Real) -> Real:
+        return where(low < high, where(high - low < np.inf, high - low, 1.0), 1.0) ** power
+
+    return Chart((name,), lambda t, low, high: [t * unit(low, high)], lambda v, low, high: [v / unit(low, high)])
+
+
+class Guessed(Model):
+    """A family whose starts are found by trying plausible values of every parameter."""
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(self._arguments(self.parameters))})"
+
+    def guesses(self, y: Summary, x: Array, known: Mapping[str, Real]) -> list[Values]:
+        """Starts for each column of the quantiles `x`, best first."""
+        raise NotImplementedError
+
+    def _ranked(self, y: Summary) -> list[Values]:
+        # What varies by row is stood for by its largest value, which leaves room for every count.
+        known = {n: np.max(v, axis=0) if np.ndim(v) == y.x.ndim else v for n, v in y.known.items()}
+        guesses = self.guesses(y, guessing.quantiles(y), {n: v for n, v in known.items() if n in self.parameters})
+        return [{name: values[0] for name, values in guess.items()} for guess in guesses] if y.x.ndim == 1 else guesses
+
+    def start(self, y: Summary) -> Values:
+        return self._ranked(y)[0]
+
+    def starts(self, y: Summary) -> list[Values]:
+        return self._ranked(y)[: FIRST_STARTS if y.x.ndim == 1 else 1]
+
+    def more_starts(self, y: Summary) -> list[Values]:
+        return self._ranked(y)[1 : ALL_STARTS if y.x.ndim == 1 else FIRST_STARTS + 1]
+
+    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
+        return (nobs < 1000) & (len(free) > 2)
+
+
+class Custom(Guessed):
+    """A family made by `th.family`. It follows its function until a fit takes it, which holds it as it is then."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.name, self.__doc__ = source, name_of(source.density), source.density.__doc__
+        self.support, self.parameters = source.ranges[0], dict(zip(source.names, source.ranges[1:], strict=True))
+        self.held: Version | None = None
+        super().__init__()
+
+    @property
+    def version(self) -> Version:
+        """The formulas in force."""
+        return self.held or self.source.current()
+
+    @property
+    def traced(self) -> bool:
+        """Whether the density has exact derivatives and a compiled kernel, and not numerical ones."""
+        return self.version.density.graph is not None
+
+    @property
+    def key(self) -> Hashable:
+        return self.version
+
+    def refreshed(self) -> Self:
+        """A copy that holds the formulas as they stand now."""
+        model = self.replaced(self.given)
+        model._hold()
+        return model
+
+    def _hold(self) -> None:
+        self.held = self.source.current()
+        self.parameters, self.charts = self.held.parameters, self.held.charts
+
+    def verify(self) -> None:
+        """Raise if a function that could not be traced now gives other values than it did."""
+        if self.held and not self.held.traced and self.source.current() is not self.held:
+            raise DataError(f"{self.name} reads a value that has changed since the fit. Restore it, or fit again.")
+
+    def __copy__(self) -> Self:
+        model = object.__new__(type(self))
+        vars(model).update(vars(self))
+        return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"held": self.held is not None, "charts": ()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state | {"held": None})
+        if state["held"]:
+            self._hold()
+
+    def __call__(self, **values: Any) -> Self:
+        model = super().__call__(**values)
+        if all(isinstance(model.given.get(name), float) for name in self.parameters):
+            model._require_density(model.version, [model.given[name] for name in self.parameters], model.given)
+        return model
+
+    def _values(self, at: At) -> list[Real]:
+        return [getattr(at, name) for name in self.source.names]
+
+    def log_density(self, x: Real, at: At) -> Real:
+        return self.version.density(x, *self._values(at))
+
+    def _inside(self, x: Real) -> Real:
+        """A function of one value at a time may raise outside the support, where its result is not used."""
+        return x if isinstance(x, Node) else np.clip(x, self.support.low, self.support.high)
+
+    def log_lower(self, x: Real, at: At) -> Real:
+        return self.version.tails[0](self._inside(x), *self._values(at))
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        return self.version.tails[1](self._inside(x), *self._values(at))
+
+    def inverse(self, q: Real, at: At) -> Real:
+        return self.version.integrated.quantile(q, *self._values(at))
+
+    def guesses(self, y: Summary, x: Array, known: Mapping[str, Real]) -> list[Values]:
+        version = self.version
+        choices = {
+            name: [known[name]] if name in known else guessing.candidates(domain, version.powers.get(name), x)
+            for name, domain in version.parameters.items()
+        }
+        guesses = guessing.rank_guesses(version.density, choices, x, ALL_STARTS)
+        first = [[float(values[0]) for values in guess.values()] for guess in guesses]
+        if y.x.ndim == 1:
+            self._require_numbers(y.x, first)
+        self._require_density(version, first[0], known)
+        return guesses
+
+    def _place(self, values: Sequence[float]) -> str:
+        return ", ".join(f"{name}={value:.6g}" for name, value in zip(self.parameters, values, strict=True))
+
+    def _require_numbers(self, x: Array, guesses: Sequence[Sequence[float]]) -> None:
+        for guess in guesses:
+            values = self.version.density(x, *guess)
+            if not (wrong := np.isnan(values) | (values == np.inf)).any():
+                return
+        row = int(wrong.argmax())
+        position = f" (row {row} of those fitted)" if len(x) < 1024 else ""  # more may be a subsample
+        raise DataError(
+            f"{self.name} returns {show(values[row]).replace('nan', 'NaN')} for x = {show(x[row])}{position} at "
+            f"{self._place(guess)}, and no starting values avoid that. A log density must be a number, or -inf "
+            "where x is impossible: check the formula, support= and the parameters' ranges."
+        )
+
+    def _require_density(self, version: Version, values: Sequence[float], known: Mapping[str, Real]) -> None:
+        """Refuse a function that does not integrate to one, or whose tails are not its integrals."""
+        key = tuple((name, float(np.ravel(value)[0])) for name, value in known.items())
+        if key in version.checked:
+            return
+        with np.errstate(all="ignore"):
+            total = float(np.exp(version.integrated.log_total(*values)))
+            if not abs(total - 1) < TOLERANCE:
+                raise DataError(
+                    f"{self.name} {'sums' if self.discrete else 'integrates'} to {total:.6g} at {self._place(values)}, "
+                    f"where x is {self.support.rule}; a density must integrate to one. Return the log of the density "
+                    "with its normalising constant and check support=, or use th.maximize for any other objective."
+                )
+            for side, name, formula in ((-1, "logcdf", version.logcdf), (1, "logsf", version.logsf)):
+                if formula:
+                    x = version.integrated.quantile(np.array([0.2, 0.5, 0.8]), *values)
+                    given, wanted = np.exp(formula(x, *values)), np.exp(version.integrated.log_tail(side, x, *values))
+                    if not np.abs(given - wanted).max() < TOLERANCE:
+                        i = np.abs(given - wanted).argmax()
+                        raise DataError(
+                            f"{name}= gives a probability of {given[i]:.6g} at x = {x[i]:.6g}, {self._place(values)}, "
+                            f"but integrating {self.name} gives {wanted[i]:.6g}. Correct it, or leave it out."
+                        )
+        if len(version.checked) < 1000:
+            version.checked.add(key)

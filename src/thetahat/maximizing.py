@@ -1,0 +1,97 @@
+"""`maximize`: the estimate for a log-likelihood that the user wrote."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from thetahat.data.arrays import as_floats, require_whole_number, show
+from thetahat.errors import DataError, require_choice
+from thetahat.estimate.problem import Problem
+from thetahat.estimate.solve import solve
+from thetahat.estimate.user_objective import UserLikelihood
+from thetahat.families import domains
+from thetahat.families.custom import argument_names, require_domain
+from thetahat.families.domains import Domain
+from thetahat.families.user_function import name_of
+from thetahat.inference.fit import Fit
+from thetahat.inference.pipeline import Options
+from thetahat.inference.result import fit_from
+
+
+def maximize(
+    loglik: Callable[..., Any],
+    start: Mapping[str, float],
+    bounds: Mapping[str, Any] | None = None,
+    *,
+    fixed: Mapping[str, Any] | None = None,
+    prior: Any = None,
+    nobs: int | None = None,
+    solver: str = "auto",
+) -> Fit:
+    """Maximise any log-likelihood, or say why it has no maximum.
+
+    Args:
+        loglik: a function of the parameters, by name, that gives each row's log-likelihood or their sum.
+        start: a value for each parameter to estimate.
+        bounds: the range of some parameters: `th.positive`, `th.unit` or `th.interval(a, b)`.
+        fixed: values at which to hold some parameters.
+        prior: a distribution for each of some parameters, for the posterior mode.
+        nobs: the number of observations, for the BIC of a function that gives only the sum.
+        solver: "auto", "newton", "bfgs", "gradient" or "grid".
+    """
+    free, ranges, held = read_parameters(loglik, 0, start, bounds, fixed)
+    with np.errstate(all="ignore"):
+        own = UserLikelihood(loglik, free, ranges, held)
+        own.verify()
+    problem: Problem = own
+    if prior is not None:
+        from thetahat.estimate.penalised import penalise
+
+        problem = penalise(own, prior)
+    counted = own.by_row or nobs is not None
+    return fit_from(
+        solve(problem, solver),
+        0,
+        () if counted else ("The function gives only a sum, so nobs and BIC are unknown; nobs= gives them.",),
+        nobs=require_whole_number(nobs, "nobs", 1) if nobs is not None else int(own.rows[0]) if counted else np.nan,
+        method="mle" if prior is None else "map",
+        extras={"options": Options(prior=prior, solver=solver, start=free), "fixed": held},
+    )
+
+
+def read_parameters(
+    function: Any, skip: int, start: Any, bounds: Any, fixed: Any
+) -> tuple[dict[str, float], dict[str, Domain], dict[str, Any]]:
+    """The checked start and range of each parameter to estimate, in the function's order, and the fixed values."""
+    bounds, fixed = {} if bounds is None else bounds, {} if fixed is None else fixed
+    for label, given in (("start", start), ("bounds", bounds), ("fixed", fixed)):
+        if not isinstance(given, Mapping):
+            raise DataError(f"{label} is {given!r:.60}, but must be a dict with the parameters' names as its keys.")
+    names = argument_names(function, skip, [*start, *(name for name in fixed if name not in start)])
+    for name in (*start, *bounds, *fixed):
+        require_choice(f"parameter of {name_of(function)}", name, names)
+    if lacking := [name for name in names if name not in start and name not in fixed]:
+        raise DataError(f"There is no start for {', '.join(lacking)}. Give a value in start=, or hold it with fixed=.")
+    ranges = {name: _as_domain(name, bounds.get(name, domains.real)) for name in names}
+    free = {}
+    for name, domain in ranges.items():
+        if name in fixed:
+            if name in bounds and not np.all((domain.low <= (v := as_floats(fixed[name], name))) & (v <= domain.high)):
+                raise DataError(f"fixed gives {name} the value {show(fixed[name])}, but it must be {domain.rule}.")
+            continue
+        value = as_floats(start[name], f"The start of {name}")
+        if value.ndim or not domain.low < value < domain.high:
+            raise DataError(f"start gives {name} the value {show(start[name])}, but it must be {domain.rule}.")
+        free[name] = float(value)
+    return free, ranges, dict(fixed)
+
+
+def _as_domain(name: str, bound: Any) -> Domain:
+    if isinstance(bound, tuple | list) and len(bound) == 2:
+        low, high = bound
+        return domains.interval(-np.inf if low is None else low, np.inf if high is None else high)
+    require_domain(name, bound)
+    return domains.interval(bound.low, bound.high)
