@@ -104,7 +104,7 @@ class Fit:
     @cached_property
     def dist(self) -> Any:
         """The model with its holes filled; at a boundary, the limiting distribution."""
-        if self.outcomes is None:
+        if self.outcomes is None or "dist" in self.extras:
             return self.extras.get("dist")
         inner = self.outcomes.innermost(self.member)
         with np.errstate(all="ignore"):

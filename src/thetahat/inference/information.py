@@ -53,10 +53,11 @@ def information(fit: Fit, kind: str) -> Array:
     return change.T @ matrix @ change
 
 
-def expected_problem(problem: Problem, theta: Array) -> Likelihood:
+def expected_problem(problem: Problem, theta: Array, least: float = 0.0) -> Likelihood:
     """The likelihood of an ideal sample: each row's values spread out as the model at `theta` says.
 
-    Its objective at any coordinates is the expectation, under `theta`, of the real one.
+    Its objective at any coordinates is the expectation, under `theta`, of the real one. Points that
+    have no more than the share `least` of a row are left out.
     """
     if not isinstance(problem, Likelihood) or problem.sample.censored:
         raise DataError(
@@ -74,6 +75,6 @@ def expected_problem(problem: Problem, theta: Array) -> Likelihood:
     low, high = problem.model.ends(problem.distribution(theta, 0).at)
     # Outer points can round onto an end of the support, where the density is singular.
     inside = problem.model.discrete | ((points > low) & (points < high))
-    ideal = ideal.take(np.flatnonzero(np.ravel(inside & problem.model.support.contains(points) & (weights > 0))))
+    ideal = ideal.take(np.flatnonzero(np.ravel(inside & problem.model.support.contains(points) & (weights > least))))
     ideal.low, ideal.high = sample.low, sample.high
     return problem.changed(sample=ideal)

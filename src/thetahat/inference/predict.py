@@ -2,51 +2,153 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thetahat.data.table import Table, as_table, require_table
+from thetahat.aliases import Array
+from thetahat.data.table import Table, as_table
 from thetahat.errors import DataError
 from thetahat.estimate.outcomes import AT_LIMIT
 from thetahat.families.model import Model
+from thetahat.inference.result import fit_from
 from thetahat.models.design import Design
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
 
 
-def row_values(model: Model, designs: Mapping[str, Design], params: Mapping[str, Any], table: Table) -> dict[str, Any]:
-    """The parameters that vary by row, for the rows of a table."""
-    values = {}
-    for name, given in model.given.items():
-        if name in designs:
+def held_values(problem: Any, member: int) -> dict[str, float]:
+    """What a problem holds still for one member, beyond what its model gives."""
+    return {name: float(np.broadcast_to(v, problem.count)[member]) for name, v in getattr(problem, "fixed", {}).items()}
+
+
+def limiting(fit: Fit) -> Fit:
+    """The fit of the family that this one has become at an edge; otherwise the fit itself."""
+    if "limit" in fit.extras or fit.outcomes is None:
+        return fit.extras.get("limit", fit)
+    last = outcomes = fit.outcomes
+    while outcomes.kind[fit.member] == AT_LIMIT:
+        outcomes = outcomes.limits[outcomes.limit[fit.member]][1]
+        if outcomes.problem.family != last.problem.family:
+            last = outcomes
+    if last is fit.outcomes:
+        return fit
+    limit = fit_from(last, fit.member, method=fit.method)
+    held = held_values(last.problem, fit.member)
+    return replace(limit, model=limit.model.replaced(limit.model.given | held))
+
+
+@dataclass(frozen=True)
+class RowParameters:
+    """A model's parameters in some rows. Those in `estimated` come, through their links, from the named values.
+
+    For row r, parameter `estimated[j]` has the linear predictor `matrix[r, j] @ named + offsets[r, j]`.
+    """
+
+    model: Model
+    estimated: list[str]
+    linked: list[bool]
+    matrix: Array
+    offsets: Array
+    known: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        designs: Mapping[str, Design],
+        names: Sequence[str],
+        table: Table | None,
+        held: Mapping[str, float] | None = None,
+    ) -> RowParameters:
+        """For the rows of a table, or for the one distribution of a model in which nothing varies by row."""
+        known, names = {**model.given, **(held or {})}, list(names)
+        varying = [name for name, value in model.given.items() if isinstance(value, str) or np.ndim(value)]
+        if table is None and varying:
+            raise DataError(
+                f"In this fit, {', '.join(varying)} differs from row to row. Say which rows you mean with at=, a "
+                "table or a dict of columns."
+            )
+        estimated = [name for name in model.parameters if name in designs or name in names]
+        rows = 1 if table is None else max(len(table), 0)
+        matrix, offsets = np.zeros((rows, len(estimated), len(names))), np.zeros((rows, len(estimated)))
+        for j, name in enumerate(estimated):
+            if table is None or name not in designs:
+                matrix[:, j, names.index(name)] = 1
+                continue
             columns, offset = designs[name].encode(table)
-            coefficients = [params[f"{name}.{column}"] for column in designs[name].names]
-            predictor = sum(c * column for c, column in zip(coefficients, columns, strict=True))
-            with np.errstate(all="ignore"):
-                values[name] = model.link(name).inverse(predictor if offset is None else predictor + offset)
-        elif isinstance(given, str):
-            values[name] = model.checked(name, table.numbers(given), table.place)
-        elif np.ndim(given):
-            if name not in table.names:
-                raise DataError(f"{name} was given as an array, so the new rows need a column called {name!r}.")
-            values[name] = model.checked(name, table.numbers(name), table.place)
-    return values
+            _require_length(columns[0], rows, f"The formula of {name}")
+            offsets[:, j] = 0 if offset is None else offset
+            for label, column in zip(designs[name].names, columns, strict=True):
+                if f"{name}.{label}" in names:
+                    matrix[:, j, names.index(f"{name}.{label}")] = column
+                else:
+                    offsets[:, j] += known[f"{name}.{label}"] * column
+        for name in varying:
+            if table is not None and name not in designs:
+                known[name] = _require_length(_given_column(model, name, table), rows, name)
+        known = {name: known[name] for name in model.parameters if name not in estimated}
+        return cls(model, estimated, [name in designs for name in estimated], matrix, offsets, known)
+
+    def distribution(self, inputs: Array, rows: Array) -> Model:
+        """The model for `matrix[rows] @ named` equal to `inputs`. What leaves a parameter's range becomes NaN."""
+        values = {name: value[rows] if np.ndim(value) else value for name, value in self.known.items()}
+        for name, linked, value in zip(self.estimated, self.linked, (inputs + self.offsets[rows]).T, strict=True):
+            value, domain = self.model.link(name).inverse(value) if linked else value, self.model.parameters[name]
+            values[name] = np.where((value >= domain.low) & (value <= domain.high), value, np.nan)
+        return self.model.replaced(values)
 
 
-def predict(fit: Fit, data: Any) -> Model:
-    """The fitted model with a value of each parameter for each new row."""
+def _require_length(column: Array, rows: int, what: str) -> Array:
+    if len(column) != rows:
+        raise DataError(f"{what} has {len(column):,} new rows, but the table's first column has {rows:,}.")
+    return column
+
+
+def _given_column(model: Model, name: str, table: Table) -> Array:
+    given = model.given[name]
+    if not isinstance(given, str) and name not in table.names:
+        raise DataError(f"{name} was given as an array, so the new rows need a column called {name!r}.")
+    return np.asarray(model.checked(name, table.numbers(given if isinstance(given, str) else name), table.place))
+
+
+def new_rows(data: Any, argument: str) -> Table:
+    """The table of rows for which a prediction is wanted."""
+    if (table := as_table(data)) is None or not len(table):
+        raise DataError(f"{argument} needs a table, or a dict of columns, with at least one row.")
+    return table
+
+
+def require_family(fit: Fit, purpose: str) -> None:
+    """Refuse a fit that is not of a distribution of single numbers."""
     if not isinstance(fit.model, Model):
-        raise DataError("predict needs a fit of a family; this one has no distribution.")
-    table, model, designs, params = require_table(as_table(data), "predict"), fit.model, fit.designs, fit.params
-    if fit.outcomes is not None and fit.outcomes.kind[fit.member] == AT_LIMIT:
-        inner: Any = fit.outcomes.innermost(fit.member)
-        model, designs = inner.problem.model, inner.problem.designs
-        params = dict(zip(inner.problem.names, inner.estimates[0][fit.member], strict=True))
-    values = row_values(model, designs, params, table)
-    if not values:
-        first = next(iter(fit.dist.given))
-        values[first] = np.full(len(table), fit.dist.given[first])
-    return fit.dist.replaced(fit.dist.given | values)
+        raise DataError(
+            f"{purpose} needs the distribution of a single number, which a fit of {fit.family} does not have. For any "
+            "function of the estimates, use fit.derive(lambda p: ...)."
+        )
+
+
+def predict(fit: Fit, data: Any) -> Any:
+    """The fitted model with a value of each parameter for each new row."""
+    require_family(fit, "predict")
+    table, law = new_rows(data, "predict"), limiting(fit)
+    rows = RowParameters.of(law.model, law.designs, law.labels, table)
+    # An estimate at an edge may be no value of the parameter; the distribution holds one just inside.
+    values = [
+        law.dist.given[n] if n in law.model.parameters and law.status == "boundary" else v
+        for n, v in law.params.items()
+    ]
+    with np.errstate(all="ignore"):
+        dist = rows.distribution(rows.matrix @ np.array(values, float), np.arange(len(table)))
+    for name in law.designs:
+        if (outside := np.isnan(dist.given[name])).any():
+            raise DataError(
+                f"In {table.place(int(outside.argmax()))} the formula takes {name} out of its range: it must be "
+                f"{law.model.parameters[name].rule}. The fit does not reach that far; a link that keeps it in range would."
+            )
+    if not rows.estimated:
+        return dist.replaced({name: np.broadcast_to(value, len(table)) for name, value in dist.given.items()})
+    return dist

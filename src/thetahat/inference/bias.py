@@ -1,0 +1,99 @@
+"""The first-order bias of maximum likelihood (Cox and Snell, 1968), from derivatives of the scores."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.arrays import show
+from thetahat.errors import DataError
+from thetahat.estimate.likelihood import Likelihood
+from thetahat.estimate.problem import Problem, unpack
+from thetahat.inference.information import expected_problem, interior
+
+if TYPE_CHECKING:
+    from thetahat.inference.fit import Fit
+
+STEP = 1e-3  # of a finite difference, in standard errors
+MOST_IDEAL_CELLS = 40_000  # rows times parameters; beyond it, averages over the rows are as good as expectations
+
+
+def debiased(fit: Fit) -> Fit:
+    """The fit with each estimate, as it is named, less its bias of order 1/n."""
+    if fit.extras.get("debiased"):
+        return fit
+    if fit.method != "mle" or getattr(fit.extras.get("options"), "weight_kind", "") == "sampling":
+        kind = "sampling weights" if fit.method == "mle" else f"the method {fit.method!r}"
+        raise DataError(
+            f"The Cox-Snell bias is that of plain maximum likelihood, but this fit uses {kind}. Estimate its bias from "
+            "fit.bootstrap()."
+        )
+    problem, theta = interior(fit, "The Cox-Snell bias")
+    if not problem.size:
+        return fit
+    with np.errstate(all="ignore"):
+        smooth = not problem.kinked and np.isfinite(fit.cov).all()
+        values = fit.vector - _bias(_averaged(problem, theta), theta) if smooth else np.full(1, np.nan)
+        if not np.isfinite(values).all():
+            raise DataError(
+                f"The Cox-Snell bias needs three derivatives of the likelihood, which {fit.family} lacks here. Estimate "
+                "the bias from fit.bootstrap()."
+            )
+        for name, value, domain in zip(fit.labels, values, fit.domains, strict=True):
+            if not domain.contains(value):
+                raise DataError(
+                    f"Less its bias, {name} would be {show(value)}, but it must be {domain.rule}: the sample is too "
+                    "small for a first-order correction. Use a prior, or keep the estimate and its profile interval."
+                )
+        dist = problem.distribution(_coordinates(problem, theta, values), 0)
+    note = "The estimates are less their first-order bias; the errors, log-likelihood and profiles are the maximum's."
+    extras = {**fit.extras, "debiased": True, "dist": dist}
+    return replace(fit, params=fit.by_name(values), notes=(*fit.notes, note), extras=extras)
+
+
+def _averaged(problem: Problem, theta: Array) -> Problem:
+    """The problem whose sums are expectations under the model. Where there is none, the rows stand in for it."""
+    if not isinstance(problem, Likelihood) or problem.sample.censored:
+        return problem
+    if (problem.slots or problem.layout.column) and problem.rows[0] * problem.size > MOST_IDEAL_CELLS:
+        return problem
+    return expected_problem(problem, theta, 1e-9 if problem.model.moving_support else 0.0)
+
+
+def _bias(problem: Problem, theta: Array) -> Array:
+    """K^-1 times the sum, over axes e of unit information, of (E[l_ij l_e] + E[l_ije] / 2) e_j; then in the names."""
+    size, lone = problem.size, np.zeros(1, int)
+    try:
+        scores, weights = problem.row_scores(theta)
+        axes = np.linalg.inv(np.linalg.cholesky(-unpack(problem.evaluate(theta[None], lone)[0], size)[2]))
+    except NotImplementedError:
+        raise DataError(
+            "The Cox-Snell bias needs each row's log-likelihood, but this fit has only their sum."
+        ) from None
+    except np.linalg.LinAlgError:
+        return np.full(1, np.nan)
+    total, bend = np.zeros(size), 0.0
+    for axis in axes:
+        pair, both = theta + np.multiply.outer([STEP, -STEP], axis), np.zeros(2, int)
+        turned = (problem.row_scores(pair[0])[0] - problem.row_scores(pair[1])[0]) / (2 * STEP)
+        hessians, jacobians = unpack(problem.evaluate(pair, both), size)[2], problem.report(pair, both)[1]
+        total += (weights * (scores @ axis)) @ turned + (hessians[0] - hessians[1]) @ axis / (4 * STEP)
+        bend += (jacobians[0] - jacobians[1]) @ axis / (4 * STEP)
+    return problem.report(theta[None], lone)[1][0] @ (axes.T @ (axes @ total)) + bend
+
+
+def _coordinates(problem: Problem, theta: Array, values: Array) -> Array:
+    """The coordinates of some named values that are near those at `theta`."""
+    lone = np.zeros(1, int)
+    unit = problem.frame(theta[None], lone)[0, : problem.size]
+    for _ in range(50):
+        named, jacobian = (part[0] for part in problem.report(theta[None], lone))
+        sizes = np.linalg.norm(jacobian * unit, axis=1)
+        step = np.linalg.lstsq(jacobian * unit / sizes[:, None], (values - named) / sizes, rcond=None)[0]
+        theta = theta + unit * step / max(np.abs(step).max(), 1)
+        if np.abs(step).max() < 1e-13:
+            break
+    return theta

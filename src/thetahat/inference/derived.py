@@ -1,0 +1,273 @@
+"""Estimates of what follows from the parameters: any function of them, a quantile, a tail, a mean."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.arrays import as_floats, show
+from thetahat.data.table import Table
+from thetahat.errors import DataError, unknown
+from thetahat.families import domains
+from thetahat.inference.intervals import chosen_method, critical_value, interval, one_sided
+from thetahat.inference.predict import RowParameters, held_values, limiting, new_rows, require_family
+from thetahat.inference.quantities import Formula, OfParameters, Quantities, Scale
+from thetahat.inference.region import Face
+
+if TYPE_CHECKING:
+    from thetahat.inference.fit import Fit
+
+FEW = 8  # up to this many parameters, a function is taken to read them all
+NEARLY_INFINITE = 1e12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate:
+    """A `value` that follows from a fit, with its delta-method standard error `se`. Both may be arrays."""
+
+    name: str
+    value: Any
+    se: Any
+    fit: Fit
+    quantities: Quantities
+
+    def confint(self, level: float = 0.95, method: str = "auto", side: str = "both") -> tuple[Any, Any]:
+        """The confidence interval as (low, high), by the methods of `Fit.confint`."""
+        method, quantities = chosen_method(self.fit, method), self.quantities
+        critical_value(level, side)
+        with np.errstate(all="ignore"):
+            if method == "bootstrap":
+                ends = _percentiles(self.fit, quantities, level, side)
+            elif isinstance(quantities, OfDistribution) and quantities.is_count:
+                ends = _count_interval(self.fit, quantities, level, method, side)
+            else:
+                ends = interval(self.fit, quantities, np.ravel(self.se), level, method, side)
+        low, high = (_shaped(end, np.shape(self.value)) for end in ends)
+        return low, high
+
+    def __float__(self) -> float:
+        return float(np.asarray(self.value).item())
+
+    def __repr__(self) -> str:
+        value, se = (
+            np.array2string(np.asarray(part), formatter={"float": "{:.6g}".format}) for part in (self.value, self.se)
+        )
+        return f"{self.name}: {value} (standard error {se})"
+
+
+def _shaped(values: Array, shape: tuple[int, ...]) -> Any:
+    return values.reshape(shape) if shape else float(values[0])
+
+
+class _Watched(Mapping[str, Any]):
+    """Estimates by name, which note the names that are read."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self._values, self.read = values, set[str]()
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._values:
+            raise unknown("parameter", name, self._values)
+        self.read.add(name)
+        return np.array(self._values[name], float)[()]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._values
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+
+@dataclass(frozen=True)
+class _UserFunction:
+    """A user's function of the parameters, applied to rows of the values in `places`."""
+
+    function: Callable[[Mapping[str, Any]], Any]
+    fit: Fit
+    places: Array
+
+    def __call__(self, inputs: Array, index: Array) -> Array:
+        named, results, seen = self.fit.vector, np.empty(len(inputs)), {}
+        for row, (point, entry) in enumerate(zip(inputs, index, strict=True)):
+            if (key := point.tobytes()) not in seen:
+                named[self.places] = point
+                try:
+                    seen[key] = np.asarray(self.function(_Watched(self.fit.by_name(named))), float).ravel()
+                except (ArithmeticError, ValueError):  # a search may leave the function's domain
+                    seen[key] = None
+            results[row] = np.nan if seen[key] is None else seen[key][entry]
+        return results
+
+
+def derive(fit: Fit, function: Callable[[Mapping[str, Any]], Any]) -> Estimate:
+    """The estimate of a function that takes the parameters by name and returns a number or an array."""
+    if not callable(function):
+        raise DataError(
+            f"derive needs a function of the parameters, such as lambda p: p['scale'] ** 2, not {function!r}."
+        )
+    with np.errstate(all="ignore"):
+        if (result := function(watched := _Watched(fit.params))) is None:
+            raise DataError("The function given to derive returned None; it must return a number or an array.")
+        value, size = as_floats(result, "The function's result"), len(fit.domains)
+        if np.isnan(value).any() and fit.status != "boundary":
+            raise DataError("The function given to derive is NaN at the estimates. Check it with function(fit.params).")
+        read = [name in watched.read or size <= FEW for name, v in fit.params.items() for _ in range(np.size(v))]
+        places = np.flatnonzero(read)
+        matrix = np.broadcast_to(np.eye(size)[places], (value.size, len(places), size))
+        formula = Formula(matrix, _UserFunction(function, fit, places))
+        quantities = OfParameters(formula, value.ravel().copy(), Scale.of([domains.real] * value.size))
+        # What the function never read cannot make its error unknown.
+        unread = [name not in watched.read for name, v in fit.params.items() for _ in range(np.size(v))]
+        cov = np.where(np.logical_or.outer(unread, unread), 0.0, fit.cov)
+        se = formula.delta(fit.vector, cov)[1]
+    return Estimate("derived", _shaped(quantities.values, value.shape), _shaped(se, value.shape), fit, quantities)
+
+
+@dataclass(frozen=True)
+class _Property:
+    """A method of the distribution in some rows, with an argument for each quantity."""
+
+    parameters: RowParameters
+    method: str
+    rows: Array
+    arguments: Array | None
+
+    def __call__(self, inputs: Array, index: Array) -> Array:
+        dist = self.parameters.distribution(inputs, self.rows[index])
+        values = getattr(dist, self.method)(*(() if self.arguments is None else (self.arguments[index],)))
+        return np.where(np.isnan(inputs).any(axis=1), np.nan, values)
+
+
+@dataclass(eq=False)
+class OfDistribution(Quantities):
+    """Quantity `i` is `method(arguments[i])` of the fitted distribution in row `rows[i]` of `table`."""
+
+    fit: Fit
+    method: str
+    table: Table | None
+    rows: Array
+    arguments: Array | None
+
+    def __post_init__(self) -> None:
+        law, model = limiting(self.fit), self.fit.model
+        domain = domains.unit if self.method == "sf" else model.support
+        self.scale, self.is_count = Scale.of([domain] * len(self.rows)), self.method == "quantile" and model.discrete
+        formula = self._formula(law.model, law.designs, law.labels)
+        self.values, self.se = formula.delta(law.vector, law.cov)
+        if law.status == "boundary" and (undefined := np.isnan(self.values)).any():
+            inside = [law.dist.given.get(name, value) for name, value in law.params.items()]
+            self.values[undefined] = formula.delta(np.array(inside), law.cov)[0][undefined]
+        if self.is_count:
+            self.se = np.full(len(self.rows), np.nan)  # a step function has no slope
+
+    def _formula(self, model: Any, designs: Any, names: Any, held: Any = None) -> Formula:
+        parameters = RowParameters.of(model, designs, names, self.table, held)
+        return Formula(parameters.matrix[self.rows], _Property(parameters, self.method, self.rows, self.arguments))
+
+    @cached_property
+    def formula(self) -> Formula:
+        """The quantities as functions of the fit's own named values."""
+        return self._formula(self.fit.model, self.fit.designs, self.fit.labels)
+
+    def on(self, face: Face) -> Formula:
+        source = face.source
+        return self._formula(
+            source.model, getattr(source, "designs", {}), source.names, held_values(source, face.member)
+        )
+
+
+def _of_distribution(fit: Fit, method: str, name: str, argument: Array | None, at: Any) -> Estimate:
+    require_family(fit, method)
+    table = None if at is None else new_rows(at, "at=")
+    single = table is None or (isinstance(at, Mapping) and not any(map(np.ndim, at.values())))
+    rows = np.array(0) if single or table is None else np.arange(len(table))
+    try:
+        shape = np.broadcast_shapes(rows.shape, np.shape(argument))
+    except ValueError:
+        raise DataError(
+            f"{method} has {np.size(argument)} values and at= has {rows.size} rows. Give one value, one for each row, "
+            "or a column of values such as [[0.1], [0.9]] to get each of them at every row."
+        ) from None
+    arguments = None if argument is None else np.broadcast_to(argument, shape).flatten()
+    with np.errstate(all="ignore"):
+        found = OfDistribution(fit, method, table, np.broadcast_to(rows, shape).ravel(), arguments)
+    return Estimate(name, _shaped(found.values, shape), _shaped(found.se, shape), fit, found)
+
+
+def _named(method: str, argument: Array) -> str:
+    return method if argument.ndim else f"{method}({show(argument[()])})"
+
+
+def quantile(fit: Fit, q: Any, at: Any) -> Estimate:
+    """The value below which the share `q` of the distribution lies."""
+    levels = as_floats(q, "q")
+    if not levels.size or not (valid := (levels > 0) & (levels < 1)).all():
+        found = show(levels[~valid].flat[0]) if levels.size else "empty"
+        raise DataError(f"q is {found}, but must be between 0 and 1: 0.1 for a B10 life, 0.99 for a 100-year level.")
+    return _of_distribution(fit, "quantile", _named("quantile", levels), levels, at)
+
+
+def sf(fit: Fit, t: Any, at: Any) -> Estimate:
+    """The probability of a value above `t`."""
+    limits = as_floats(t, "t")
+    if not limits.size or np.isnan(limits).any():
+        raise DataError(
+            "t is empty or missing (NaN), but must hold the values whose chance of being exceeded you want."
+        )
+    return _of_distribution(fit, "sf", _named("sf", limits), limits, at)
+
+
+def mean(fit: Fit, at: Any) -> Estimate:
+    """The mean of the distribution."""
+    return _of_distribution(fit, "mean", "mean", None, at)
+
+
+def _percentiles(fit: Fit, quantities: Any, level: float, side: str) -> Array:
+    """The bootstrap's percentile interval."""
+    estimates, count = np.asarray(fit.bootstrap().estimates), len(quantities.values)
+    estimates = estimates[~np.isnan(estimates).any(axis=1)]
+    # One infinite parameter, such as a df, is as good as a huge one. Two leave their ratio unknown.
+    lone = np.isinf(estimates).sum(axis=1, keepdims=True) == 1
+    estimates = np.where(lone & np.isinf(estimates), np.sign(estimates) * NEARLY_INFINITE, estimates)
+    values = np.array([quantities.formula(estimates, np.full(len(estimates), i)) for i in range(count)])
+    tail = (1 - level) / (2 if side == "both" else 1)
+    if (undefined := np.isnan(values).mean(axis=1).max()) > tail / 2:
+        raise DataError(
+            f"The quantity is undefined in {undefined:.1%} of the bootstrap's refits, which is too many to leave out. "
+            "Use method='profile'."
+        )
+    return one_sided(np.nanquantile(values, [tail, 1 - tail], axis=1, method="inverted_cdf"), quantities.scale, side)
+
+
+def _count_interval(fit: Fit, counts: OfDistribution, level: float, method: str, side: str) -> Array:
+    """A count's q quantile is at most k if and only if sf(k) <= 1 - q, so search k with the intervals of sf."""
+    assert counts.arguments is not None
+    ends, tail = np.array([counts.values, counts.values]), 1 - counts.arguments
+    for end, way in ((0, -1), (1, 1)):
+        # `ends` is within the interval and `beyond` is not; the step doubles until there is a `beyond`.
+        beyond, step = np.full(len(tail), way * np.inf), 1.0
+        left = np.flatnonzero(np.isfinite(ends[end]) & (side != ("upper", "lower")[end]))
+        while len(left) and step < 2.0**53:
+            near, far = ends[end, left], beyond[left]
+            tried = np.where(np.isinf(far), near + way * step, np.floor((near + far) / 2))
+            tails = replace(counts, method="sf", rows=counts.rows[left], arguments=tried - end)
+            bounds = interval(fit, tails, tails.se, level, method, side)
+            bound = np.where(tried - end < counts.scale.low[left], 1.0, bounds[end])
+            possible = (bound > tail[left]) if end else (bound <= tail[left])
+            ends[end, left], beyond[left] = np.where(possible, tried, near), np.where(possible, far, tried)
+            ends[end, left[np.isnan(bound)]] = np.nan
+            left = left[np.abs(beyond[left] - ends[end, left]) > 1]
+            step *= 2 if np.isinf(beyond[left]).any() else 1
+        ends[end, left] = way * np.inf
+    return one_sided(ends, counts.scale, side)

@@ -1,0 +1,34 @@
+"""Quantile residuals (Dunn and Smyth, 1996): each row's place in its fitted distribution, on the normal scale."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy
+
+from thetahat.aliases import Array
+from thetahat.data.arrays import require_whole_number
+from thetahat.inference.predict import require_family
+
+if TYPE_CHECKING:
+    from thetahat.inference.fit import Fit
+
+
+def residuals(fit: Fit, seed: int = 0) -> Array:
+    """One residual for each row that was fitted. A count or a censored row gets a random place within its range."""
+    require_family(fit, "A quantile residual")
+    problem = fit.search("A residual").problem
+    columns, dist = problem.subset(np.array([fit.member])).sample.columns, fit.dist
+    lower, upper = columns["y"], columns.get("upper", columns["y"])
+    exact = lower == upper
+    with np.errstate(all="ignore"):
+        upper = np.where(exact, dist.canonical(upper, dist.at), upper)
+        below, above = dist.logcdf(upper), dist.logsf(upper)
+        if dist.discrete or not exact.all():
+            lower = np.where(exact, upper - dist.discrete, lower)
+            share = np.random.default_rng(require_whole_number(seed, "seed", 0)).random(len(lower))
+            below = np.logaddexp(np.log(share) + below, np.log1p(-share) + dist.logcdf(lower))
+            above = np.logaddexp(np.log(share) + above, np.log1p(-share) + dist.logsf(lower))
+        # The smaller tail holds the digits.
+        return np.where(below < above, 1, -1) * scipy.special.ndtri_exp(np.minimum(below, above))

@@ -1,0 +1,120 @@
+"""A covariance that holds when the model is wrong, the rows are clustered, or the weights come from a survey."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.arrays import as_array, is_missing, list_places
+from thetahat.data.table import require_table
+from thetahat.errors import DataError
+from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, Outcomes
+from thetahat.estimate.problem import unpack
+from thetahat.inference.intervals import BY_LIKELIHOOD
+from thetahat.inference.predict import limiting
+
+if TYPE_CHECKING:
+    from thetahat.inference.fit import Fit
+
+ROBUST, SURVEY = "The standard errors are robust (sandwich, HC0)", "The weights are sampling weights"
+FEW_CLUSTERS = 30
+
+
+def sandwich(fit: Fit, cluster: Any = None) -> Fit:
+    """The fit with the covariance H^-1 (sum of s s') H^-1, where s is the score of a row or of a cluster."""
+    if fit.method not in BY_LIKELIHOOD and fit.outcomes is None:
+        raise DataError(
+            f"A sandwich needs each row's score, which a fit by method={fit.method!r} does not have. It carries that "
+            "method's own covariance; for one free of the model, use fit.bootstrap(kind='nonparametric')."
+        )
+    outcomes = fit.search("A sandwich")
+    sampling = getattr(fit.extras.get("options"), "weight_kind", "") == "sampling"
+    codes = None if cluster is None else _cluster_codes(fit, cluster)
+    note = f"{ROBUST}."
+    if codes is not None:
+        count = codes.max() + 1
+        few = f" With fewer than {FEW_CLUSTERS}, they tend to be too small." * (count < FEW_CLUSTERS)
+        note = f"{ROBUST}, for {count:,} clusters.{few}"
+    with np.errstate(all="ignore"):
+        cov, extras = _robust(outcomes, fit.member, codes, sampling), dict(fit.extras)
+        if (limit := limiting(fit)) is not fit:
+            limit_cov = _robust(limit.search("A sandwich"), fit.member, codes, sampling)
+            extras["limit"] = replace(limit, cov=limit_cov, covariance="sandwich")
+    notes = (*(old for old in fit.notes if not old.startswith(ROBUST)), note)
+    return replace(fit, cov=cov, covariance="sandwich", notes=notes, extras=extras)
+
+
+def with_sampling_weights(fit: Fit) -> Fit:
+    """The fit for weights that say how many units each row stands for, and not how often it was seen."""
+    rows = int(fit.search("Sampling weights").problem.rows[fit.member])
+    note = f"{SURVEY}: the log-likelihood depends on their scale, so AIC, BIC and likelihood ratios do not apply."
+    return sandwich(replace(fit, nobs=rows, notes=(*fit.notes, note)))
+
+
+def _robust(outcomes: Outcomes, member: int, codes: Array | None, sampling: bool) -> Array:
+    """The sandwich in the named values. What has no usual standard error gets no robust one."""
+    members = np.array([member])
+    if outcomes.kind[member] == AT_LIMIT:
+        edge, limit = outcomes.limits[outcomes.limit[member]]
+        return edge.carry(limit.estimates[0][members], _robust(limit, member, codes, sampling)[None], members)[1][0]
+    problem, theta, usual = outcomes.problem, outcomes.theta[member], outcomes.estimates[1][member]
+    if np.isnan(usual).all():
+        return usual
+    try:
+        scores, weights = problem.subset(members).row_scores(theta)
+    except NotImplementedError:
+        raise DataError("A sandwich needs each row's log-likelihood, but this fit has only their sum.") from None
+    if codes is None:
+        scores = scores * (weights if sampling else np.sqrt(weights))[:, None]
+    elif len(codes) == len(scores):
+        scores = np.column_stack([np.bincount(codes, column * weights) for column in scores.T])
+    else:
+        raise DataError(
+            f"cluster has {len(codes):,} labels and the fit has {len(scores):,} rows; they must be as many."
+        )
+    rest = np.arange(problem.size)
+    if outcomes.kind[member] == DRIFTED:
+        rest = np.delete(rest, np.abs(outcomes.heading[member]).argmax())
+    hessian, jacobian = unpack(outcomes.sums[member], problem.size)[2], problem.report(theta[None], members)[1][0]
+    bread = np.linalg.solve(hessian[np.ix_(rest, rest)], jacobian[:, rest].T)
+    influence = scores[:, rest] @ bread
+    return np.where(np.isnan(usual), np.nan, influence.T @ influence)
+
+
+def _cluster_codes(fit: Fit, cluster: Any) -> Array:
+    """A number from 0 up for the cluster of each of the fit's rows."""
+    table, kept = fit.extras.get("table"), fit.extras.get("kept")
+    labels = require_table(table, cluster).column(cluster) if isinstance(cluster, str) else as_array(cluster)
+    if labels.ndim != 1:
+        raise DataError(f"cluster has shape {labels.shape}, but must be a column name or one label for each row.")
+    problem = fit.search("A sandwich").problem
+    first, size = int(problem.rows[: fit.member].sum()), int(problem.rows[fit.member])
+    rows = np.arange(len(labels))
+    if len(labels) != size or isinstance(cluster, str):
+        # The labels are those of the input, before rows were dropped or split into groups.
+        rows = np.arange(first, first + size) if kept is None else kept[first : first + size]
+        whole = (
+            len(table)
+            if table is not None
+            else problem.rows.sum()
+            if kept is None
+            else max(kept.max() + 1, len(labels))
+        )
+        if len(labels) != whole:
+            raise DataError(
+                f"cluster has {len(labels):,} labels and the data has {whole:,} rows; they must be as many."
+            )
+    if (missing := is_missing(labels[rows])).any():
+        places = list_places(rows[missing], table.place if table is not None else "row {}".format)
+        raise DataError(f"cluster is missing in {places}. Give every row a cluster, if need be one of its own.")
+    if labels.dtype.kind == "O":
+        numbers: dict[Any, int] = {}
+        codes = np.array([numbers.setdefault(label, len(numbers)) for label in labels[rows]])
+    else:
+        codes = np.unique(labels[rows], return_inverse=True)[1]
+    if not codes.any():
+        raise DataError("Every row is in the same cluster, whose score is zero at the estimate. A sandwich needs many.")
+    return codes
