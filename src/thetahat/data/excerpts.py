@@ -1,0 +1,100 @@
+"""Tables made of some rows of other tables. Each row keeps the place that it had in the input."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.arrays import Place
+from thetahat.data.table import Table
+from thetahat.errors import DataError
+
+Rows = Array | slice
+
+
+class Columns(Table):
+    """Arrays by name, with the declared order of those that hold labels. It pickles if `place` does."""
+
+    def __init__(self, columns: Mapping[str, Array], levels: Mapping[str, Any], place: Place) -> None:
+        super().__init__(columns, place)
+        self.declared = levels
+
+    def levels(self, name: str) -> Sequence[Any] | None:
+        return self.declared.get(name)
+
+
+class Excerpt(Table):
+    """Some rows of a table, cut out only when a column is asked for. `converted` is shared between excerpts."""
+
+    def __init__(self, whole: Table, rows: Rows, converted: dict[Any, Any]) -> None:
+        self.whole, self.rows, self.converted = whole, rows, converted
+        self.names, self.place = whole.names, through(whole.place, rows)
+
+    def __len__(self) -> int:
+        return self.rows.stop - self.rows.start if isinstance(self.rows, slice) else len(self.rows)
+
+    def column(self, name: str) -> Array:
+        if name not in self.converted:
+            self.converted[name] = self.whole.column(name)
+        return self.converted[name][self.rows]
+
+    def numbers(self, name: str) -> Array:
+        if (key := (name, float)) not in self.converted:
+            try:
+                self.converted[key] = self.whole.numbers(name)
+            except DataError:  # the fault may lie in other rows
+                self.converted[key] = None
+        return super().numbers(name) if self.converted[key] is None else self.converted[key][self.rows]
+
+    def levels(self, name: str) -> Sequence[Any] | None:
+        return self.whole.levels(name)
+
+
+def through(place: Place, rows: Rows) -> Place:
+    """The places of some rows, by their position among those rows."""
+    return partial(_through, place, rows)
+
+
+def _through(place: Place, rows: Rows, row: int) -> str:
+    return place(rows.start + row if isinstance(rows, slice) else int(rows[row]))
+
+
+def copied(table: Table, names: Sequence[str], rows: Rows | None = None) -> Columns:
+    """Some columns and rows, holding no reference to the rest."""
+    levels = {name: table.levels(name) for name in names}
+    if rows is None:
+        return Columns({name: table.column(name) for name in names}, levels, table.place)
+    return Columns({name: table.column(name)[rows] for name in names}, levels, through(table.place, rows))
+
+
+def joined(tables: Sequence[Table], names: Sequence[str]) -> Columns:
+    """The rows of several tables, one after another."""
+    tables = [table for table in tables if len(table)] or tables[:1]
+    columns = {name: joined_values([table.column(name) for table in tables]) for name in names}
+    levels = {name: joined_levels([table.levels(name) for table in tables]) for name in names}
+    return Columns(columns, levels, joined_places(tables))
+
+
+def joined_values(pieces: Sequence[Array]) -> Array:
+    """One column from its pieces. Numbers stay numbers where another piece holds text."""
+    kinds = {"f" if piece.dtype.kind in "biu" else piece.dtype.kind for piece in pieces}
+    return np.concatenate(pieces, dtype=object if len(kinds) > 1 else None)
+
+
+def joined_levels(orders: Sequence[Sequence[Any] | None]) -> Sequence[Any] | None:
+    """The declared order of a column's labels, if its pieces agree on one."""
+    return orders[0] if all(order == orders[0] for order in orders) else None
+
+
+def joined_places(tables: Sequence[Table]) -> Place:
+    """The places of the rows of several tables, one after another."""
+    return partial(_joined_place, [table.place for table in tables], np.cumsum([0, *map(len, tables[:-1])]))
+
+
+def _joined_place(places: Sequence[Place], firsts: Array, row: int) -> str:
+    index = int(firsts.searchsorted(row, side="right")) - 1
+    return places[index](row - int(firsts[index]))

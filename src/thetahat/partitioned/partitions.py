@@ -1,0 +1,127 @@
+"""Rows in partitions, and the two places where work on them can run: this process, or Dask's workers."""
+
+from __future__ import annotations
+
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.excerpts import copied, joined
+from thetahat.data.table import Table
+from thetahat.errors import Error
+
+Reader = Callable[[], Table]
+Split = Callable[..., Mapping[int, Table]]
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """The columns `names` of some rows. Calling `readers[i]` gives a table of `sizes[i]` of them, in this process."""
+
+    names: Sequence[str]
+    readers: Sequence[Any]
+    sizes: Array
+
+    def map(self, function: Callable[..., Any], *each: Sequence[Any]) -> Iterator[Any]:
+        """`function` of each partition's table, and of that partition's entry in each of `each`, in order."""
+        with ThreadPoolExecutor(1, "thetahat-reader") as pool:  # reads ahead by one partition
+            coming = pool.submit(self.readers[0])
+            for index in range(len(self.readers)):
+                table = coming.result()
+                if index + 1 < len(self.readers):
+                    coming = pool.submit(self.readers[index + 1])
+                yield _quietly(function, table, *(values[index] for values in each))
+
+    def dealt(self, split: Split, sizes: Array, *each: Sequence[Any]) -> list[Partitions]:
+        """The rows dealt into hands. `split` gives a partition's rows by hand: `sizes[partition, hand]` of them."""
+        folder = tempfile.TemporaryDirectory(prefix="thetahat-")  # removed when the last reader is
+        hands: list[list[Reader]] = [[] for _ in sizes.T]
+        for index, pieces in enumerate(self.map(split, *each)):
+            for hand, piece in pieces.items():
+                Path(folder.name, f"{hand}-{index}").write_bytes(pickle.dumps(piece))
+                hands[hand].append(partial(_unspilled, folder, f"{hand}-{index}"))
+        return [Partitions(self.names, hand, own[own > 0]) for hand, own in zip(hands, sizes.T, strict=True)]
+
+    def merged(self, hands: Sequence[Partitions]) -> Partitions:
+        """A partition for each of some hands."""
+        readers = [partial(_read_all, self.names, *hand.readers) for hand in hands]
+        return Partitions(self.names, readers, np.array([hand.sizes.sum() for hand in hands]))
+
+
+@dataclass(frozen=True)
+class DaskPartitions(Partitions):
+    """Partitions whose readers are called by Dask's workers. A reader may be a `Delayed` that makes one."""
+
+    client: Any = None  # None for whichever scheduler is current
+
+    def _tasks(self, function: Callable[..., Any], each: Sequence[Sequence[Any]]) -> list[Any]:
+        from dask import delayed
+
+        return [
+            delayed(partial(_attempt, function, [values[index] for values in each]), pure=False)(_lazy(reader))
+            for index, reader in enumerate(self.readers)
+        ]
+
+    def map(self, function: Callable[..., Any], *each: Sequence[Any]) -> Iterator[Any]:
+        import dask
+
+        for result in dask.compute(*self._tasks(function, each), scheduler=self.client, optimize_graph=False):
+            if isinstance(result, Error):
+                raise result
+            yield result
+
+    def dealt(self, split: Split, sizes: Array, *each: Sequence[Any]) -> list[Partitions]:
+        from dask import delayed
+
+        splits, pick = self._tasks(split, each), delayed(_picked, pure=False)
+        return [
+            DaskPartitions(self.names, [pick(splits[i], hand) for i in np.flatnonzero(own)], own[own > 0], self.client)
+            for hand, own in enumerate(sizes.T)
+        ]
+
+    def merged(self, hands: Sequence[Partitions]) -> Partitions:
+        from dask import delayed
+
+        readers = [delayed(partial, pure=False)(partial(_read_all, self.names), *hand.readers) for hand in hands]
+        return DaskPartitions(self.names, readers, np.array([hand.sizes.sum() for hand in hands]), self.client)
+
+
+def _lazy(reader: Any) -> Any:
+    from dask import delayed, is_dask_collection
+
+    return reader if is_dask_collection(reader) else delayed(reader, pure=False, traverse=False)
+
+
+def _quietly(function: Callable[..., Any], *arguments: Any) -> Any:
+    with np.errstate(all="ignore"):
+        return function(*arguments)
+
+
+def _attempt(function: Callable[..., Any], arguments: Sequence[Any], reader: Reader) -> Any:
+    """A fault in the data is handed back, so that the first in the input is raised and no worker logs a crash."""
+    try:
+        return _quietly(function, reader(), *arguments)
+    except Error as error:
+        return error.with_traceback(None)
+
+
+def _picked(pieces: Mapping[int, Table] | Error, hand: int) -> Reader:
+    if isinstance(pieces, Error):
+        raise pieces
+    return partial(copied, pieces[hand], pieces[hand].names)
+
+
+def _unspilled(folder: tempfile.TemporaryDirectory[str], name: str) -> Table:
+    return pickle.loads(Path(folder.name, name).read_bytes())
+
+
+def _read_all(names: Sequence[str], *readers: Reader) -> Table:
+    return joined([read() for read in readers], names)
