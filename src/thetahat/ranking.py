@@ -111,6 +111,8 @@ def rank(
     options = Options(weight_kind, seed=seed)
     candidates, left_out = _catalogue(trials) if families is None else (_named(families), {})
 
+    data = fitting.open_any(y, data)
+
     def read(model: Model) -> Prepared:
         prepared = fitting.prepare_any(y, model, data, weights, missing)
         return _effective_weights(prepared) if weight_kind == "sampling" else prepared
@@ -172,18 +174,22 @@ def _named(families: Any) -> dict[str, Model]:
 def _effective_weights(prepared: Prepared) -> Prepared:
     """Sampling weights have no scale of their own, so give them Kish's: the number of rows that they are worth."""
     sample = prepared.sample
-    if type(sample) is not Sample or "weights" not in sample.columns:
+    if not sample.in_memory or "weights" not in sample.columns:
         return prepared
     share = sample.columns["weights"] / sample.nobs[0]
     return replace(prepared, sample=Sample({**sample.columns, "weights": share / (share @ share)}))
 
 
+def _in_memory(sample: Sample) -> Sample:
+    return sample if sample.in_memory else sample.pilot() or sample
+
+
 def _choose_kind(sample: Sample) -> tuple[bool, list[str]]:
     """Whether to rank counts and, for whole numbers, a note on the choice."""
-    columns = (sample if type(sample) is Sample else sample.pilot() or sample).columns
+    columns = _in_memory(sample).columns
     ends = np.concatenate([columns[name] for name in ("y", "upper") if name in columns])
     values = ends[np.isfinite(ends)]
-    if not len(values) or (values != np.rint(values)).any():
+    if not len(values) or (values != np.rint(values)).any() or not getattr(sample, "whole", True):
         return False, []
     least = min(values.min(), sample.low[0])
     if least < 0 or values.max() > 2.0**53:
@@ -205,7 +211,7 @@ def _choose_kind(sample: Sample) -> tuple[bool, list[str]]:
 def _prepared_for(model: Model, base: Prepared, read: Source) -> Prepared:
     """The data for one family. It is read and checked again only where the family brings something of its own."""
     sample, support = base.sample, model.support
-    if model.given or base.designs or (sample.censored and type(sample) is not Sample):
+    if model.given or base.designs or (sample.censored and not sample.in_memory):
         return read(model)
     if sample.censored:
         rows = Censored(sample.columns["y"], sample.columns["upper"])
@@ -227,7 +233,7 @@ def _ties(base: Prepared) -> tuple[Array, Array, Array] | None:
     """The most repeated exact values, their counts, and half the distance to their nearest neighbours."""
     if base.designs:
         return None
-    sample = base.sample if type(base.sample) is Sample else base.sample.pilot() or base.sample
+    sample = _in_memory(base.sample)
     exact = next((part.columns for part in sample.parts if part.kind == "exact"), None)
     if exact is None:
         return None

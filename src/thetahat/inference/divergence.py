@@ -1,0 +1,148 @@
+"""The Kullback-Leibler divergence between two distributions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy
+
+from thetahat.aliases import Array, Real
+from thetahat.errors import DataError
+from thetahat.families import expectation
+from thetahat.families.declaration import At
+from thetahat.families.model import Model
+
+# Quantiles of both distributions cut the line into pieces, on each of which both densities are tame.
+_TAIL = 10.0 ** -np.arange(15.0, 1, -1)
+_LEVELS = np.concatenate([_TAIL, np.arange(1, 40) / 40, 1 - _TAIL[::-1]])
+
+
+def _normal(p_mean: Real, p_sd: Real, q_mean: Real, q_sd: Real) -> Real:
+    return np.log(q_sd / p_sd) + ((p_sd / q_sd) ** 2 + ((p_mean - q_mean) / q_sd) ** 2 - 1) / 2
+
+
+def _gamma(p: At, q: At) -> Real:
+    special = scipy.special
+    shapes = (p.shape - q.shape) * special.digamma(p.shape) - special.gammaln(p.shape) + special.gammaln(q.shape)
+    return shapes + q.shape * np.log(q.scale / p.scale) + p.shape * (p.scale / q.scale - 1)
+
+
+def _dirichlet(p: Array, q: Array) -> Real:
+    special = scipy.special
+    norms = special.gammaln(p.sum(0)) - special.gammaln(q.sum(0)) - (special.gammaln(p) - special.gammaln(q)).sum(0)
+    return norms + ((p - q) * (special.digamma(p) - special.digamma(p.sum(0)))).sum(0)
+
+
+def _multivariate_normal(p: At, q: At) -> Real:
+    root, other = np.linalg.cholesky(q.cov), np.linalg.cholesky(p.cov)
+    whitened = np.linalg.solve(root, np.column_stack([other, p.mean - q.mean]))
+    return ((whitened**2).sum() - len(root)) / 2 + np.log(root.diagonal() / other.diagonal()).sum()
+
+
+def _beta(p: At, q: At) -> Real:
+    shapes = np.array(np.broadcast_arrays(p.a, p.b, q.a, q.b))
+    return _dirichlet(shapes[:2], shapes[2:])
+
+
+CLOSED: dict[str, Callable[[At, At], Real]] = {
+    "normal": lambda p, q: _normal(p.mu, p.sigma, q.mu, q.sigma),
+    "lognormal": lambda p, q: _normal(p.meanlog, p.sdlog, q.meanlog, q.sdlog),
+    "exponential": lambda p, q: np.log(p.rate / q.rate) + q.rate / p.rate - 1,
+    "gamma": _gamma,
+    "beta": _beta,
+    "poisson": lambda p, q: scipy.special.kl_div(p.rate, q.rate),
+    "bernoulli": lambda p, q: scipy.special.rel_entr(p.p, q.p) + scipy.special.rel_entr(1 - p.p, 1 - q.p),
+    "dirichlet": lambda p, q: _dirichlet(p.alpha, q.alpha),
+    "multivariate_normal": _multivariate_normal,
+}
+
+
+def kl(p: Any, q: Any) -> Any:
+    """The mean under `p` of log(p / q), in nats; inf where `q` rules out what `p` allows, or the mean diverges.
+
+    Each argument is a model without holes, or a `Fit`. Parameters that are arrays give an array.
+    """
+    p, q = _distribution(p, "p"), _distribution(q, "q")
+    if p.discrete != q.discrete:
+        raise DataError(f"{p.name} and {q.name} cannot be compared: one gives probabilities and the other a density.")
+    first, second = p.at, q.at
+    with np.errstate(all="ignore"):
+        try:
+            if type(p) is type(q) and p.name in CLOSED and type(p).__module__.startswith("thetahat.families"):
+                return _result(CLOSED[p.name](first, second))
+            shape = np.broadcast_shapes(*map(np.shape, [*vars(first).values(), *vars(second).values()]))
+        except ValueError:
+            raise DataError(f"The parameters of {p!r} and {q!r} do not line up.") from None
+        measure = _summed if p.discrete else _integrated
+        values = [measure(_element(p, shape, index), _element(q, shape, index)) for index in np.ndindex(shape)]
+    return _result(np.reshape(values, shape))
+
+
+def _result(value: Real) -> Any:
+    value = np.maximum(value, 0.0)
+    return value if np.ndim(value) else float(value)
+
+
+def _distribution(value: Any, name: str) -> Model:
+    dist = getattr(value, "dist", value)
+    if not isinstance(dist, Model):
+        raise DataError(
+            f"{name} is a {type(value).__name__}, but must be a distribution, such as th.Normal(mu=0, sigma=1)."
+        )
+    return dist
+
+
+def _element(dist: Model, shape: tuple[int, ...], index: tuple[int, ...]) -> Model:
+    return dist.replaced({name: float(np.broadcast_to(value, shape)[index]) for name, value in dist.given.items()})
+
+
+def _exceeds(p: Model, q: Model) -> bool:
+    """Whether `p` has mass beyond an end of `q`'s support. A density on the circle has no ends."""
+    low, high = q.ends(q.at)
+    return not q.name.endswith("von_mises") and (p.logcdf(low - q.discrete) > -np.inf or p.logsf(high) > -np.inf)
+
+
+def _summed(p: Model, q: Model) -> float:
+    if _exceeds(p, q):
+        return np.inf
+    points, weights = expectation.nodes(p, p.at)
+    points, weights = points[weights > 0], weights[weights > 0]
+    terms = weights * (p.logpdf(points) - q.logpdf(points))
+    far = np.abs(terms[weights < 1e-12]).sum()
+    return np.inf if far > max(1e-3 * np.abs(terms).sum(), 1e-6) else float(terms.sum())
+
+
+def _integrated(p: Model, q: Model) -> float:
+    if _exceeds(p, q):
+        return np.inf
+    low, high = (float(end) for end in p.ends(p.at))
+    own = p.quantile(_LEVELS)
+    cuts = np.unique(np.clip(np.concatenate([own, q.quantile(_LEVELS)]), own[0], own[-1]))
+    # Each piece is cut again, so that one across the gap between two clusters is short too.
+    cuts = np.unique(cuts[:-1, None] + np.diff(cuts)[:, None] * np.linspace(0, 1, 5))
+    nodes, weights = np.polynomial.legendre.leggauss(24)
+    near = low if low > -np.inf else None
+    first, last = cuts[:-1, None], cuts[1:, None]
+    if near is None or not (first > near).all():
+        x, step = first + (last - first) * (nodes + 1) / 2, (last - first) / 2
+    else:  # in the log of the distance from the end, a density that is infinite there is smooth
+        span = np.log1p((last - first) / (first - near))
+        x = first + (first - near) * np.expm1(span * (nodes + 1) / 2)
+        step = (x - near) * span / 2
+    log_p = p.logpdf(x)
+    usable = np.isfinite(log_p) & (x > low) & (x < high)
+    log_ratio = np.where(usable, log_p - q.logpdf(x), 0)
+    mass = np.where(usable, np.exp(log_p) * step * weights, 0)
+    terms = np.where(mass > 0, mass * log_ratio, 0)
+    return float(terms.sum()) + _beyond(x, terms, own[:3]) + _beyond(-x, terms, -own[:-4:-1])
+
+
+def _beyond(x: Array, terms: Array, marks: Array) -> float:
+    """What lies past the first of three marks, a decade of probability apart, if each decade adds a fixed ratio."""
+    outer, inner = (float(terms[(x > a) & (x <= b)].sum()) for a, b in zip(marks[:2], marks[1:], strict=True))
+    if outer < 1e-11 or inner <= 0:
+        return 0.0
+    ratio = outer / inner
+    return outer * ratio / (1 - ratio) if ratio < 0.98 else np.inf

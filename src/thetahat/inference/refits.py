@@ -1,0 +1,135 @@
+"""Fit replicates of a sample in the way that the sample itself was fitted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.sample import Sample
+from thetahat.errors import DataError, Error
+from thetahat.estimate.likelihood import Likelihood
+from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, Outcomes
+from thetahat.estimate.prepare import Prepared
+from thetahat.estimate.solve import solve
+from thetahat.families.declaration import At
+from thetahat.families.model import Model
+from thetahat.inference.pipeline import Options, build_problem, fit_prepared
+from thetahat.inference.simulation import Replicates, Source, simulated
+
+if TYPE_CHECKING:
+    from thetahat.inference.fit import Fit
+
+ONE_BY_ONE = 16  # replicates between two steps of the progress bar, where they cannot be fitted together
+TOGETHER = 4096
+# Some replicates, their family, and its parameters as arrays that broadcast to (those replicates, rows).
+Fitted = tuple[Array, Model, At]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A model, its data and the way to fit it."""
+
+    prepared: Prepared
+    options: Options
+
+    @classmethod
+    def of(cls, fit: Fit, purpose: str) -> Recipe:
+        """How a fit was made. `purpose` is for the error if it has no rows to go back to."""
+        options = fit.extras.get("options") or Options()
+        if "prepared" in fit.extras:
+            prepared = fit.extras["prepared"]
+            prepared.sample.verify()
+        else:
+            problem = fit.search(purpose).problem
+            if fit.model is None or not hasattr(problem, "sample"):
+                raise DataError(f"{purpose} needs a family and its rows, and so a result of th.fit.")
+            sample = problem.sample if problem.count == 1 else problem.sample.groups(np.array([fit.member]))
+            prepared = Prepared(fit.model, sample, dict(fit.designs), None, 0, None)
+        return cls(prepared, replace(options, solver="auto"))
+
+    @property
+    def sample(self) -> Sample:
+        return self.prepared.sample
+
+    @property
+    def frequencies(self) -> bool:
+        """Whether a weight counts rows."""
+        return self.options.weight_kind == "frequency"
+
+    @property
+    def most(self) -> int:
+        """How many replicates to fit in one step."""
+        return TOGETHER if self.options.method == "mle" else ONE_BY_ONE
+
+    def source(self, fit: Fit, size: int | None = None) -> Source:
+        """Samples like this one, from a fit's distribution."""
+        return simulated(self.sample, fit.dist, self.frequencies, size)
+
+    def solve(self, sample: Sample) -> Outcomes:
+        """The maximum likelihood outcomes, or posterior modes, for each group."""
+        return solve(build_problem(replace(self.prepared, sample=sample), self.options), seed=self.options.seed)
+
+    def fits(self, sample: Sample) -> list[Fit | None]:
+        """A fit for each group in turn, or None where there is no estimate."""
+        alone = (replace(self.prepared, sample=sample.groups(np.array([b]))) for b in range(sample.count))
+        return [attempt(fit_prepared, prepared, self.options) for prepared in alone]
+
+    def estimates(self, replicates: Replicates, width: int) -> Array:
+        """(replicates, width), with a row of NaN where there is no estimate."""
+        if self.options.method == "mle":
+            return self.solve(replicates.sample()).estimates[0]
+        return vectors(self.fits(replicates.sample()), width)
+
+    def distributions(self, replicates: Replicates) -> Iterator[Fitted]:
+        """The fitted distributions of the replicates that have an estimate. All must have the same rows."""
+        sample = replicates.sample()
+        if self.options.method == "mle":
+            outcomes = self.solve(sample)
+            yield from _distributions(outcomes, outcomes.found())
+            return
+        for member, fit in enumerate(self.fits(sample)):
+            if fit is not None:
+                yield np.array([member]), fit.dist, fit.dist.at
+
+
+def attempt(estimate: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """The result of an estimation, or None where there is none."""
+    try:
+        return estimate(*arguments, **options)
+    except Error:
+        return None
+
+
+def vectors(fits: list[Fit | None], width: int) -> Array:
+    """The estimates of some fits, with NaN for those that are None."""
+    return np.array([np.full(width, np.nan) if fit is None else fit.vector for fit in fits])
+
+
+def _distributions(outcomes: Outcomes, wanted: Array) -> Iterator[Fitted]:
+    for index, (_, limit) in enumerate(outcomes.limits):
+        if (there := wanted & (outcomes.kind == AT_LIMIT) & (outcomes.limit == index)).any():
+            yield from _distributions(limit, there)
+    members, problem = (
+        np.flatnonzero(wanted & (outcomes.kind <= DRIFTED) & (outcomes.kind != AT_LIMIT)),
+        outcomes.problem,
+    )
+    if isinstance(problem, Likelihood) and len(members):
+        yield members, problem.model, _parameters(problem, outcomes.theta[members], members)
+        return
+    for member in members:
+        dist = problem.distribution(outcomes.theta[member], member)
+        yield np.array([member]), dist, dist.at
+
+
+def _parameters(problem: Likelihood, theta: Array, members: Array) -> At:
+    values = {name: np.reshape(value, (-1, 1)) for name, value in vars(problem.at(theta, members)).items()}
+    columns, rows = problem.sample.columns, slice(problem.sample.offsets[1])
+    values |= {name: columns[f"given:{name}"][rows] for name in problem.layout.column}
+    for name, slot in problem.slots.items():
+        offset = columns[f"offset:{name}"][rows] if f"offset:{name}" in columns else 0.0
+        values[name] = problem.model.link(name).inverse(theta[:, slot] @ columns[f"design:{name}"][:, rows] + offset)
+    return At(**values)
