@@ -23,6 +23,7 @@ from thetahat.inference.criteria import CRITERIA, Comparison
 from thetahat.inference.fit import Fit
 from thetahat.inference.pipeline import Options, fit_prepared
 from thetahat.inference.progress import progress
+from thetahat.inference.simulation import at_hand, in_memory
 
 KINDS = {"auto": None, "continuous": False, "discrete": True, "counts": True}
 SPIKE = 1.5  # a density at a tied value, over its mean between the neighbouring values
@@ -174,19 +175,15 @@ def _named(families: Any) -> dict[str, Model]:
 def _effective_weights(prepared: Prepared) -> Prepared:
     """Sampling weights have no scale of their own, so give them Kish's: the number of rows that they are worth."""
     sample = prepared.sample
-    if not sample.in_memory or "weights" not in sample.columns:
+    if not in_memory(sample) or "weights" not in sample.columns:
         return prepared
     share = sample.columns["weights"] / sample.nobs[0]
     return replace(prepared, sample=Sample({**sample.columns, "weights": share / (share @ share)}))
 
 
-def _in_memory(sample: Sample) -> Sample:
-    return sample if sample.in_memory else sample.pilot() or sample
-
-
 def _choose_kind(sample: Sample) -> tuple[bool, list[str]]:
     """Whether to rank counts and, for whole numbers, a note on the choice."""
-    columns = _in_memory(sample).columns
+    columns = at_hand(sample).columns
     ends = np.concatenate([columns[name] for name in ("y", "upper") if name in columns])
     values = ends[np.isfinite(ends)]
     if not len(values) or (values != np.rint(values)).any() or not getattr(sample, "whole", True):
@@ -211,7 +208,7 @@ def _choose_kind(sample: Sample) -> tuple[bool, list[str]]:
 def _prepared_for(model: Model, base: Prepared, read: Source) -> Prepared:
     """The data for one family. It is read and checked again only where the family brings something of its own."""
     sample, support = base.sample, model.support
-    if model.given or base.designs or (sample.censored and not sample.in_memory):
+    if model.given or base.designs or (sample.censored and not in_memory(sample)):
         return read(model)
     if sample.censored:
         rows = Censored(sample.columns["y"], sample.columns["upper"])
@@ -233,7 +230,7 @@ def _ties(base: Prepared) -> tuple[Array, Array, Array] | None:
     """The most repeated exact values, their counts, and half the distance to their nearest neighbours."""
     if base.designs:
         return None
-    sample = _in_memory(base.sample)
+    sample = at_hand(base.sample)
     exact = next((part.columns for part in sample.parts if part.kind == "exact"), None)
     if exact is None:
         return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from thetahat.inference.criteria import CRITERIA, Comparison
 from thetahat.inference.fit import Fit
 from thetahat.inference.nesting import Place, place_of
 from thetahat.inference.refits import Recipe
-from thetahat.inference.simulation import Replicates, require_replicates, simulate
+from thetahat.inference.simulation import Replicates, in_memory, require_replicates, simulate
 
 TIED = 1e-6  # a statistic this small is zero
 
@@ -104,7 +104,7 @@ def _simulated(smaller: Fit, larger: Fit, statistic: float, n: int, seed: Any) -
     small, large = (Recipe.of(fit, "A test by simulation") for fit in (smaller, larger))
     # One set of rows carries the columns of both models, so that weights expand them alike.
     extra = {f"larger {name}": column for name, column in large.sample.columns.items() if ":" in name}
-    both = replace(small, prepared=replace(small.prepared, sample=Sample({**small.sample.columns, **extra})))
+    both = small.on(Sample({**small.sample.columns, **extra}))
 
     def gain(replicates: Replicates) -> Array:
         sample = replicates.sample()
@@ -185,7 +185,7 @@ def _difference(first: Fit, second: Fit) -> str:
         return ""
     samples = [Recipe.of(fit, "A comparison").sample for fit in (first, second)]
     floor = max(getattr(fit.model.support, "low", -np.inf) - fit.model.discrete for fit in (first, second))
-    if not all(sample.in_memory for sample in samples):
+    if not all(map(in_memory, samples)):
         same = all(np.array_equal(*(getattr(sample, end) for sample in samples)) for end in ("low", "high"))
         return "" if same else "their least or greatest values differ"
     rows = [_rows(sample, floor) for sample in samples]

@@ -19,7 +19,7 @@ from thetahat.families import expectation
 from thetahat.families.model import Model
 from thetahat.families.shifted import Shifted
 from thetahat.inference.refits import Recipe
-from thetahat.inference.simulation import is_common, on_rows
+from thetahat.inference.simulation import at_hand, is_common, on_rows
 from thetahat.models.zero_inflated import ZeroInflated
 
 if TYPE_CHECKING:
@@ -32,7 +32,8 @@ SAME = 2e-7  # a divergence, for each row, below which two distributions are one
 
 def place_of(smaller: Fit, larger: Fit) -> Place:
     """Where the smaller model lies in the larger. Raises if it is not in it."""
-    small, large = (_in_memory(Recipe.of(fit, "A likelihood-ratio test")) for fit in (smaller, larger))
+    small, large = (Recipe.of(fit, "A likelihood-ratio test") for fit in (smaller, larger))
+    small, large = (recipe.on(at_hand(recipe.sample)) for recipe in (small, large))
     with np.errstate(all="ignore"):
         place = _place(small, large, smaller.dist)
     if place is None:
@@ -49,11 +50,6 @@ def _is_regular(fit: Fit) -> bool:
     """Whether the parameters that both models estimate behave as usual. An end on the data's end costs nothing."""
     lacking = {name for name, se in fit.se.items() if np.isnan(se).any()}
     return lacking <= fit.model.pinned.keys()
-
-
-def _in_memory(recipe: Recipe) -> Recipe:
-    sample = recipe.sample
-    return recipe if sample.in_memory else replace(recipe, prepared=replace(recipe.prepared, sample=sample.pilot()))
 
 
 def _with_model(recipe: Recipe, model: Model) -> Recipe:

@@ -65,6 +65,10 @@ class Recipe:
         """How many replicates to fit in one step."""
         return TOGETHER if self.options.method == "mle" else ONE_BY_ONE
 
+    def on(self, sample: Sample) -> Recipe:
+        """The same recipe for other rows."""
+        return replace(self, prepared=replace(self.prepared, sample=sample))
+
     def source(self, fit: Fit, size: int | None = None) -> Source:
         """Samples like this one, from a fit's distribution."""
         return simulated(self.sample, fit.dist, self.frequencies, size)

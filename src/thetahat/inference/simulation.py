@@ -94,6 +94,16 @@ def simulate(source: Source, n: int, seed: Any, measure: Callable[[Replicates], 
     return np.concatenate(results)
 
 
+def in_memory(sample: Sample) -> bool:
+    """Whether all of a sample's rows are in memory, and not in partitions."""
+    return getattr(sample, "in_memory", True)
+
+
+def at_hand(sample: Sample) -> Sample:
+    """The sample or, if it is in partitions, a subsample in memory."""
+    return sample if in_memory(sample) else sample.pilot() or sample
+
+
 def _numbers_in(columns: Mapping[str, Array]) -> int:
     return max(column.size for column in columns.values())
 
