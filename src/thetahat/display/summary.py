@@ -6,16 +6,15 @@ import math
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from thetahat.display.text import aligned, counted, number, printable, probability
+from thetahat.inference.intervals import chosen_method
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
-
-__all__ = ["Summary", "aligned", "flat_names", "number", "summarise", "summary"]
 
 WIDTH = 100
 MOST_ROWS = 200
@@ -47,17 +46,9 @@ class Summary:
     notes: list[str]
 
 
-def flat_names(params: Mapping[str, Any]) -> list[str]:
-    """A name for each row of the covariance: an array parameter has one for each element, as in "cov[0,1]"."""
-    return [
-        f"{name}[{','.join(map(str, index))}]" if index else name
-        for name, value in params.items()
-        for index in np.ndindex(np.shape(value))
-    ]
-
-
 def summarise(fit: Fit, method: str = "wald_link") -> Summary:
     """The summary, with intervals by `method`. The default needs no further search, so it is instant."""
+    method = chosen_method(fit, method)
     title = f"{fit.family} fitted by {METHODS.get(fit.method, fit.method)}"
     if math.isfinite(fit.nobs):
         title += f" to {counted(fit.nobs, 'row')}"
@@ -123,7 +114,7 @@ def _estimates(fit: Fit, method: str) -> tuple[list[list[str]], int]:
         for name, value in fit.params.items()
         for index in np.ndindex(np.shape(value))
     ]
-    entries = list(zip(flat_names(fit.params), fit.vector, errors, lows, highs, strict=True))
+    entries = list(zip(fit.labels, fit.vector, errors, lows, highs, strict=True))
     rows = [["", "estimate", "std. error", "95% low", "95% high", *["p-value"] * bool(tested)]]
     for row in np.flatnonzero(shown)[:MOST_ROWS]:
         name, value, se, low, high = entries[row]
@@ -151,7 +142,7 @@ def _conventions(fit: Fit, method: str, hidden: int) -> list[str]:
     notes = []
     if hidden:
         notes.append(f"{counted(hidden, 'more estimate')} not shown; table() has them all.")
-    searchable = fit.outcomes is not None and fit.covariance == "information" and fit.method in ("mle", "map", "firth")
+    searchable = chosen_method(fit, "auto") == "profile"
     if method == "profile":
         notes.append("The intervals are profile likelihood intervals.")
     elif np.isfinite(fit.cov.diagonal()).any():

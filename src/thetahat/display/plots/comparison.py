@@ -1,0 +1,121 @@
+"""Several fits at once: a ranking over its data, groups side by side, and a simulation study."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from thetahat.data.arrays import require_whole_number
+from thetahat.display.plots.canvas import (
+    BAND,
+    COLOURS,
+    DATA,
+    MODEL,
+    MUTED,
+    figure_of,
+    label,
+    literal,
+    logarithmic,
+    panels,
+    remark,
+)
+from thetahat.display.plots.distribution import Histogram, draw_curve, draw_steps
+from thetahat.display.plots.observed import observe, varies_by_row
+from thetahat.errors import DataError
+
+STYLES = ("-", "--", "-.", ":")
+MOST_GROUPS = 30
+
+
+def plot_ranking(ranking: Any, ax: Any = None, top: int = 4, bins: int | None = None, log: bool | None = None) -> Any:
+    """The `top` fits over the histogram or, for censored data, the survival curve."""
+    top = require_whole_number(top, "top", 1)
+    (axes,) = panels(ax)
+    with np.errstate(all="ignore"):
+        seen = observe(ranking[0])
+        leaders = list(zip(ranking.names, ranking, ranking.deltas, strict=True))[:top]
+        if varies_by_row(ranking[0]):
+            places = -np.arange(len(leaders))
+            axes.barh(places, ranking.deltas[:top], color=DATA)
+            axes.set_yticks(places, [literal(name) for name, _, _ in leaders])
+            label(axes, "The leading families", f"{ranking.criterion.upper()} above the best", "")
+            return figure_of(axes)
+        histogram = Histogram(axes, seen, bins, log) if seen.complete else None
+        if histogram is None:
+            draw_steps(axes, seen, log, falling=True)
+        for place, (name, fit, delta) in enumerate(leaders):
+            words, colour = f"{name} (+{delta:.1f})" if place else name, COLOURS[(0, 2, 3, 6, 4, 5, 1)[place % 7]]
+            style = {"linestyle": STYLES[place % 4], "linewidth": 1.3 if place else 2.2, "zorder": 3 - place / top}
+            dist = observe(fit).dist if seen.entry is not None else fit.dist
+            if histogram is None:
+                draw_curve(axes, dist, words, colour, falling=True, **style)
+            else:
+                histogram.draw(dist, words, colour, **style)
+        title = f"The leaders by {ranking.criterion.upper()}"
+        if histogram is None:
+            label(axes, title, seen.label, "probability above", "best")
+        else:
+            histogram.finish(title)
+    return figure_of(axes)
+
+
+def plot_groups(groups: Any, ax: Any = None, name: str | None = None) -> Any:
+    """An estimate in each group with its Wald interval; with many groups, a histogram of the estimates."""
+    names = list(groups.params)[:4] if name is None else [name]
+    if not names or names[0] not in groups.params:
+        raise DataError(f"No group has an estimate of {name or 'anything'}. The estimates are: {list(groups.params)}.")
+    axes, few = panels(ax, len(names)), groups.fitted() if len(groups) <= MOST_GROUPS else {}
+    intervals = [fit.confint(method="wald_link") for fit in few.values()]
+    for panel, key in zip(axes, names, strict=True):
+        values = np.ravel(groups.params[key])
+        if not few:
+            finite = values[np.isfinite(values)]
+            panel.hist(finite, 40, color=DATA, range=np.quantile(finite, [0.002, 0.998]) if len(finite) > 999 else None)
+            label(panel, f"{len(finite):,} groups", literal(key), "groups")
+            continue
+        for place, (fit, ends) in enumerate(zip(few.values(), intervals, strict=True)):
+            if key in fit.labels:
+                row = fit.labels.index(key)
+                span = [np.concatenate([np.ravel(pair[end]) for pair in ends.values()])[row] for end in (0, 1)]
+                panel.plot(span, [-place] * 2, color=DATA)
+                panel.plot(fit.vector[row], -place, "o", color=MODEL, markersize=4)
+        panel.set_yticks(-np.arange(len(few)), [literal(group) for group in few], fontsize="small")
+        panel.set_ylim(0.3 - len(few), 0.7)
+        label(panel, literal(key), "estimate and 95% Wald interval", "")
+    return figure_of(axes[0])
+
+
+def plot_study(study: Any, ax: Any = None, name: str | None = None) -> Any:
+    """For each parameter: the bias, the variance against the Cramer-Rao bound, and the intervals' coverage."""
+    table = study.table()
+    names = list(dict.fromkeys(table["parameter"]))
+    if name is not None and name not in names:
+        raise DataError(f"The study has no parameter {name!r}. Its parameters are: {', '.join(names)}.")
+    names = names[:4] if name is None else [name]
+    axes = np.reshape(np.array(panels(ax, 3 * len(names), columns=3, size=(3.5, 2.8)), object), (-1, 3))
+    for (bias, variance, coverage), key in zip(axes, names, strict=True):
+        rows = table[table["parameter"] == key]
+        for place, (estimator, part) in enumerate(rows.groupby("estimator", sort=False)):
+            style = {
+                "marker": "o",
+                "markersize": 4,
+                "color": COLOURS[place % len(COLOURS)],
+                "label": literal(estimator),
+            }
+            for panel, column in ((bias, "bias"), (variance, "variance"), (coverage, "coverage")):
+                panel.plot(part["n"], part[column], **style)
+        bound = rows.drop_duplicates("n")
+        if np.isfinite(bound["cramer_rao"]).any():
+            variance.plot(bound["n"], bound["cramer_rao"], "k_--", linewidth=1, label="Cramér-Rao bound")
+        else:
+            remark(variance, "no bound applies")
+        bias.axhline(0, color=MUTED, linewidth=0.8)
+        coverage.axhline(study.level, color=MUTED, linewidth=0.8)
+        if (rows["variance"] > 0).any():
+            logarithmic(variance, "y")
+        for panel, word in ((bias, "bias"), (variance, "variance"), (coverage, "coverage")):
+            logarithmic(panel)
+            panel.grid(color=BAND, linewidth=0.6)
+            label(panel, f"{literal(key)}: {word}", "sample size", word, "best" if panel is variance else None)
+    return figure_of(axes[0, 0])

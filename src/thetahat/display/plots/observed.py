@@ -1,0 +1,130 @@
+"""A fit's data, beside the distribution that it should follow."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.sample import Sample
+from thetahat.display.empirical import Empirical, estimate
+from thetahat.display.plots.canvas import literal
+from thetahat.errors import DataError
+from thetahat.families.symmetric import Normal
+from thetahat.models.truncated import LOWER
+
+if TYPE_CHECKING:
+    from thetahat.inference.fit import Fit
+
+PARTITIONED_ROWS = 50_000
+FENCE = 5.0  # interquartile ranges from the quartiles, past which values are left off a linear axis
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Rows with `lower` < y <= `upper` that are worth `size` independent values. `label` names the axis."""
+
+    lower: Array
+    upper: Array
+    weights: Array | None
+    entry: Array | None
+    size: float
+    dist: Any
+    label: str
+    model_label: str
+
+    @cached_property
+    def empirical(self) -> Empirical:
+        """The distribution of the data with no model."""
+        return estimate(self.lower, self.upper, self.weights, self.entry)
+
+    @property
+    def complete(self) -> bool:
+        """Whether every row is an exact value from the same distribution."""
+        return self.empirical.name == "data"
+
+    @cached_property
+    def _landmarks(self) -> Array:
+        """The least value, the quartiles with the median, and the greatest value."""
+        if len(self.empirical.x) > 1 or self.complete:
+            return np.append(self.empirical.quantile([0, 0.25, 0.5, 0.75]), self.empirical.end)
+        ends = np.concatenate([self.lower, self.upper])
+        return np.quantile(ends[np.isfinite(ends)], [0, 0.25, 0.5, 0.75, 1])
+
+    @property
+    def fences(self) -> tuple[float, float]:
+        """The range of the data, less any tail so long that it would squeeze the rest into one bar."""
+        least, first, _, third, greatest = self._landmarks
+        reach = FENCE * (third - first)
+        if not reach or greatest - least < 4 * reach:
+            return least, greatest
+        return max(least, first - reach), min(greatest, third + reach)
+
+    @property
+    def long_tailed(self) -> bool:
+        """Whether the fences leave some data out."""
+        return self.fences != (self._landmarks[0], self._landmarks[-1])
+
+    @property
+    def wants_log(self) -> bool:
+        """Whether the data is positive and covers so many powers of ten that it needs a log axis."""
+        least, _, median, _, greatest = self._landmarks
+        return bool(least > 0 and greatest > 50 * median and not self.dist.discrete)
+
+    def span(self, log: bool) -> tuple[float, float]:
+        """The limits of an axis for the data."""
+        if log:
+            return self._landmarks[0] / 1.3, self._landmarks[-1] * 1.3
+        low, high = self.fences
+        margin = (high - low) * (0.04 + 2 / self.size) or abs(high) * 0.5 or 1.0
+        if self.dist.discrete:
+            margin = max(margin, 1.6)
+        floor, ceiling = (
+            self.dist.support.low - self.dist.discrete * 0.6,
+            self.dist.support.high + self.dist.discrete * 0.6,
+        )
+        return max(low - margin, floor), min(high + margin, ceiling)
+
+
+def sample_of(fit: Fit) -> Sample:
+    """The rows that a fit was made from; of data in partitions, a subsample."""
+    problem: Any = fit.search("A plot").problem
+    if not hasattr(problem, "sample"):
+        raise DataError("This fit has a likelihood but no rows of data. Plot its 'likelihood', 'contour' or 'history'.")
+    if type(problem.sample) is not Sample:
+        return problem.sample.pilot(PARTITIONED_ROWS)
+    return problem.sample if problem.count == 1 else problem.sample.groups(np.array([fit.member]))
+
+
+def varies_by_row(fit: Fit) -> bool:
+    """Whether each row has a distribution of its own, by more than a delayed entry."""
+    return any(np.ndim(value) for name, value in fit.dist.given.items() if name != LOWER)
+
+
+def response_label(fit: Fit) -> str:
+    """What to call the fitted values."""
+    return literal(fit.extras.get("response", "y"))
+
+
+def observe(fit: Fit) -> Observed:
+    """The data and the fitted distribution; where rows differ in distribution, the residuals and the normal."""
+    sample, dist = sample_of(fit), fit.dist
+    lower, weights, size = sample.columns["y"], sample.columns.get("weights"), float(sample.nobs[0])
+    if weights is not None and getattr(fit.extras.get("options"), "weight_kind", "") == "sampling":
+        size = weights.sum() ** 2 / (weights @ weights)  # Kish's effective size
+        weights = weights * (size / weights.sum())
+    if varies_by_row(fit):
+        residuals = np.clip(fit.residuals(), -40, 40)
+        return Observed(residuals, residuals, weights, None, size, Normal(mu=0, sigma=1), "quantile residual", "normal")
+    if not sample.censored:
+        lower = dist.canonical(lower, dist.at)
+    seen = Observed(
+        lower, sample.columns.get("upper", lower), weights, None, size, dist, response_label(fit), fit.family
+    )
+    if np.ndim(entry := dist.given.get(LOWER)):
+        # With delayed entry, the data can only show the distribution beyond the first entry.
+        return replace(seen, entry=entry, dist=dist.replaced(dist.given | {LOWER: float(entry.min())}))
+    return seen

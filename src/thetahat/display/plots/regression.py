@@ -1,0 +1,133 @@
+"""Plots of a fit whose rows differ: residuals, the fitted band against a column, and a fitted curve."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from thetahat.aliases import Array
+from thetahat.data.sample import spread_rows
+from thetahat.display.plots.canvas import BAND, DATA, MODEL, MUTED, label, literal, logarithmic, remark
+from thetahat.display.plots.observed import response_label, sample_of
+from thetahat.errors import DataError
+
+if TYPE_CHECKING:
+    from thetahat.inference.fit import Fit
+
+MOST_POINTS = 4000
+
+
+def scatter(ax: Axes, x: Array, y: Array, colour: str = DATA, most: int = MOST_POINTS, **style: Any) -> None:
+    """Points; of very many, an even subsample with the highest and lowest."""
+    if (size := len(x)) > most:
+        extremes = np.argpartition(y, [20, size - 21])
+        rows = np.concatenate([spread_rows(size, most), extremes[:20], extremes[-20:]])
+        x, y = x[rows], y[rows]
+        remark(ax, f"a subsample of {size:,} rows")
+    look = {"markersize": 4, "alpha": 0.8} if size < 300 else {"markersize": 2.2, "alpha": 0.4}
+    ax.plot(x, y, **{"marker": "o", "linestyle": "", "color": colour, "markeredgewidth": 0} | look | style)
+
+
+def residuals(ax: Axes, fit: Fit) -> None:
+    """Residuals against the parameter that varies, or else against the row, with their running mean."""
+    values, name = np.clip(fit.residuals(), -40, 40), "row"
+    x, weights = np.arange(len(values)), sample_of(fit).columns.get("weights", np.ones(len(values)))
+    if varying := [key for key in (*fit.designs, *fit.dist.given) if np.ndim(fit.dist.given.get(key))]:
+        x, name = fit.dist.given[varying[0]], f"fitted {varying[0]}" if varying[0] in fit.designs else varying[0]
+    ax.axhspan(-1.96, 1.96, color=BAND, linewidth=0, label="95% should lie here")
+    ax.axhline(0, color=MUTED, linewidth=0.8)
+    scatter(ax, x, values)
+    if (count := min(len(x) // 20, 25)) > 1:
+        cuts = np.quantile(x[spread_rows(len(x), min(len(x), 20_000))], np.linspace(0, 1, count + 1)[1:-1])
+        cell = cuts.searchsorted(x)
+        total = np.bincount(cell, weights)
+        means = [np.bincount(cell, weights * part)[total > 0] / total[total > 0] for part in (x, values)]
+        ax.plot(*means, color=MODEL, label="running mean")
+    if x.min() > 0 and x.max() > 30 * np.median(x):
+        logarithmic(ax)
+    ax.margins(y=0.15)
+    label(ax, "Residuals", literal(name), "quantile residual", "best")
+
+
+def lone_column(fit: Fit) -> str | None:
+    """The name of the numeric column on which a regression depends, if it depends on nothing else."""
+    names = {name for design in fit.designs.values() for name in design.variables}
+    table, given = fit.extras.get("table"), getattr(fit.model, "given", {})
+    by_row = [name for name, v in given.items() if name not in fit.designs and (isinstance(v, str) or np.ndim(v))]
+    if len(names) != 1 or table is None or by_row or fit.search("A plot").problem.count > 1:
+        return None
+    name = names.pop()
+    labelled = any("categories" in state for d in fit.designs.values() for _, state in d.spec.encoder_state.values())
+    return name if table.column(name).dtype.kind in "fiu" and not labelled else None
+
+
+def regression(ax: Axes, fit: Fit) -> None:
+    """The data against its one explanatory column, with the middle and the central 90% of the model."""
+    if (name := lone_column(fit)) is None:
+        raise DataError("This plot needs a regression on one numeric column. Plot 'residuals' or 'coefficients'.")
+    x, kept, columns = fit.extras["table"].numbers(name), fit.extras.get("kept"), sample_of(fit).columns
+    x, lower, upper = x if kept is None else x[kept], columns["y"], columns.get("upper", columns["y"])
+    grid = np.linspace(x.min(), x.max(), 200)
+    dist, exact = fit.predict({name: grid}), lower == upper
+    if dist.support.high != 1 or not dist.discrete:
+        ax.fill_between(grid, dist.quantile(0.05), dist.quantile(0.95), color=BAND, linewidth=0, label="central 90%")
+    scatter(ax, x[exact], lower[exact])
+    for marker, ends in (("^", lower), ("v", upper)):
+        if (rows := ~exact & np.isfinite(ends)).any():
+            scatter(
+                ax, x[rows], ends[rows], MUTED, marker=marker, label=f"censored {'above' if marker == '^' else 'below'}"
+            )
+    middle, word = (dist.mean(), "mean") if dist.discrete else (dist.quantile(0.5), "median")
+    ax.plot(grid, middle, color=MODEL, linewidth=2, label=f"fitted {word}")
+    label(ax, "Regression", literal(name), response_label(fit), "best")
+
+
+def coefficients(ax: Axes, fit: Fit) -> None:
+    """Each coefficient but the intercepts, with its Wald interval; for other fits, every estimate."""
+    names = [name for name in fit.params if not name.endswith(".Intercept") and name.partition(".")[0] in fit.designs]
+    names = names or [name for name, value in fit.params.items() if not np.ndim(value)]
+    if len(names) > 25:
+        remark(ax, f"the first 25 of {len(names):,}")
+    intervals, names = fit.confint(method="wald_link"), names[:25]
+    places = -np.arange(len(names))
+    ax.hlines(places, [intervals[name][0] for name in names], [intervals[name][1] for name in names], color=DATA)
+    ax.plot([fit.params[name] for name in names], places, "o", color=MODEL, markersize=4)
+    if fit.designs:
+        ax.axvline(0, color=MUTED, linewidth=0.8)
+    ax.set_yticks(places, [literal(name) for name in names], fontsize="small")
+    ax.set_ylim(0.3 - len(names), 0.7)
+    label(ax, "Coefficients" if fit.designs else "Estimates", "estimate and 95% Wald interval", "")
+
+
+def _curve_values(fit: Fit, x: Array) -> Array:
+    return np.asarray(fit.extras["curve"][0](x.copy(), **fit.extras["fixed"], **fit.params), float)
+
+
+def curve(ax: Axes, fit: Fit) -> None:
+    """A fitted curve through its data; with several explanatory values, the data against the fitted values."""
+    _, x, y, sigma = fit.extras["curve"]
+    if simple := x.ndim == y.ndim == 1:
+        grid = np.linspace(x.min(), x.max(), 400)
+        try:
+            line = grid, np.broadcast_to(_curve_values(fit, grid), grid.shape)
+        except (ValueError, IndexError):  # the function is tied to the data's own rows
+            line = np.sort(x), np.broadcast_to(_curve_values(fit, x), x.shape)[x.argsort()]
+    else:
+        x = np.broadcast_to(_curve_values(fit, x), y.shape).ravel()
+        line = (np.array([x.min(), x.max()]),) * 2
+    if sigma is not None and y.size <= 300:
+        ax.errorbar(x, y.ravel(), sigma.ravel(), linestyle="", color=DATA, linewidth=0.8)
+    scatter(ax, x, y.ravel(), label="data")
+    ax.plot(*line, color=MODEL, linewidth=2, label="fitted")
+    label(ax, "Fitted curve", "x" if simple else "fitted value", "y", "best")
+
+
+def curve_residuals(ax: Axes, fit: Fit) -> None:
+    """What a fitted curve leaves unexplained, in error bars if there are any."""
+    _, x, y, sigma = fit.extras["curve"]
+    fitted, simple = np.broadcast_to(_curve_values(fit, x), y.shape), x.ndim == y.ndim == 1
+    ax.axhline(0, color=MUTED, linewidth=0.8)
+    scatter(ax, x if simple else fitted.ravel(), ((y - fitted) / (1 if sigma is None else sigma)).ravel())
+    label(ax, "Residuals", "x" if simple else "fitted value", "residual" if sigma is None else "residual / error bar")

@@ -1,0 +1,151 @@
+"""Python code that repeats a fit, for the report."""
+
+from __future__ import annotations
+
+import ast
+import textwrap
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thetahat.display.plots.observed import sample_of
+from thetahat.families.model import Model
+from thetahat.inference.pipeline import Options
+
+if TYPE_CHECKING:
+    from thetahat.inference.fit import Fit
+
+MOST_VALUES = 1000  # that are written into the page
+
+
+def _spelled(thing: Any) -> str:
+    """A model's repr, with "th." before each of the package's names."""
+    import thetahat
+
+    class Qualify(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> ast.Name:
+            own = node.id in thetahat.__all__
+            return ast.Name("float('inf')" if node.id == "inf" else f"th.{node.id}" if own else node.id)
+
+    try:
+        return ast.unparse(Qualify().visit(ast.parse(repr(thing), mode="eval")))
+    except SyntaxError:
+        return "..."
+
+
+def _keywords(fit: Fit) -> list[str]:
+    """The options that differ from their defaults."""
+    options, written = fit.extras.get("options", Options()), []
+    for option in fields(Options):
+        if (value := getattr(options, option.name)) != option.default:
+            if isinstance(value, Mapping):
+                value = {name: item.item() if isinstance(item, np.generic) else item for name, item in value.items()}
+            written.append(f"{option.name}={_spelled(value)}")
+    return written
+
+
+def _table(fit: Fit, with_values: bool) -> tuple[list[str], list[str], Any]:
+    """The lines that make `data`, the arguments that refer to it, and the model in terms of its columns."""
+    sample, table, kept = sample_of(fit), fit.extras.get("table"), fit.extras.get("kept")
+    used = sorted({name for design in fit.designs.values() for name in design.variables})
+    with_values = with_values and (not used or (table is not None and fit.search("Code").problem.count == 1))
+    columns: dict[str, Any] = dict.fromkeys(used)
+    if with_values and table is not None:
+        columns = {name: table.column(name)[slice(None) if kept is None else kept] for name in used}
+
+    def added(name: str, key: str) -> str:
+        while name in columns:
+            name += "_"
+        columns[name] = sample.columns[key]
+        return name
+
+    if sample.censored:
+        arguments = [f"th.Censored({added('lower', 'y')!r}, {added('upper', 'upper')!r})", "data=data"]
+    else:
+        arguments = [repr(added(str(fit.extras.get("response", "y")), "y")), "data=data"]
+    if "weights" in sample.columns:
+        arguments.append(f"weights={added('weights', 'weights')!r}")
+    given = {
+        name: added(value if isinstance(value, str) else name, f"given:{name}")
+        for name, value in fit.model.given.items()
+        if f"given:{name}" in sample.columns
+    }
+    lines = [f"data = ...  # your table, with the columns {', '.join(map(repr, columns))}"]
+    if with_values and sample.size * len(columns) <= MOST_VALUES and sample.nobs[0] == fit.nobs:
+        lines = ["data = {", *(f"    {name!r}: {_listed(values)}," for name, values in columns.items()), "}"]
+        lines += [
+            "data[{0!r}] = pandas.Categorical(data[{0!r}], {1!r})".format(*pair) for pair in _ordered(table, used)
+        ]
+    return lines, arguments, fit.model.replaced(fit.model.given | given)
+
+
+def _ordered(table: Any, names: list[str]) -> list[tuple[str, list[Any]]]:
+    """The columns whose labels have a declared order, which decides the reference level."""
+    return [(name, levels) for name in names if (levels := table.levels(name)) is not None]
+
+
+def _listed(values: Any) -> str:
+    items = [f"float('{v}')" if isinstance(v, float) and not np.isfinite(v) else repr(v) for v in values.tolist()]
+    text = f"[{', '.join(items)}]"
+    return "\n        ".join(textwrap.wrap(text, 90, break_on_hyphens=False)) if values.dtype.kind in "fiub" else text
+
+
+def _program(lines: list[str]) -> str:
+    imports = ["import pandas"] * any("] = pandas.Categorical(" in line for line in lines) + ["import thetahat as th"]
+    return "\n".join([*imports, "", *lines])
+
+
+def fit_code(fit: Fit) -> str:
+    """Code for one fit. A small data set is written out, so that the code runs as it is."""
+    near = {name: float(f"{value:.3g}") for name, value in fit.params.items() if not np.ndim(value)}
+    fixed = [f"fixed={_spelled(fit.extras['fixed'])}"] if fit.extras.get("fixed") else []
+    if fit.outcomes is None:
+        lines = ["fit = th.load(path)  # the file in which this fit was saved, without its data"]
+    elif "curve" in fit.extras:
+        bars = ["sigma=sigma"] * (fit.extras["curve"][3] is not None)
+        lines = [
+            "# f is your curve, and x and y are your data.",
+            _call("fit_curve", "f, x, y", f"start={near}", *bars, *fixed),
+        ]
+    elif fit.model is None:
+        others = [keyword for keyword in _keywords(fit) if not keyword.startswith("start=")]
+        lines = [
+            "# loglik is your function; give its bounds= too.",
+            _call("maximize", "loglik", f"start={near}", *fixed, *others),
+        ]
+    elif not isinstance(fit.model, Model):
+        lines = ["# y is your data, with any weights= too.", _call("fit", "y", _spelled(fit.model), *_keywords(fit))]
+    else:
+        lines, (y, *arguments), model = _table(fit, with_values=True)
+        lines.append(_call("fit", y, _spelled(model), *arguments, *_keywords(fit)))
+        if fit.covariance == "sandwich" and "weight_kind" not in lines[-1]:
+            lines.append("fit = fit.sandwich()  # with cluster=, if the rows were clustered")
+        if fit.extras.get("debiased"):
+            lines.append("fit = fit.debiased()")
+    return _program([*lines, "print(fit)"])
+
+
+def _call(function: str, *arguments: str, result: str = "fit") -> str:
+    return f"{result} = th.{function}({', '.join(arguments)})"
+
+
+def ranking_code(ranking: Any) -> str:
+    """Code that ranks the same families."""
+    lines, (y, *arguments), _ = _table(ranking[0], with_values=True)
+    models = [_spelled(_table(fit, with_values=False)[2]) for fit in ranking]
+    lines.append(f"families = [{', '.join(models)}]")
+    options = [f"criterion={ranking.criterion!r}", *_keywords(ranking[0])]
+    return _program([*lines, _call("rank", y, "families", *arguments, *options, result="ranking"), "print(ranking)"])
+
+
+def groups_code(first: Fit | None, by: list[str]) -> str:
+    """Code for a fit of each group, given one of the fits and the columns of labels."""
+    lines, arguments = ["# y, model and data are yours."], ["y", "model", "data=data"]
+    if first is not None and isinstance(first.model, Model):
+        lines, (y, *rest), model = _table(first, with_values=False)
+        lines[0] += f", {', '.join(map(repr, by))}"
+        arguments = [y, _spelled(model), *rest, *_keywords(first)]
+    call = _call("fit", *arguments, f"by={by[0] if len(by) == 1 else by!r}", result="groups")
+    return _program([*lines, call, "print(groups.table())"])
