@@ -10,7 +10,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.sample import spread_rows
 from thetahat.errors import DataError, NoMaximum, require_choice
-from thetahat.estimate.em import MOST_STEPS, NO_CLOSED_FORM, ONLY_MIXTURES
+from thetahat.estimate.em import MOST_STEPS, STILL
 from thetahat.estimate.joint import (
     BLOCK,
     PIECE,
@@ -23,7 +23,7 @@ from thetahat.estimate.joint import (
 )
 from thetahat.estimate.outcomes import PEAK, Outcomes
 from thetahat.estimate.partitions import Partitions, accelerated
-from thetahat.estimate.solve import solve
+from thetahat.estimate.solve import NO_CLOSED_FORM, NO_EM, solve
 from thetahat.estimate.statistics import STATISTICS
 from thetahat.families.multivariate import Dirichlet, Joint, MultivariateNormal
 from thetahat.kernels.threads import spread
@@ -167,7 +167,7 @@ class JointEM:
         path: list[tuple[Array, float]] = []
         for _ in range(MOST_STEPS):
             (value,), (following,) = self.step(state[None])
-            if path and not value > path[-1][1] + 1e-10 * self.nobs:
+            if path and not value > path[-1][1] + STILL * self.nobs:
                 break
             path, state = [*path, (state, float(value))], following
         return path
@@ -198,7 +198,7 @@ class JointEM:
 def solve_joint(em: JointEM, solver: str, start: Mapping[str, Any] | None, seed: int) -> Outcomes:
     """The first of EM's ends that the verdict confirms as a peak, or else the verdict on the best."""
     if solver == "em" and em.k == 1:
-        raise DataError(ONLY_MIXTURES.format(em.model.name))
+        raise DataError(NO_EM.format(em.model.name))
     if solver == "closed_form" and (em.k > 1 or isinstance(em.model, Dirichlet)):
         raise DataError(NO_CLOSED_FORM.format(em.model.name))
     verdicts = []

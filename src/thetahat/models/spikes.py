@@ -18,24 +18,27 @@ CHANCE = 10.0  # the log-likelihood that a narrow component can gain from a clum
 def spiked(x: Array, counts: Array, logs: Array, weights: Array, shares: Array, shrinks: Array) -> Array:
     """Whether each run has a degenerate component, among those that `shrinks` marks.
 
-    `x` and `counts` are the rows; `logs`, the components' log densities, and the responsibilities
-    `shares` are (runs, components, rows); `weights` is (runs, components).
+    The values `x` and their `counts` are (runs, rows), or one row for all runs. `logs`, the components'
+    log densities, and the responsibilities `shares` are (runs, components, rows). `weights` is (runs, components).
     """
-    held, total = shares * counts, counts.sum()
+    held = shares * counts[:, None]
     sizes = held.sum(axis=2)
     # A width that suits any family: one over the density at a typical row.
-    widths = np.exp(-np.einsum("skn,skn->sk", held, np.maximum(logs, -1e30)) / sizes)
-    found = np.zeros(len(logs), bool)
+    widths = np.exp(-np.einsum("skn,skn->sk", held, np.where(shares > 1e-100, logs, 0.0)) / sizes)
     narrow = widths < NARROW * widths.max(axis=1, keepdims=True)
-    run, j = np.nonzero((narrow | ~(widths > 1e-3 * np.ptp(x))) & shrinks & (sizes > 1e-3))
+    found = np.zeros(len(logs), bool)
+    run, j = np.nonzero((narrow | ~(widths > 1e-3 * np.ptp(x, axis=1, keepdims=True))) & shrinks & (sizes > 1e-3))
     if not len(run):
         return found
-    own, size, width, each = held[run, j], sizes[run, j], widths[run, j], np.arange(len(run))
-    mode = (logs[run, j] - 1e30 * (own < 1e-3 * own.max(axis=1, keepdims=True))).argmax(axis=1)
-    on_one_value = (own * (x == x[mode, None])).sum(axis=1) > 0.99 * size
-    around = weights[run] * np.exp(logs[run, :, mode]) * widths[run]
+    x, counts = x[run % len(x)], counts[run % len(counts)]
+    own, size, each, total = held[run, j], sizes[run, j], np.arange(len(run)), counts.sum(axis=1)
+    mode = np.where(own > 1e-3 * own.max(axis=1, keepdims=True), logs[run, j], -np.inf).argmax(axis=1)
+    on_one_value = (own * (x == x[each, mode, None])).sum(axis=1) > 0.99 * size
+    around = np.nan_to_num(weights[run] * np.exp(logs[run, :, mode]) * widths[run])
     around[each, j] = 0
-    inside = (total * around.sum(axis=1) > 4 * ISOLATED) & (width < NARROW * widths[run, around.argmax(axis=1)])
-    gain = total * np.log1p(-weights[run, j]) - np.log1p(-np.minimum(shares[run, j], 1 - 1e-16)) @ counts
+    inside = (total * around.sum(axis=1) > 4 * ISOLATED) & (
+        widths[run, j] < NARROW * widths[run, around.argmax(axis=1)]
+    )
+    gain = total * np.log1p(-weights[run, j]) - (np.log1p(-np.minimum(shares[run, j], 1 - 1e-16)) * counts).sum(axis=1)
     found[run[on_one_value | (inside & ((size < FEW) | ((size < 4 * FEW) & (gain < CHANCE))))]] = True
     return found

@@ -1,0 +1,388 @@
+"""The likelihood of a mixture of single numbers: where to start, which peaks count, and which edges to try."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.condensed import condense
+from thetahat.data.sample import Sample
+from thetahat.errors import Error, NotIdentified
+from thetahat.estimate.climb import climb
+from thetahat.estimate.edges import declared_edges
+from thetahat.estimate.em import expect, for_all_runs, maximise, plain_em
+from thetahat.estimate.layout import columns_of, stack
+from thetahat.estimate.likelihood import Likelihood
+from thetahat.estimate.mixture_starts import refitted, screened
+from thetahat.estimate.newton import Runs, grain
+from thetahat.estimate.newton_step import CONVERGED, ESCAPED
+from thetahat.estimate.outcomes import PEAK, Outcomes
+from thetahat.estimate.problem import Edge, Problem
+from thetahat.estimate.starting import stand_ins
+from thetahat.estimate.verdict import search
+from thetahat.families.declaration import Values
+from thetahat.models.components import numbered, sorting, unnumbered
+from thetahat.models.mixture import Mixture, mixture_in
+from thetahat.models.spikes import spiked
+
+CONDENSED_FROM = 1500  # rows
+CELLS = 2**18  # rows times runs that are judged at once
+MOST_LEADS = 3
+
+
+class Scouted(NamedTuple):
+    """The starts that are worth a full climb, and each member's best run on the way to them."""
+
+    starts: Array
+    theta: Array
+    heading: Array
+    unsettled: Array
+
+
+class MixtureLikelihood(Likelihood):
+    """`seed` drives the search for starts. A limit's problem takes them from `heir_of`: a problem and its coordinates."""
+
+    seed = 0
+    heir_of: tuple[MixtureLikelihood, Array] | None = None
+
+    def changed(self, **changes: Any) -> MixtureLikelihood:
+        problem: Any = super().changed(**changes)
+        problem.seed = self.seed
+        return problem
+
+    def subset(self, members: Array) -> Likelihood:
+        some: Any = super().subset(members)
+        if some is not self and self.heir_of:
+            some.heir_of = self.heir_of[0].subset(members), self.heir_of[1][members]
+        return some
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        """The model, or the mixture that it truncates or inflates."""
+        mixture = mixture_in(self.model)
+        assert mixture is not None
+        return mixture
+
+    @cached_property
+    def active(self) -> list[int]:
+        """The components whose weight is not fixed at zero."""
+        return [
+            j for j, name in enumerate(self.mixture.weight_names) if not np.array_equal(self.model.given.get(name), 0)
+        ]
+
+    @cached_property
+    def kinds(self) -> list[Any]:
+        """Equal for components that could change places."""
+        kinds: list[Any] = []
+        components = self.mixture.components
+        for j, (component, name) in enumerate(zip(components, self.mixture.weight_names, strict=True)):
+            weight = self.model.given.get(name, "free")
+            own = self.mixture.implied or unnumbered(self.fixed, j) or name in self.fixed
+            kinds.append(j if own else (components.index(component), weight))
+        return kinds
+
+    @cached_property
+    def shrinks(self) -> Array:
+        """Which components can make the likelihood infinite by closing in on a value."""
+        flags = []
+        for j, family in enumerate(self.mixture.families):
+            roles = [family.parameters[name].role for name in unnumbered(dict.fromkeys(self.layout.estimated), j)]
+            at_zero = family.support.has_low and (self.sample.low == family.support.low).any()
+            located = any(domain.role == "location" for domain in family.parameters.values())
+            flags.append(len(roles) > 1 or ("scale" in roles and located) or (bool(roles) and at_zero))
+        return np.array(flags) & (not self.is_probability)
+
+    @property
+    def counted(self) -> Array:
+        """The rows of each member. Weights that are scaled down must not make a cluster look small."""
+        return np.maximum(self.nobs, self.rows)
+
+    @property
+    def exact_steps(self) -> bool:
+        """Whether each family's own start is its M step."""
+        plain = not (self.sample.censored or self.layout.column or self.slots) and self.model is self.mixture
+        return plain and all(family.closed_form for family in self.mixture.families)
+
+    @property
+    def plain_guess(self) -> Values:
+        """A guess at every parameter, from equal slices of the sample."""
+        return self._first_guesses[0]
+
+    @property
+    def stand_ins(self) -> Array:
+        """A plausible value for each row."""
+        return stand_ins(self.sample.columns, self.model.support)
+
+    @cached_property
+    def small(self) -> Sample:
+        sample = self.sample
+        if type(sample) is not Sample or sample.count > 1 or sample.columns.keys() - {"y", "weights"}:
+            return sample.pilot(max(2048, 128 * self.size)) or sample
+        if sample.size < CONDENSED_FROM:
+            return sample
+        values, weights, _ = condense(sample.columns["y"], sample.columns.get("weights"), self.model.discrete)
+        return Sample({"y": values, "weights": weights}, scanned=(sample.low[0], sample.high[0], None))
+
+    @cached_property
+    def _trial(self) -> MixtureLikelihood:
+        """The same problem on the small sample."""
+        if self.small is self.sample:
+            return self
+        trial = self.changed(sample=self.small)
+        trial.small, trial._summarised = self.small, self._summarised
+        return trial
+
+    def pilot(self) -> Problem | None:
+        return None
+
+    def refusals(self) -> dict[int, Error]:
+        refused = super().refusals()
+        if self.model.discrete and not (self.slots or self.layout.column):
+            given = self.model.given
+            most = float(np.max(self.model.ends(self.at(self.locate(self.plain_guess), np.arange(self.count)))[1]))
+            if self.size > most - self.model.support.low and not given.keys() - self.mixture.parameters.keys():
+                error = NotIdentified(
+                    f"Counts up to {most:g} cannot tell apart the {self.size} free values of {', '.join(self.names)}. "
+                    "Use fewer components, or fix some parameters."
+                )
+                return dict.fromkeys(range(self.count), error)
+        return refused
+
+    def _own_starts(self) -> Array:
+        if self.heir_of:
+            parent, theta = self.heir_of
+            return np.array([[self._inherited(parent, theta, member) for member in range(self.count)]])
+        if self.count > 1 or len(self.active) == 1:
+            guesses = [self.plain_guess, *(self.mixture.more_starts(self.summary) if len(self.active) > 1 else ())]
+            return np.array([self.locate({**self.plain_guess, **guess}) for guess in guesses])
+        rng, trial = np.random.default_rng(self.seed), self._trial
+        starts = [] if self.slots else [screened(trial, rng)]
+        if not self.exact_steps and "shift" not in self.model.parameters:
+            starts.append(refitted(trial, rng, (5 if self.slots else 3) * len(self.active)))
+        return np.concatenate(starts or [self.locate(self.plain_guess)])[:, None]
+
+    def _inherited(self, parent: MixtureLikelihood, theta: Array, member: int) -> Array:
+        alone: Any = self.subset(np.array([member]))
+        columns = for_all_runs(parent.subset(np.array([member])).small)
+        return maximise(alone._trial, expect(parent, theta[[member]], np.array([member]), columns)[2])[0]
+
+    @cached_property
+    def raw_starts(self) -> Array:
+        """The user's start, if any, and then our own."""
+        own = self._own_starts()
+        return np.concatenate([self._guessed(own[0])[None], own]) if self.guess else own
+
+    @cached_property
+    def _scouted(self) -> Scouted:
+        trial, raw, members = self._trial, self.raw_starts, np.arange(self.count)
+        runs = climb(trial, raw, flat=1e-7)
+        heights = self._heights(trial, runs)
+        # Among equal peaks the first start's comes first, and it is the user's.
+        ranks = np.argsort(-np.round(heights / (1e-5 * grain(trial))), axis=0, kind="stable")
+        if self.count == 1:
+            ranks = ranks[self._contenders(heights[ranks[:, 0], 0], runs.status[ranks[:, 0]] == CONVERGED)]
+        else:
+            ranks = np.vstack(
+                [ranks[0], np.where(runs.status.reshape(raw.shape[:2]) == CONVERGED, heights, -np.inf).argmax(0)]
+            )
+        chosen = (ranks * self.count + members).ravel()
+        theta, which, settled = runs.theta[chosen], runs.which[chosen], runs.status[chosen] == CONVERGED
+        # The verdict has to see an unsettled run travel, and a lone small problem keeps its path for the history.
+        finished = settled & (trial is not self or self.count > 1)
+        order = self.order(theta, which)
+        starts = self.permuted(np.where(finished[:, None], theta, raw.reshape(-1, self.size)[chosen]), which, order)
+        best = slice(self.count)
+        ends, ahead = (self.permuted(t[best], members, order[best]) for t in (theta, theta + runs.heading[chosen]))
+        unsettled = ~settled[best] & (heights.ravel()[chosen[best]] > -np.inf)
+        return Scouted(starts.reshape(-1, self.count, self.size), ends, ahead - ends, unsettled)
+
+    def _heights(self, trial: MixtureLikelihood, runs: Runs) -> Array:
+        unusable = trial.degenerate(runs.theta, runs.which, runs.status == CONVERGED) | (runs.status >= ESCAPED)
+        return np.where(unusable, -np.inf, runs.sums[:, 0]).reshape(-1, self.count)
+
+    def _contenders(self, heights: Array, settled: Array) -> list[int]:
+        """Of runs in falling order: the best, the best peak, and those that the whole sample might prefer."""
+        trial = self._trial
+        margin = 0 if trial is self else 4 * grain(trial)
+        kept = [0]
+        for i in np.flatnonzero(heights > -np.inf):
+            first_peak = settled[i] and not settled[kept].any()
+            close = heights[0] - heights[i] < margin and heights[kept[-1]] - heights[i] > 1e-3 * margin
+            if first_peak or (close and settled[i] and len(kept) < MOST_LEADS):
+                kept.append(int(i))
+        return kept
+
+    def starts(self) -> Array:
+        return self._scouted.starts
+
+    def more_starts(self) -> tuple[Array, int | None]:
+        return self.raw_starts[: 2 * self.mixture.k + 2], None
+
+    def doubtful(self, theta: Array, which: Array) -> Any:
+        return False
+
+    def frame(self, theta: Array, which: Array) -> Array:
+        """Each location steps in units of its own component's scale."""
+        frame, at = super().frame(theta, which), self.at(theta, which)
+        for j, family in enumerate(self.mixture.families):
+            roles = numbered({name: domain.role for name, domain in family.parameters.items()}, j)
+            scales = [getattr(at, name) for name, role in roles.items() if role == "scale"]
+            for name in self.layout.estimated.intersection(roles) if scales else ():
+                if roles[name] == "location" and self.model.link(name).name == "identity":
+                    usable = (scales[0] > 1e-150) & (scales[0] < np.inf)
+                    place = self._place(name)
+                    frame[:, place] = np.where(
+                        np.reshape(usable, (-1, 1)), np.reshape(scales[0], (-1, 1)), frame[:, place]
+                    )
+        return frame
+
+    def _place(self, name: str) -> slice:
+        """The coordinates that go by a parameter's name."""
+        first = 0 if name in self.slots else self.layout.coordinates.index(name)
+        return self.slots.get(name, slice(first, first + 1))
+
+    def _expectations(
+        self, theta: Array, which: Array
+    ) -> Iterator[tuple[slice, dict[str, Array], Array, Array, Array]]:
+        """The E step on the small sample, for some runs at a time. Short groups are padded with rows of no weight."""
+        sample = self.small
+        height = int(sample.sizes.max())
+        for first in range(0, len(theta), step := max(CELLS // height, 1)):
+            some = slice(first, first + step)
+            members = which[some] if self.count > 1 else which[:1]
+            rows = sample.offsets[members, None] + np.minimum(np.arange(height), sample.sizes[members, None] - 1)
+            columns = {key: column[..., rows] for key, column in sample.columns.items()}
+            scale = (self.counted / sample.nobs)[members, None] * (np.arange(height) < sample.sizes[members, None])
+            columns["weights"] = columns.get("weights", 1.0) * scale
+            yield some, columns, *expect(self, theta[some], which[some], columns)
+
+    def redundant(self, logs: Array, shares: Array, counts: Array) -> Array:
+        """For each run and component, whether it has all but vanished or has become a copy of an earlier one."""
+        found = (shares * counts[:, None]).sum(axis=2) < 1e-3
+        for later, j in enumerate(self.active):
+            for i in self.active[:later]:
+                found[:, j] |= ~(np.abs(logs[:, i] - logs[:, j]) * shares[:, j] > 1e-3).any(axis=1)
+        return found
+
+    def degenerate(self, theta: Array, which: Array, converged: Array) -> Any:
+        if not self.shrinks.any():
+            return False
+        found = np.zeros(len(theta), bool) | super().degenerate(theta, which, converged)
+        for some, columns, logs, weights, shares in self._expectations(theta, which):
+            # The way inward from a component that could shrink, but is spare, leads only to a spike.
+            found[some] |= ~converged[some] & (self.redundant(logs, shares, columns["weights"]) & self.shrinks).any(
+                axis=1
+            )
+            exact = columns["y"] == columns.get("upper", columns["y"])
+            mean_weights = np.broadcast_to(np.exp(weights).mean(axis=2), logs.shape[:2])
+            x, counts = stand_ins(columns, self.model.support), columns["weights"] * exact
+            found[some] |= spiked(x, counts, np.where(exact[:, None], logs, 0.0), mean_weights, shares, self.shrinks)
+        return found
+
+    def order(self, theta: Array, which: Array) -> Array:
+        """For each run, the order that puts like components by their medians."""
+        return sorting(stack(self.mixture.medians(self.at(theta, which)), len(theta)), self.kinds)
+
+    def permuted(self, theta: Array, which: Array, order: Array) -> Array:
+        """The coordinates of the same mixtures with their components in another order."""
+        moved, mixture = theta.copy(), self.mixture
+        shared = [name for name in mixture.weight_names if name in self.layout.free]
+        log_odds = np.zeros(order.shape)
+        for name in shared[:-1]:
+            log_odds[:, mixture.weight_names.index(name)] = theta[:, self._place(name).start]
+        log_odds = np.take_along_axis(log_odds, order, 1)[:, [mixture.weight_names.index(name) for name in shared]]
+        for name, column in zip(shared[:-1], columns_of(log_odds - log_odds[:, -1:]), strict=False):
+            moved[:, self._place(name).start] = column
+        for j, source in set(zip(np.tile(np.arange(mixture.k), len(order)), order.ravel(), strict=True)):
+            for name in unnumbered(dict.fromkeys([*self.layout.coordinates, *self.slots]), j) if j != source else ():
+                runs = order[:, j] == source
+                moved[runs, self._place(f"{name}_{j + 1}")] = theta[runs, self._place(f"{name}_{source + 1}")]
+        return moved
+
+    def edges(self) -> Sequence[Edge]:
+        """Only those that the best run of some member is heading for: there are too many to try them all."""
+        edges = declared_edges(self) if self.model is not self.mixture else []
+        if not self.size or not len(members := np.flatnonzero(self._scouted.unsettled)):
+            return edges
+        _, theta, heading, _ = self._scouted
+        spare = np.concatenate(
+            [self.redundant(e[2], e[4], e[1]["weights"]) for e in self._expectations(theta[members], members)]
+        )
+        spare &= [name in self.layout.free for name in self.mixture.weight_names]
+        for kind in dict.fromkeys(self.kinds[j] for j in np.flatnonzero(spare.any(axis=0))):
+            edges.append(self._without(max(j for j, other in enumerate(self.kinds) if other == kind)))
+        pace = np.abs(heading / self.frame(theta, np.arange(self.count))[:, : self.size])[members[~spare.any(axis=1)]]
+        fastest = {self.layout.coordinates[i] for i in pace.argmax(axis=1) if i < len(self.layout.coordinates)}
+        for j in range(self.mixture.k) if self.model is self.mixture else ():
+            for edge in (
+                declared_edges(self, self.mixture.limits_of(j)) if unnumbered(dict.fromkeys(fastest), j) else ()
+            ):
+                edge.problem.heir_of = self, theta  # type: ignore[attr-defined]
+                edges.append(edge)
+        return edges
+
+    def _without(self, j: int) -> Edge:
+        """The edge at which component j has no weight. It is held at a guess, which then does not matter."""
+        own = unnumbered(dict.fromkeys(self.layout.estimated), j)
+        values = numbered({name: float(np.ravel(self.plain_guess[f"{name}_{j + 1}"])[0]) for name in own}, j)
+        model = _rewrapped(self.model, self.mixture(**values, **{f"weight_{j + 1}": 0.0}))
+        inner = self.changed(
+            model=model, designs={n: d for n, d in self.designs.items() if n not in values}, guess=None
+        )
+        note = (
+            f"The likelihood is highest with weight_{j + 1} = 0: the data supports fewer components, and says nothing "
+            f"about the other parameters of component {j + 1}."
+        )
+        weights = {name: value for name, value in model.given.items() if name in self.mixture.weight_names}
+        return Edge(inner, partial(_carry, self.names, inner.names, weights), note=note)
+
+
+def _rewrapped(model: Any, mixture: Mixture) -> Any:
+    """A model with the mixture inside it replaced."""
+    if isinstance(model, Mixture):
+        return mixture
+    return model.rewrap(_rewrapped(model.base, mixture)).replaced(model.given | mixture.given, model.links)
+
+
+def _carry(
+    names: list[str], inner: list[str], known: Values, values: Array, cov: Array, members: Array
+) -> tuple[Array, Array]:
+    places = np.array([names.index(name) for name in inner], int)
+    whole = np.tile([known.get(name, np.nan) for name in names], (len(values), 1))
+    whole_cov = np.full((len(values), len(names), len(names)), np.nan)
+    whole[:, places], whole_cov[:, places[:, None], places] = values, cov
+    return whole, whole_cov
+
+
+def in_order(problem: MixtureLikelihood, found: Outcomes) -> Outcomes:
+    """The same outcomes with like components ordered by median, in case a climb has swapped two."""
+    members = np.flatnonzero(found.kind == PEAK)
+    if len(members) and ((order := problem.order(found.theta[members], members)) != np.arange(problem.mixture.k)).any():
+        path, theta = found.path(), problem.permuted(found.theta[members], members, order)
+        found.update(members, Outcomes.at(problem.subset(members), theta))
+        found.earlier = [(problem.permuted(point[None], members, order)[0], value) for point, value in path]
+    return found
+
+
+def by_plain_em(problem: MixtureLikelihood) -> Outcomes:
+    """The outcomes, with a lone problem's history that of plain EM to the best peak, which Newton's method confirms."""
+    best = in_order(problem, search(problem))
+    if problem.count > 1 or best.kind[0] != PEAK or not problem.size:
+        return best
+    only = np.zeros(1, np.int64)
+    for start in (
+        problem.raw_starts[0, 0] if problem.guess else problem.locate(problem.plain_guess)[0],
+        problem.starts()[0, 0],
+    ):
+        path = plain_em(problem, start)
+        end = climb(problem, path[-1][0][None, None])
+        if abs(end.sums[0, 0] - best.value[0]) < 1e-6 * grain(problem):
+            break
+    order = problem.order(end.theta, only)
+    rising = [(problem.permuted(point[None], only, order)[0], value) for point, value in path if value < best.value[0]]
+    best.source, best.earlier = None, [*rising, (best.theta[0], float(best.value[0]))]
+    return best

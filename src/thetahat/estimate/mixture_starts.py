@@ -1,0 +1,75 @@
+"""Starts for a lone mixture of single numbers, from a search over partitions of its rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.condensed import condense
+from thetahat.estimate.em import assemble, component_logs, maximise
+from thetahat.estimate.partitions import Partitions
+from thetahat.families.declaration import At, Values
+from thetahat.families.summary import Summary
+from thetahat.models.components import normalise
+from thetahat.models.spikes import spiked
+
+
+def screened(problem: Any, rng: np.random.Generator) -> Array:
+    """The best ends of many runs of EM, whose M step is each family's own quick start."""
+    mixture, active, summary = problem.mixture, problem.active, problem.summary
+    by_row = {name: value for name, value in summary.known.items() if np.ndim(value) and name in mixture.parameters}
+    x, share = summary.x - problem.plain_guess.get("shift", 0.0), summary.share
+    if not by_row:
+        x, share, _ = condense(x, share, mixture.discrete)
+    known = {**summary.known, **{name: value[:, None] for name, value in by_row.items()}}
+    counts = share[None] * problem.counted[0]
+
+    def guess(partitions: Array) -> Values:
+        shape, ends = (len(x), len(partitions)), np.ones(len(partitions))
+        y = Summary(np.broadcast_to(x[:, None], shape), share[:, None], x.min() * ends, x.max() * ends, known, False)
+        return mixture.guess(y, {j: partitions[:, place].T for place, j in enumerate(active)})
+
+    def step(partitions: Array) -> tuple[Array, Array]:
+        at = At(
+            **{
+                name: value.T if name in by_row else np.reshape(value, (-1, 1))
+                for name, value in guess(partitions).items()
+            }
+        )
+        logs, weights = component_logs(mixture, at, {"y": x})
+        weights = np.broadcast_to(weights, (len(partitions), mixture.k, 1))[:, active]
+        logs = np.broadcast_to(logs, (len(partitions), mixture.k, len(x)))[:, active]
+        heights = normalise(shares := logs + weights, 1) @ counts[0]
+        if problem.shrinks.any():
+            heights[spiked(x[None], counts, logs, np.exp(weights[:, :, 0]), shares, problem.shrinks[active])] = -np.inf
+        return np.where(heights < np.inf, heights, -np.inf), shares
+
+    positive = mixture.support.low == 0 and x.max() > 30 * np.median(x)  # clusters of such values show in their logs
+    points = np.log(x + x[x > 0].min()) if positive else x
+    partitions, alike = Partitions(points[None], share, len(active), rng), len(set(problem.kinds)) == 1
+    count = 4 + 8 * len(active) if problem.counted[0] < 20_000 else 6 * len(active)
+    pool = partitions.explore(step, count, 2 + 2 * len(active), alike, 0.01)[1]
+    if not (problem.exact_steps and len(pool)):
+        pool = np.concatenate([pool, partitions.fresh(3 * len(active))])
+    return assemble(problem, guess(pool), {}, len(pool))
+
+
+def refitted(problem: Any, rng: np.random.Generator, count: int) -> Array:
+    """Starts from fitting each component to its part of the rows, as formulas and censoring need."""
+    columns, k = problem.sample.columns, len(problem.active)
+    x = problem.stand_ins
+    weights = columns.get("weights", np.ones(len(x)))
+    shares = Partitions(x[None], weights, k, rng).fresh(count)
+    if designs := [column for key, column in columns.items() if key.startswith("design:")]:
+        design = np.vstack([np.ones(len(x)), *designs])
+        residuals = x - np.linalg.lstsq(design.T, x)[0] @ design
+        # Lines that cross share no slice of the values or the residuals, so some start from a few random rows each.
+        few = rng.random((count, k, len(x))) < (3 + max(map(len, designs))) / len(x)
+        shares = np.concatenate(
+            [shares[::2], Partitions(residuals[None], weights, k, rng).fresh(count // 2), few + 1e-3]
+        )
+    whole = np.zeros((len(shares), problem.mixture.k, len(x)))
+    whole[:, problem.active] = shares
+    return maximise(problem, whole)

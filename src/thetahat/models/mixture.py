@@ -1,0 +1,346 @@
+"""A weighted sum of distributions."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any, Self
+
+import numpy as np
+
+from thetahat.aliases import Array, Real
+from thetahat.errors import DataError, require_choice
+from thetahat.families import domains, expectation
+from thetahat.families.declaration import At, Chart, Limit, Values
+from thetahat.families.domains import Domain
+from thetahat.families.model import Model
+from thetahat.families.multivariate import as_joint, require_shares
+from thetahat.families.registry import as_model
+from thetahat.families.summary import Summary
+from thetahat.kernels.ops import exp, log, log1p, log_sum_exp, maximum, minimum, where
+from thetahat.models.components import listed, mixture_name, named_weights, numbered, unnumbered
+from thetahat.models.joint_mixture import JointMixture
+
+
+def _from_log_odds(total: float, *log_odds: Real, **ends: Real) -> Sequence[Real]:
+    scale = log_sum_exp(*log_odds, 0.0) - float(np.log(total))
+    return [exp(term - scale) for term in (*log_odds, 0.0)]
+
+
+def _to_log_odds(*weights: Real, **ends: Real) -> Sequence[Real]:
+    return [np.log(weight / weights[-1]) for weight in weights[:-1]]
+
+
+class Mixture(Model):
+    """Each value comes from one of several components, and which one is not recorded.
+
+    `Mixture("normal", k=2)` repeats a family, and `Mixture(th.Gamma(), th.Normal())` lists the
+    components, which may have fixed values and formulas. The parameters are `weight_1`, `mu_1`,
+    `sigma_1`, `weight_2` and so on; each can be given by that name, and all the weights as `weights=`.
+    """
+
+    unbounded = (
+        "A component shrinks onto one value, or a few that lie close, and there is no other peak. Use fewer "
+        "components (th.select_components), fix the spreads, or give rounded values as th.Censored intervals."
+    )
+
+    def __new__(cls, *components: Any, k: Any = None, weights: Any = None, **given: Any) -> Any:
+        joint = [as_joint(component) for component in listed(components, k)] if components or k else []
+        if not any(joint):
+            return super().__new__(cls)
+        return JointMixture(joint, **named_weights(weights, len(joint)) | given)
+
+    def __init__(
+        self, *components: Any, k: Any = None, weights: Any = None, link: Mapping[str, str] | None = None, **given: Any
+    ) -> None:
+        models = [_usable(as_model(component)) for component in listed(components, k)]
+        if len({model.discrete for model in models}) > 1:
+            raise DataError(
+                "A mixture cannot add probabilities of counts to densities. Use components of one kind; for extra "
+                "zeros among counts, use th.ZeroInflated."
+            )
+        self.k, self.name, self.families = len(models), mixture_name(models), [model.replaced({}) for model in models]
+        self.density = " + ".join(f"weight_{j} {model.name}_{j}" for j, model in enumerate(models, 1))
+        given = {name: value for name, value in (named_weights(weights, self.k) | given).items() if value is not None}
+        self.weight_names = [f"weight_{j + 1}" for j in range(self.k)]
+        self.parameters, self.charts, links = {}, [], {}
+        for j, model in enumerate(models):
+            self.parameters |= numbered({"weight": domains.probability, **model.parameters}, j)
+            given, links = numbered(model.given, j) | given, links | numbered(model.links, j)
+            # A chart that is measured from the data's end would keep a component from starting inside the data.
+            charts = [chart for chart in model.charts if "shift" not in chart.names]
+            self.charts += [replace(chart, names=tuple(numbered(dict.fromkeys(chart.names), j))) for chart in charts]
+        for name in given:
+            require_choice(f"parameter of {self.name}", name, self.parameters)
+        self._arrange_weights(given)
+        self.support, self.moving_support = _union([m.support for m in models]), any(m.moving_support for m in models)
+        self.kinks = [f"{model.kink}_{j}" for j, model in enumerate(models, 1) if model.kink]
+        self.kink = next((name for name in self.kinks if isinstance(given.get(name, "~"), str)), None)
+        super().__init__(link=links | dict(link or {}), **given)
+
+    def _arrange_weights(self, given: dict[str, Any]) -> None:
+        """Complete the given weights, and chart the others so that all add up to one."""
+        fixed = {name: given[name] for name in self.weight_names if name in given}
+        holes, self.implied, self.shared = [name for name in self.weight_names if name not in fixed], None, ((), 1.0)
+        if any(isinstance(value, str) or np.ndim(value) for value in fixed.values()):
+            if (self.k, len(fixed)) != (2, 1):
+                raise DataError("Only one weight, in a mixture of two, can vary by row. Give the others as numbers.")
+            self.implied = holes[0]
+        else:
+            total = sum(self.checked(name, value) for name, value in fixed.items())
+            require_shares([total], "The weights", not holes or abs(total - 1) < 1e-12)
+            if self.k == 1:
+                self.implied = "weight_1"
+                given.pop("weight_1", None)
+            elif len(holes) == 1 or total > 1 - 1e-12:
+                given |= dict.fromkeys(holes, max(1.0 - total, 0.0))
+            elif holes:
+                self.shared = tuple(holes), 1.0 - total
+        if self.implied:
+            self.parameters = {name: domain for name, domain in self.parameters.items() if name != self.implied}
+        else:
+            names = self.shared[0] or tuple(self.weight_names)
+            chart = Chart(names, partial(_from_log_odds, self.shared[1]), _to_log_odds, len(names) - 1)
+            self.charts = [chart, *self.charts]
+
+    def __call__(self, **values: Any) -> Self:
+        weights = {name: self.given[name] for name in self.weight_names if name in self.given}
+        changed = values.keys() & set(self.weight_names)
+        weights = {} if "weights" in values or (changed and len(weights) == self.k) else weights
+        components = [
+            c(**{n: v for n, v in unnumbered(values, j).items() if n in c.parameters})
+            for j, c in enumerate(self.components)
+        ]
+        return type(self)(*components, k=self.k, link=self._own_links(), **weights | values)
+
+    def _own_links(self) -> dict[str, str]:
+        return {name: link for name, link in self.links.items() if name in self.weight_names}
+
+    @property
+    def key(self) -> Hashable:
+        return type(self), tuple(family.key for family in self.families), self.implied, self.shared
+
+    def __repr__(self) -> str:
+        arguments = [*map(repr, self.components), *self._arguments(self.weight_names), *["k=1"] * (self.k == 1)]
+        return f"Mixture({', '.join(arguments)})"
+
+    @property
+    def components(self) -> list[Model]:
+        """The components, with the values that their parameters have here."""
+        return [f.replaced(unnumbered(self.given, j), unnumbered(self.links, j)) for j, f in enumerate(self.families)]
+
+    @property
+    def weights(self) -> Array:
+        """The components' weights."""
+        return np.array(np.broadcast_arrays(*self._weights(self.at)))
+
+    def _weights(self, at: At) -> list[Real]:
+        rest = 1.0 - sum(getattr(at, name) for name in self.weight_names if name != self.implied)
+        return [rest if name == self.implied else getattr(at, name) for name in self.weight_names]
+
+    def log_weights(self, at: At) -> list[Real]:
+        """The log of each component's weight."""
+        if self.implied is None or self.k == 1:
+            return [log(weight) for weight in self._weights(at)]
+        (other,) = (getattr(at, name) for name in self.weight_names if name != self.implied)
+        return [log1p(-other) if name == self.implied else log(other) for name in self.weight_names]
+
+    def _each(self, at: At) -> list[tuple[Model, At]]:
+        return [(family, At(**unnumbered(vars(at), j))) for j, family in enumerate(self.families)]
+
+    def densities(self, x: Real, at: At) -> list[Real]:
+        """Each component's log density, for an x in the mixture's support."""
+        logs = []
+        for family, own in self._each(at):
+            support, moves = family.support, family.moving_support or family.discrete
+            value = family.density_anywhere(x, own) if moves else family.log_density(x, own)
+            if not moves and (support.low, support.has_low) != (self.support.low, self.support.has_low):
+                value = where(x < support.low if support.has_low else x <= support.low, -np.inf, value)
+            if not moves and (support.high, support.has_high) != (self.support.high, self.support.has_high):
+                value = where(support.high < x if support.has_high else support.high <= x, -np.inf, value)
+            logs.append(value)
+        return logs
+
+    def probabilities(self, lower: Real, upper: Real, at: At) -> list[Real]:
+        """Each component's log probability of lower < Y <= upper."""
+        return [family.log_between(lower, upper, own) for family, own in self._each(at)]
+
+    def _mixed(self, logs: Sequence[Real], at: At) -> Real:
+        terms = [weight + value for weight, value in zip(self.log_weights(at), logs, strict=True)]
+        return log_sum_exp(*terms) if self.k > 1 else terms[0]
+
+    def log_density(self, x: Real, at: At) -> Real:
+        return self._mixed(self.densities(x, at), at)
+
+    def _logpdf(self, x: Real, at: At) -> Real:
+        terms = (
+            w + family._logpdf(x, own) for w, (family, own) in zip(self.log_weights(at), self._each(at), strict=True)
+        )
+        return reduce(np.logaddexp, (np.where(np.isnan(term), -np.inf, term) for term in terms))
+
+    def _log_tail(self, own: Sequence[Real], other: Sequence[Real], at: At) -> Real:
+        near = self._mixed(own, at)
+        if not isinstance(near, np.ndarray | float):
+            return near
+        # A sum of weights that rounds to one cannot hold the digits of a log that is near zero.
+        return np.where(near > -0.1, np.log1p(-np.exp(self._mixed(other, at))), near)
+
+    def log_lower(self, x: Real, at: At) -> Real:
+        return self._log_tail(*self._tails(x, at), at)
+
+    def log_upper(self, x: Real, at: At) -> Real:
+        return self._log_tail(*self._tails(x, at)[::-1], at)
+
+    def _tails(self, x: Real, at: At) -> tuple[list[Real], list[Real]]:
+        each = self._each(at)
+        return [f.lower_anywhere(x, own) for f, own in each], [f.upper_anywhere(x, own) for f, own in each]
+
+    def log_between(self, lower: Real, upper: Real, at: At) -> Real:
+        return self._mixed(self.probabilities(lower, upper, at), at)
+
+    def ends(self, at: At) -> tuple[Real, Real]:
+        if not self.moving_support and not self.discrete:
+            return self.support.low, self.support.high
+        lows, highs = zip(*(family.ends(own) for family, own in self._each(at)), strict=True)
+        return _outermost(lows, -np.inf, minimum), _outermost(highs, np.inf, maximum)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
+        values, chance = np.zeros(size), rng.random(size)
+        for weight, (family, own) in zip(self._weights(at), self._each(at), strict=True):
+            values, chance = np.where(chance >= 0, family.draw(rng, size, own), values), chance - weight
+        return values
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        weights = self._weights(at)
+        means, variances = zip(
+            *(f.moments(own) or expectation.moments(f, own) for f, own in self._each(at)), strict=True
+        )
+
+        def average(values: Sequence[Real]) -> Real:
+            return sum(np.where(weight > 0, weight * value, 0.0) for weight, value in zip(weights, values, strict=True))
+
+        mean = average(means)
+        spreads = [variance + (own - mean) ** 2 for own, variance in zip(means, variances, strict=True)]
+        return mean, np.where(np.isinf(mean), np.inf, average(spreads))
+
+    def medians(self, at: At) -> list[Real]:
+        """Each component's median, by which like components are ordered. The mean settles a tie between counts."""
+        medians = [family.inverse(np.float64(0.5), own) for family, own in self._each(at)]
+        if not self.discrete:
+            return medians
+        means = ((f.moments(own) or expectation.moments(f, own))[0] for f, own in self._each(at))
+        return [median + np.arctan(np.log1p(mean)) / 2 for median, mean in zip(medians, means, strict=True)]
+
+    def canonical(self, x: Real, at: At) -> Real:
+        family, own = self._each(at)[0]
+        return family.canonical(x, own)
+
+    def conflict(self, known: Values) -> tuple[Real, str] | None:
+        found = (family.conflict(unnumbered(known, j)) for j, family in enumerate(self.families))
+        return next((conflict for conflict in found if conflict and np.any(conflict[0])), None)
+
+    def _part(self, y: Summary, j: int, share: Array) -> Summary:
+        """The sample as component j sees it. Rows outside its support are moved inside, and given no share."""
+        x, support = y.x, self.families[j].support
+        if support != self.support and not (inside := support.contains(x)).all():
+            typical = np.median(x[inside]) if inside.any() else np.clip(1.0, support.low, support.high / 2)
+            x, share = np.where(inside, x, typical), share * inside + 1e-300
+        low, high = y.low, y.high
+        if self.families[j].moving_support or x is not y.x:
+            held = share > 1e-2 * share.max(axis=0)
+            low, high = np.where(held, x, np.inf).min(axis=0), np.where(held, x, -np.inf).max(axis=0)
+            x = np.clip(x, low, high)
+        return Summary(x, share / share.sum(axis=0), low, high, unnumbered(y.known, j), False)
+
+    def guess(self, y: Summary, shares: Mapping[int, Array]) -> Values:
+        """The parameters for which each component's own start fits its share of the rows."""
+        values: Values = {}
+        for j, family in enumerate(self.families):
+            if j in shares:
+                share = y.share * shares[j]
+                values |= numbered({**family.start(self._part(y, j, share)), "weight": share.sum(axis=0)}, j)
+        if names := self.shared[0]:
+            scale = self.shared[1] / sum(values[name] for name in names)
+            values |= {name: values[name] * scale for name in names}
+        return values | dict(y.known)
+
+    def _sliced(self, y: Summary, sizes: Array, by: Summary) -> Values:
+        """A guess from consecutive slices of the sample. Each keeps a trace of the rest, so that ties leave it some width."""
+        slices = sum(by.x > by.quantile(q) for q in np.cumsum(sizes)[:-1] / sizes.sum())
+        return self.guess(y, {j: (slices == j) + 1e-3 / (1 + j) for j in range(self.k)})
+
+    def start(self, y: Summary) -> Values:
+        return self._sliced(y, np.ones(self.k), y)
+
+    def more_starts(self, y: Summary) -> list[Values]:
+        """Each slice in turn made small and made large, and then rings around the median."""
+        sizes = [1 + change * row for change in (-0.85, 3) for row in np.eye(self.k)]
+        rings = y.of(np.abs(y.x - y.median()))
+        return [*(self._sliced(y, size, y) for size in sizes), self._sliced(y, np.ones(self.k), rings)]
+
+    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+        walls = {}
+        for j, family in enumerate(self.families):
+            walls |= numbered({name: wall for name, wall in family.walls(y).items() if name != "shift"}, j)
+        return walls
+
+    def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
+        found = [f.irregular(own, unnumbered(dict.fromkeys(free), j)) for j, (f, own) in enumerate(self._each(at))]
+        found = [(flags, why) for flags, why in found if np.any(flags)]
+        return (reduce(np.logical_or, (flags for flags, _ in found)), found[0][1]) if found else (False, "")
+
+    def is_smooth(self, at: At) -> Real:
+        return reduce(np.logical_and, (family.is_smooth(own) for family, own in self._each(at) if family.kink))
+
+    def tidy(self, at: At) -> Values:
+        return {
+            n: v for j, (family, own) in enumerate(self._each(at)) for n, v in numbered(family.tidy(own), j).items()
+        }
+
+    def limits_of(self, j: int) -> list[Limit]:
+        """The mixtures in which component j has become one of its own limits."""
+        limits = []
+        for limit in self.families[j].limits():
+            if not limit.model.pinned:
+                families = [*self.families[:j], limit.model, *self.families[j + 1 :]]
+                weights = {name: self.given[name] for name in self.weight_names if name in self.given}
+                renames = numbered({old: f"{new}_{j + 1}" for old, new in limit.renames.items()}, j)
+                derives = numbered({name: partial(_of_component, f, j) for name, f in limit.derives.items()}, j)
+                limits.append(
+                    Limit(Mixture(*families, k=self.k, **weights), numbered(limit.moves, j), renames, derives)
+                )
+        return limits
+
+
+def _of_component(formula: Any, j: int, at: At) -> Real:
+    return formula(At(**unnumbered(vars(at), j)))
+
+
+def _usable(model: Model) -> Model:
+    if loose := [name for name in model.pinned if name not in model.given]:
+        raise DataError(
+            f"In a mixture, the likelihood jumps each time that {' or '.join(loose)} of {model.name} passes a value, "
+            f"so it has no proper peak. Fix {' and '.join(loose)}, for instance at the data's own end."
+        )
+    if "weight" in model.parameters or hasattr(model, "components"):
+        raise DataError(f"{model!r} has weights of its own, so it cannot be a component. List its components instead.")
+    return model
+
+
+def _union(supports: Sequence[Domain]) -> Domain:
+    low, has_low = min((support.low, -support.has_low) for support in supports)
+    high, has_high = max((support.high, support.has_high) for support in supports)
+    return Domain(low, high, bool(has_low), has_high, supports[0].whole)
+
+
+def _outermost(ends: Sequence[Real], infinity: float, further: Any) -> Real:
+    """A plain infinity stays one, so that the kernels leave out the test against it."""
+    return infinity if any(isinstance(end, float) and end == infinity for end in ends) else reduce(further, ends)
+
+
+def mixture_in(model: Any) -> Mixture | None:
+    """The model if it is a mixture of single numbers, or the one that it wraps."""
+    while not isinstance(model, Mixture) and model is not None:
+        model = getattr(model, "base", None)
+    return model
