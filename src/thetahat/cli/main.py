@@ -1,14 +1,46 @@
-"""The entry point."""
+"""The entry point: run a command, and turn its outcome into an exit status."""
 
-import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
 
-import thetahat as th
+from thetahat.cli.arguments import build_parser
+from thetahat.cli.wording import say
+from thetahat.errors import DataError, Error
+
+NO_ESTIMATE, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+
+
+def run(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    try:
+        arguments = build_parser().parse_args(argv)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    try:
+        module, _, function = arguments.handler.partition(":")
+        getattr(import_module(f"thetahat.cli.{module}"), function)(arguments)
+        sys.stdout.flush()
+    except Error as error:
+        bad_input = isinstance(error, DataError)
+        say(f"{'error' if bad_input else 'no estimate'}: {error}")
+        return BAD_INPUT if bad_input else NO_ESTIMATE
+    except MemoryError:
+        say("error: The job needs more memory than there is. Use fewer rows or a smaller model.")
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0
 
 
 def main() -> None:
-    """Run the command."""
-    parser = argparse.ArgumentParser(prog="thetahat")
-    for name in ("command", "file", "--column", "--family"):
-        parser.add_argument(name)
-    arguments = parser.parse_args()
-    print(th.fit(arguments.column, arguments.family, data=arguments.file))
+    """The `thetahat` program."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label must not stop a terminal that cannot show it
+    try:
+        sys.exit(run())
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
+        sys.exit(PIPE_CLOSED)

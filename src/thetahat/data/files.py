@@ -103,11 +103,13 @@ def _require_small(size: int) -> None:
 def _decode(raw: bytes, encoding: str | None = None) -> str:
     from charset_normalizer import from_bytes
 
-    # The threshold is out of reach because columns of figures do not read like prose.
-    match = from_bytes(raw, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=10).best()
+    # Columns of figures do not read like prose, so the library is asked only which encoding the bytes are valid in.
+    match = from_bytes(
+        raw, steps=1, chunk_size=1, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=10
+    ).best()
     if match is None or "\0\0" in (text := str(match))[:1000] or 10 * text.count("\0", 0, 1000) > len(text[:1000]):
         raise DataError(
-            f"The file is not a table, or not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text. Use CSV, TSV, Parquet, "
-            "JSON Lines or xlsx, uncompressed, or name the encoding with read_table(encoding='NAME')."
+            f"The file is not a table, or not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text. Use CSV, TSV, "
+            "Parquet, JSON Lines or xlsx, uncompressed, or name the encoding with read_table(encoding='NAME')."
         )
     return text

@@ -181,9 +181,8 @@ class TextTable(Table):
             rows = [row for row, cell in enumerate(cells) if cell in dirty]
             others = f" ({len(rows):,} cells of the column are not numbers.)" if len(rows) > 1 else ""
             cell = cells[rows[0]].strip()
-            raise DataError(
-                f"Column {name!r} is {cell[:60]!r} in {self.place(rows[0])}, {self._fault(name, cell, rows)}{advice}{others}"
-            )
+            fault = self._fault(name, cell, rows)
+            raise DataError(f"Column {name!r} is {cell[:60]!r} in {self.place(rows[0])}, {fault}{advice}{others}")
         self._mark(cells, missing)
         values |= dict.fromkeys(missing, np.nan)
         return np.fromiter(map(values.__getitem__, cells), float, len(cells))
@@ -226,16 +225,14 @@ class TextTable(Table):
         if tidy(cell).casefold() == name.casefold():
             return f"which repeats the header. Leave that {self.unit} out with {skip}."
         if rows == [0] and len(self) > 1 and not notation.looks_numeric(cell):
-            return (
-                f"which is not a number. If that {self.unit} holds units or a second header, leave it out with {skip}."
-            )
+            return f"which is not a number. Correct it, or leave out a row of units with {skip}."
         if notation.looks_numeric(cell):
             return "which is not a plain number. Remove units, symbols and brackets, and put a minus sign in front."
-        return f"which is not a number. Correct it, or have it count as missing with read_table(na=[{cell[:60]!r}])."
+        return f"which is not a number. Correct it, or count it as missing with read_table(na=[{cell[:60]!r}])."
 
     def _summary_row(self, row: int, why: str) -> DataError:
         return DataError(
-            f"{self.place(row).capitalize()} looks like a Total or summary row, not an observation: {why}. Leave it out "
+            f"There seems to be a Total or summary row in {self.place(row)}: {why}. Leave it out "
             f"with read_table(skip_lines=[{self.lines[row]}]), or keep it with read_table(keep_totals=True)."
         )
 

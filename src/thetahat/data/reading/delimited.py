@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -40,14 +41,19 @@ class Dialect:
 
 def read_delimited(text: str, options: ReadOptions) -> TextTable:
     """The table in the text of a whole file."""
-    if options.separator is None and options.header is not True and len(words := text[:HEAD_CHARACTERS].split()) > 0:
-        one_line = len(text.strip().splitlines()) == 1
-        if one_line and len(words) > 1 and all(is_number(word.rstrip(",;")) for word in words):
-            values = [word.rstrip(",;") for word in text.split()]
-            return TextTable(["column_1"], [values], [1] * len(values), options)
+    if options.separator is None and not options.header and (values := _one_line_of_numbers(text.strip())):
+        return TextTable(["column_1"], [values], [1] * len(values), options)
     dialect = find_dialect(text, options)
     skipped = sum(map(len, islice(io.StringIO(text[:HEAD_CHARACTERS], newline=""), dialect.first_line - 1)))
     return parse_text(text[skipped:], dialect, dialect.first_line)
+
+
+def _one_line_of_numbers(text: str) -> list[str] | None:
+    """The values of a text such as "3, 1.5, 4", which is a sample and not a row."""
+    if "\n" in text or "\r" in text:
+        return None
+    values = re.split(r"[,;]?\s+|;", text) if re.search(r"[\s;]", text) else text.split(",")
+    return values if len(values) > 1 and all(map(is_number, values)) else None
 
 
 def find_dialect(text: str, options: ReadOptions, in_parts: bool = False) -> Dialect:
@@ -109,12 +115,12 @@ def _inside_or_between_numbers(lines: list[str], options: ReadOptions) -> str:
     numbers = [line.strip() for line in lines[first:] if is_number(line)]
     for separator in ", ":
         widths = {line.count(separator) + 1 for line in numbers}
-        if len(widths) > 1 or widths == {1} or (separator == "," and options.decimal == ","):
+        named = [len(row.cells) for row in _rows(iter(lines[:first][-1:]), separator, 1, (), whole=False)]
+        if max(widths) == 1 or (separator == "," and options.decimal == ","):
             continue
-        if first:
-            named = next(_rows(iter(lines[first - 1 : first]), separator, 1, (), whole=False), Row(0, []))
-            return separator if len(named.cells) > 1 else ONE_COLUMN
-        if separator == " " or options.decimal is None:
+        if named and named[0] > 1 and (separator == "," or widths == set(named)):
+            return separator
+        if not first and len(widths) == 1 and options.decimal is None:
             raise DataError(
                 f"The first line is {numbers[0]!r}, which could be one number or several, and there is no header. For "
                 f"several, use read_table(separator={'space' if separator == ' ' else separator!r}). For one, add a "
@@ -187,7 +193,7 @@ def _require_closed_quotes(rows: list[Row], dialect: Dialect) -> None:
     for row in rows:
         for cell in row.cells:
             inner = cell.splitlines()[1:] if "\n" in cell or "\r" in cell else ()
-            if inner and all(
+            if any(
                 len(parts := line.split(dialect.separator)) == len(dialect.names) and any(map(is_number, parts))
                 for line in inner
             ):

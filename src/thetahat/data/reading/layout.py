@@ -13,6 +13,7 @@ from thetahat.data.reading.names import tidy
 from thetahat.errors import DataError
 
 HEAD_ROWS = 200
+MOST_CAPTIONS = 20
 MOST_COLUMNS = 20_000
 
 
@@ -89,14 +90,23 @@ def _first_data_row(head: Sequence[Row]) -> tuple[int, list[int]]:
         for index, row in enumerate(head if columns else ()):
             cells = [_cell(row, column) for column in columns]
             if sum(map(test, cells)) > sum(is_word(cell) and not test(cell) for cell in cells):
-                narrow = 2 * len(_filled(row)) < len(_filled(body[0])) and any(map(is_word, row.cells))
-                if not (narrow and index + 1 < len(head) and _header_follows(head[index + 1 :], columns)):
+                if not _is_caption(head, index, columns):
                     return index, columns
     return len(head), []
 
 
-def _header_follows(rows: Sequence[Row], columns: Sequence[int]) -> bool:
-    return any(all(is_word(_cell(row, column)) for column in columns) for row in rows[:20])
+def _is_caption(head: Sequence[Row], index: int, columns: Sequence[int]) -> bool:
+    """Whether a row such as "Loads, 2024" stands above the header, being much narrower or set off by a blank line."""
+    row = head[index]
+    if not any(map(is_word, row.cells)):
+        return False
+    for later in range(index + 1, min(len(head) - 1, index + MOST_CAPTIONS)):
+        names = _filled(head[later])
+        if len(names) > 1 and all(map(is_word, names)) and all(_cell(head[later], column) for column in columns):
+            set_off = head[later].line - head[later - 1].line > 1
+            second_table = any(len(_filled(r)) == len(names) and all(map(is_word, _filled(r))) for r in head[:index])
+            return not second_table and (set_off or 2 * len(_filled(row)) < len(names))
+    return False
 
 
 def _header_row(above: Sequence[Row], columns: Sequence[int], data: Sequence[Row]) -> int | None:

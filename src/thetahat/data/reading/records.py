@@ -20,12 +20,12 @@ def read_workbook(raw: bytes, options: ReadOptions) -> TextTable:
     import python_calamine
 
     try:
-        book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(raw), load_merged_cells=False)
+        book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(raw))
         sheets = Names(book.sheet_names)
         if options.sheet is not None and options.sheet not in sheets:
             raise unknown("sheet", options.sheet, sheets)
         choices = sheets if options.sheet is None else [sheets.find(options.sheet)]
-        read = ((name, _sheet_rows(book.get_sheet_by_name(name), options)) for name in choices)
+        read = ((name, _sheet_rows(book.get_sheet_by_name(name, load_merged_cells=False), options)) for name in choices)
         name, rows = next(((name, rows) for name, rows in read if options.sheet or _has_numbers(rows)), ("", []))
     except python_calamine.CalamineError as error:
         raise DataError(f"Cannot read the workbook: {error}. Save it again as .xlsx or CSV.") from None

@@ -1,0 +1,72 @@
+"""Opening the file that a command names, and choosing its column."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import Any
+
+from thetahat.cli.calls import Call, Known
+from thetahat.cli.wording import say
+from thetahat.data.files import read_table
+from thetahat.data.reading.options import ReadOptions
+from thetahat.data.table import Table
+from thetahat.errors import DataError
+from thetahat.fitting import open_any
+
+
+@contextmanager
+def opened(arguments: Namespace, whole: bool = False) -> Iterator[Known]:
+    """The `data=` for the command's file, which unless wanted `whole` is left in parts if it is large.
+
+    What a user should know of how it was read is said at the end, when the columns have been used.
+    """
+    path = arguments.file
+    options = {f.name: value for f in fields(ReadOptions) if (value := getattr(arguments, f.name)) is not None}
+    if address := getattr(arguments, "scheduler", None):
+        if options or path == "-":
+            raise DataError("--scheduler needs files that the workers can read as they are, with no reading options.")
+        from thetahat.partitioned.cluster import on_cluster
+
+        with on_cluster(address, path) as source:
+            yield Known(repr(path), source)
+        return
+    if path == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise DataError("The file is -, but nothing is piped in. Name a file, or pipe the data to the command.")
+        data = Known(repr(Call("read_table", "data.csv", **options)), read_table(sys.stdin.buffer, **options))
+    elif options or whole:
+        data = Known(repr(Call("read_table", path, **options)), read_table(path, **options))
+    else:
+        data = Known(repr(path), open_any(None, path))
+    try:
+        yield data
+    finally:
+        for note in getattr(data.value, "notes", ()):
+            say(f"note: {note}")
+
+
+def only_column(data: Any, taken: Collection[Any]) -> str:
+    """The one column of numbers that no option has `taken` for another purpose."""
+    table = data if isinstance(data, Table) else data.head()
+    spoken_for = {name.strip().casefold() for name in taken if isinstance(name, str)}
+    names = [name for name in data.names if name.casefold() not in spoken_for]
+    if len(data.names) > 1 and data.names[0] in ("", "column_1") and data.names[1] != "column_2":
+        names = [name for name in names if name != data.names[0]]  # the row numbers that R and pandas write
+    numeric = [name for name in names if _holds_numbers(table, name)]
+    if len(choices := numeric or names) == 1:
+        if len(data.names) > 1:
+            say(f"note: Fitting column {choices[0]!r}; --column chooses another.")
+        return choices[0]
+    listed = ", ".join(choices[:60]) + (", ..." if len(choices) > 60 else "")
+    found = f"{len(numeric):,} columns" if numeric else "no column"
+    raise DataError(
+        f"The file has {found} of plain numbers. Choose one with --column NAME: {listed or 'none is left'}."
+    )
+
+
+def _holds_numbers(table: Any, name: str) -> bool:
+    return table.holds_numbers(name) if hasattr(table, "holds_numbers") else table.column(name).dtype.kind in "iuf"

@@ -1,0 +1,43 @@
+"""`thetahat families` and `thetahat bayes`: the commands that need no file."""
+
+from argparse import Namespace
+
+import thetahat
+from thetahat.cli.models import CLASSES, MULTIVARIATE, family, numbers
+from thetahat.cli.output import as_text, print_json, print_records
+
+
+def families(arguments: Namespace) -> None:
+    """Print each family's density, parameters and SciPy equivalent."""
+    records = []
+    for name in arguments.names or CLASSES | MULTIVARIATE:
+        model = family(name).run()
+        univariate = model.name not in MULTIVARIATE
+        rules = {parameter: domain.rule for parameter, domain in model.parameters.items()} if univariate else {}
+        records.append(
+            {
+                "family": model.name,
+                "density": model.density,
+                "values": model.support.rule if univariate else "labels, or several columns",
+                "parameters": rules if arguments.json else "; ".join(f"{p}: {rule}" for p, rule in rules.items()),
+                "scipy": model.scipy_equivalent,
+            }
+        )
+    if arguments.json or arguments.csv:
+        print_records(records, arguments)
+        return
+    for record in records:
+        print(record.pop("family"), *(f"  {key:<11}{text}" for key, text in record.items() if text), "", sep="\n")
+
+
+def bayes(arguments: Namespace) -> None:
+    """Print each hypothesis's posterior probability."""
+    prior, likelihood = numbers(arguments.prior, "--prior"), numbers(arguments.likelihood, "--likelihood")
+    posterior = thetahat.bayes(prior=prior, likelihood=likelihood)
+    rows = [{"hypothesis": h, "prior": prior[h], "likelihood": likelihood[h], "posterior": posterior[h]} for h in prior]
+    if arguments.json:
+        print_json({"posterior": dict(posterior), "evidence": posterior.evidence})
+    elif arguments.csv:
+        print_records(rows, arguments)
+    else:
+        print(f"{as_text(rows)}\n\nThe evidence has probability {posterior.evidence:.6g}.")

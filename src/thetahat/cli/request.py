@@ -1,0 +1,140 @@
+"""From the options of `thetahat fit` to the one library call that they stand for."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from contextlib import suppress
+from typing import Any
+
+from thetahat.cli.calls import Call, Known
+from thetahat.cli.inputs import only_column
+from thetahat.cli.models import CLASSES, build_model, build_prior, family, number_or_name, numbers, pairs
+from thetahat.data.censored import Censored
+from thetahat.errors import DataError
+from thetahat.estimate.prepare import REGRESSED
+
+ONE_FAMILY_ONLY = ("by", "prior", "method", "solver", "start")
+RANKING_ONLY = ("criterion", "kind")
+
+
+def family_names(arguments: Namespace) -> list[str]:
+    """The families that are named. Unless there is just one, the command ranks."""
+    names = [name for item in arguments.family for name in item.split(",")]
+    needs_a_name = ("fix", "link", "mixture") * (not names)
+    for option in RANKING_ONLY if len(names) == 1 else (*ONE_FAMILY_ONLY, *needs_a_name):
+        if getattr(arguments, option) not in (None, []):
+            if len(names) == 1:
+                raise DataError(f"--{option} applies to a ranking. Leave it out, or leave out --family.")
+            raise DataError(
+                f"--{option} needs one --family. Run without --{option} to see which families suit the data."
+            )
+    return names
+
+
+def build_request(arguments: Namespace, names: list[str], data: Known) -> Call:
+    """The call of `fit` or `rank`."""
+    given = {name: number_or_name(value) for name, value in pairs(arguments.fix, "--fix").items()}
+    trials = number_or_name(arguments.trials)
+    response, terms, regressed = _formulas(arguments, names, data.value)
+    if twice := given.keys() & regressed.keys():
+        raise DataError(f"{min(twice)} has both --fix and --formula. Keep one of them.")
+    taken = [*given.values(), trials, arguments.weights, arguments.event, arguments.detected, *arguments.by]
+    taken += [arguments.truncate_lower, arguments.truncate_upper]
+    if formulas := " ".join(arguments.formula):
+        taken += [name for name in data.value.names if name in formulas]
+    y = _response(arguments, response, data, taken)
+    if terms and isinstance(y, str):
+        y, terms = f"{response or f'`{y}`'} ~{terms}", None
+
+    def model(name: str) -> Call:
+        own = [parameter for part in name.split("+") for parameter in family(part).run().parameters]
+        values = given | regressed | ({"trials": trials} if trials is not None and (names or "trials" in own) else {})
+        if terms:  # a censored response cannot stand in a formula, so the formula goes on the parameter
+            if (location := next((parameter for parameter in REGRESSED if parameter in own), None)) is None:
+                raise DataError(f'{name} has no location or scale. Name a parameter: --formula "{own[0]} ~{terms}".')
+            values[location] = "~" + terms
+        return build_model(name, arguments, values)
+
+    shared = {name: getattr(arguments, name) for name in ("weights", "weight_kind", "missing", "seed")}
+    if len(names) == 1:
+        return Call(
+            "fit",
+            y,
+            model(names[0]),
+            data=Known("data", data.value),
+            by=arguments.by[0] if len(arguments.by) == 1 else arguments.by or None,
+            prior=build_prior(arguments.prior),
+            method=arguments.method,
+            solver=arguments.solver,
+            start=numbers(arguments.start, "--start") or None,
+            **shared,
+        )
+    models = list(map(model, names))
+    wrapped = arguments.shifted or arguments.zero_inflated or arguments.truncate_lower or arguments.truncate_upper
+    if not names and (wrapped or terms):
+        for name in CLASSES:
+            with suppress(DataError):  # this family cannot be shifted, inflated or regressed
+                if name != "von_mises" and (trials is not None or "trials" not in family(name).run().parameters):
+                    (candidate := model(name)).run()
+                    models.append(candidate)
+        models = models or [model("gamma")]  # none can be built, and this one will say why
+    return Call(
+        "rank",
+        y,
+        data=Known("data", data.value),
+        families=models or None,
+        criterion=arguments.criterion,
+        kind=arguments.kind,
+        trials=None if models else trials,
+        **shared,
+    )
+
+
+def _formulas(arguments: Namespace, names: list[str], data: Any) -> tuple[str, str | None, dict[str, str]]:
+    """The two sides of the response's formula, and the formulas of parameters."""
+    parameters = {p for name in names for part in name.split("+") for p in family(part).run().parameters}
+    parameters |= {"zero"} if arguments.zero_inflated else set()
+    response, terms, regressed = "", None, {}
+    for formula in arguments.formula:
+        left, tilde, right = formula.partition("~")
+        if not (tilde and right.strip()):
+            raise DataError(f'--formula is {formula!r}, but needs terms after a ~, as in "y ~ x".')
+        has_response = terms is not None or arguments.column or arguments.between
+        if (left := left.strip()) in parameters and left not in regressed and (has_response or left not in data.names):
+            regressed[left] = "~" + right
+        elif terms is None:
+            response, terms = left, right
+        else:
+            raise DataError(
+                f"--formula {formula!r} is a second formula, so its left side must be a parameter of the --family: "
+                f"{', '.join(sorted(parameters)) or 'name one first'}."
+            )
+    return response, terms, regressed
+
+
+def _response(arguments: Namespace, response: str, data: Known, taken: list[Any]) -> Any:
+    """The first argument of `fit`: a column, several columns, or censored rows."""
+    columns = [part for item in arguments.column for part in ([item] if item in data.value.names else item.split(","))]
+    if arguments.between:
+        if columns or response:
+            raise DataError('--between names the values. Leave out --column, and write a formula as "~ x".')
+        return Call("Censored", *arguments.between)
+    if response and columns and columns != [response]:
+        raise DataError(f"--column names {columns[0]!r} and --formula names {response!r}. Keep one of them.")
+    if len(columns) > 1:
+        kinds = [family(part).run() for name in arguments.family for part in name.replace(",", "+").split("+")]
+        if not kinds or any(kind.name in CLASSES for kind in kinds) or arguments.formula:
+            raise DataError(
+                "Several columns need --family multivariate_normal, dirichlet or multinomial. Choose one column."
+            )
+        return columns
+    column = response.strip("`") or (columns[0] if columns else only_column(data.value, taken))
+    if arguments.event:
+        return Known(f"th.Censored.right({column!r}, {arguments.event!r})", Censored.right(column, arguments.event))
+    if arguments.detected:
+        return Known(f"th.Censored.left({column!r}, {arguments.detected!r})", Censored.left(column, arguments.detected))
+    if arguments.censored_cells:
+        if not hasattr(data.value, "ranges"):
+            raise DataError("--censored-cells needs a text file or a workbook. For this file, use --between LOW HIGH.")
+        return Known(f"th.Censored(*data.ranges({column!r}))", Censored(*data.value.ranges(column)))
+    return column
