@@ -3,80 +3,62 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from thetahat.aliases import Array, Real
+from thetahat.data.sample import Sample
 from thetahat.estimate.named import in_names, locate
 from thetahat.estimate.priors import JointDirichlet, JointNormal, Single, Term
-from thetahat.families.catalogue import Beta, Gamma, InverseGamma, Normal, Pareto
+from thetahat.families.catalogue import UNIVARIATE, Beta, Gamma, InverseGamma, Normal, Pareto
 from thetahat.families.declaration import At
 from thetahat.families.model import Model
 
 
-class Rows(NamedTuple):
-    """A sample's values, whether each is exact or right-censored, the weights, and the fixed parameters."""
+class Pair(NamedTuple):
+    """Two statistics of a row, from its value, whether that is exact, and what is fixed; and what their sums do."""
 
-    y: Array
-    exact: Array
-    weights: Real
-    at: At
-
-    def total(self, values: Real) -> float:
-        """The weighted sum over the rows."""
-        return float(np.sum(np.broadcast_to(self.weights * values, self.y.shape)))
+    statistics: Callable[[Array, Array, At], tuple[Real, Real]]
+    update: Callable[[At, float, float], Model]
 
 
-Update = Callable[[At, Rows], Model | None]
+def _beta(prior: At, successes: float, failures: float) -> Model:
+    return Beta(a=prior.a + successes, b=prior.b + failures)
 
 
-def _beta(successes: Callable[[Rows], Real], failures: Callable[[Rows], Real]) -> Update:
-    return lambda prior, rows: Beta(a=prior.a + rows.total(successes(rows)), b=prior.b + rows.total(failures(rows)))
+def _gamma(prior: At, events: float, exposure: float) -> Model:
+    return Gamma(shape=prior.shape + events, scale=1 / (1 / prior.scale + exposure))
 
 
-def _gamma(events: Callable[[Rows], Real], exposure: Callable[[Rows], Real]) -> Update:
-    return lambda prior, rows: Gamma(
-        shape=prior.shape + rows.total(events(rows)), scale=1 / (1 / prior.scale + rows.total(exposure(rows)))
-    )
+def _inverse_gamma(prior: At, events: float, exposure: float) -> Model:
+    return InverseGamma(shape=prior.shape + events, scale=prior.scale + exposure)
 
 
-def _inverse_gamma(events: Callable[[Rows], Real], exposure: Callable[[Rows], Real]) -> Update:
-    return lambda prior, rows: InverseGamma(
-        shape=prior.shape + rows.total(events(rows)), scale=prior.scale + rows.total(exposure(rows))
-    )
+def _normal(prior: At, precision: float, weighted: float) -> Model:
+    total = prior.sigma**-2.0 + precision
+    return Normal(mu=(prior.mu / prior.sigma**2 + weighted) / total, sigma=total**-0.5)
 
 
-def _normal(values: Callable[[Rows], Real], sd: Callable[[Rows], Real]) -> Update:
-    def update(prior: At, rows: Rows) -> Model:
-        weight = sd(rows) ** -2.0
-        precision = prior.sigma**-2.0 + rows.total(weight)
-        pull = rows.total(weight * (values(rows) - prior.mu))
-        return Normal(mu=prior.mu + pull / precision, sigma=precision**-0.5)
-
-    return update
-
-
-def _pareto(prior: At, rows: Rows) -> Model | None:
-    if np.any(rows.at.lower):
-        return None
-    return Pareto(shape=prior.shape + rows.total(1.0), scale=max(prior.scale, rows.y.max()))
+def _pareto(prior: At, count: float, largest: float) -> Model:
+    return Pareto(shape=prior.shape + count, scale=max(prior.scale, largest))
 
 
 # By the family of the data, the parameter that is estimated, and the family of its prior.
-PAIRS: dict[tuple[str, str, str], Update] = {
-    ("bernoulli", "p", "beta"): _beta(lambda r: r.y, lambda r: 1 - r.y),
-    ("binomial", "p", "beta"): _beta(lambda r: r.y, lambda r: r.at.trials - r.y),
-    ("geometric", "p", "beta"): _beta(lambda r: 1.0, lambda r: r.y),
-    ("poisson", "rate", "gamma"): _gamma(lambda r: r.y, lambda r: 1.0),
-    ("exponential", "rate", "gamma"): _gamma(lambda r: r.exact, lambda r: np.maximum(r.y, 0)),
-    ("pareto", "shape", "gamma"): _gamma(lambda r: r.exact, lambda r: np.log(np.maximum(r.y / r.at.scale, 1))),
-    ("inverse_gamma", "scale", "gamma"): _gamma(lambda r: r.at.shape, lambda r: 1 / r.y),
-    ("gamma", "scale", "inverse_gamma"): _inverse_gamma(lambda r: r.at.shape, lambda r: r.y),
-    ("laplace", "scale", "inverse_gamma"): _inverse_gamma(lambda r: 1.0, lambda r: np.abs(r.y - r.at.loc)),
-    ("normal", "mu", "normal"): _normal(lambda r: r.y, lambda r: r.at.sigma),
-    ("lognormal", "meanlog", "normal"): _normal(lambda r: np.log(r.y), lambda r: r.at.sdlog),
-    ("uniform", "upper", "pareto"): _pareto,
+PAIRS = {
+    ("bernoulli", "p", "beta"): Pair(lambda y, exact, at: (y, 1 - y), _beta),
+    ("binomial", "p", "beta"): Pair(lambda y, exact, at: (y, at.trials - y), _beta),
+    ("geometric", "p", "beta"): Pair(lambda y, exact, at: (1, y), _beta),
+    ("poisson", "rate", "gamma"): Pair(lambda y, exact, at: (y, 1), _gamma),
+    ("exponential", "rate", "gamma"): Pair(lambda y, exact, at: (exact, np.maximum(y, 0)), _gamma),
+    ("pareto", "shape", "gamma"): Pair(lambda y, exact, at: (exact, np.log(np.maximum(y / at.scale, 1))), _gamma),
+    ("inverse_gamma", "scale", "gamma"): Pair(lambda y, exact, at: (at.shape, 1 / y), _gamma),
+    ("gamma", "scale", "inverse_gamma"): Pair(lambda y, exact, at: (at.shape, y), _inverse_gamma),
+    ("laplace", "scale", "inverse_gamma"): Pair(lambda y, exact, at: (1, np.abs(y - at.loc)), _inverse_gamma),
+    ("normal", "mu", "normal"): Pair(lambda y, exact, at: (at.sigma**-2, y / at.sigma**2), _normal),
+    ("lognormal", "meanlog", "normal"): Pair(lambda y, exact, at: (at.sdlog**-2, np.log(y) / at.sdlog**2), _normal),
+    ("uniform", "upper", "pareto"): Pair(lambda y, exact, at: (1, np.abs(at.lower)), _pareto),
 }
 RIGHT_CENSORED_TOO = ("exponential", "pareto")
 
@@ -94,7 +76,7 @@ def conjugate(problem: Any) -> Exact | None:
         return None
     if len(problem.terms) == 1 and isinstance(problem.terms[0], JointDirichlet):
         return _probabilities(problem)
-    if problem.designs:
+    if getattr(problem, "designs", None):
         return _linear_model(problem)
     return _scalar(problem) if len(problem.names) == 1 and isinstance(problem.terms[0], Single) else None
 
@@ -109,16 +91,25 @@ def _general_form(prior: Model) -> Model:
 
 
 def _scalar(problem: Any) -> Exact | None:
-    model, sample, (name,) = problem.model, problem.sample, problem.names
-    prior = _general_form(problem.terms[0].model)
-    update, columns = PAIRS.get((model.name, name, prior.name)), sample.columns
+    model, (name,), prior = problem.model, problem.names, _general_form(problem.terms[0].model)
+    key = (model.name, name, prior.name)
     allowed = {"exact", "right"} if model.name in RIGHT_CENSORED_TOO else {"exact"}
-    if update is None or len(columns["y"]) != sample.size or not sample.kinds.keys() <= allowed:
+    if key not in PAIRS or not isinstance(model, tuple(UNIVARIATE)) or not problem.sample.kinds.keys() <= allowed:
         return None
-    known = {other: columns.get(f"given:{other}", value) for other, value in model.given.items()}
-    exact = columns["y"] == columns.get("upper", columns["y"])
-    dist = update(prior.at, Rows(columns["y"], exact, columns.get("weights", 1.0), At(**known)))
-    return None if dist is None else Exact(Single(name, dist), [dist])
+    first, second = problem.sample.total(partial(_adder, key, model.given))()
+    if model.name == "uniform":
+        if second:  # conjugate only with the lower end at zero
+            return None
+        second = problem.sample.high[0]
+    dist = PAIRS[key].update(prior.at, first, second)
+    return Exact(Single(name, dist), [dist])
+
+
+def _adder(key: tuple[str, str, str], given: dict[str, Any], sample: Sample) -> Callable[[], Array]:
+    columns, y = sample.columns, sample.columns["y"]
+    at = At(**{name: columns.get(f"given:{name}", value) for name, value in given.items()})
+    statistics = PAIRS[key].statistics(y, y == columns.get("upper", y), at)
+    return lambda: np.array([np.broadcast_to(s * columns.get("weights", 1.0), y.shape).sum() for s in statistics])
 
 
 def _linear_model(problem: Any) -> Exact | None:
@@ -144,7 +135,10 @@ def _probabilities(problem: Any) -> Exact | None:
     term = problem.terms[0]
     if problem.model.name not in ("categorical", "multinomial") or term.names != tuple(problem.names):
         return None
-    alpha = term.alpha + problem.base.counts[0]
+    base = problem.base
+    if base.model.given.keys() - {"trials"}:
+        return None
+    alpha = term.alpha + (base.counts if base.model.name == "categorical" else base.x @ base.weights)
     return Exact(JointDirichlet(term.names, alpha), [Beta(a=a, b=alpha.sum() - a) for a in alpha])
 
 

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.data.sample import Sample
 from thetahat.errors import DataError, Error
 from thetahat.estimate.layout import Layout
 from thetahat.estimate.named import inverted, pack
-from thetahat.estimate.problem import Edge, Problem, unpack
+from thetahat.estimate.problem import Edge, unpack
 from thetahat.estimate.wrapped import Wrapped
 from thetahat.kernels.graph import as_node, second_order, substitute, symbol
 from thetahat.kernels.kernel import RowKernel
@@ -52,10 +53,8 @@ class Firth(Wrapped):
         if base.kinked:
             raise DataError(f"{base.family} has a corner, so Firth's penalty is not defined. Give normal priors.")
         plain = len(base.slots) == 1 and not base.layout.free and not base.sample.censored
-        self.weight = (
-            _weight_kernel(base.layout) if plain and base.sample.size == len(base.sample.columns["y"]) else None
-        )
-        if self.weight is None and self.size > MOST_DIFFERENCED:
+        self.exact = plain and base.layout.regressed[0] == LINEAR_IN_Y.get(base.model.name)
+        if not self.exact and self.size > MOST_DIFFERENCED:
             raise DataError(
                 f"Firth's penalty for this {base.family} model is limited to {MOST_DIFFERENCED} parameters, and it has "
                 f"{self.size}. Give normal priors to the coefficients that run away."
@@ -78,47 +77,26 @@ class Firth(Wrapped):
         return [replace(edge, problem=Firth(edge.problem)) for edge in self.base.edges()]
 
     def evaluate(self, theta: Array, which: Array) -> Array:
-        penalty = self._differenced if self.weight is None else self._exact
+        penalty = self._exact if self.exact else self._differenced
         return self.base.evaluate(theta, which) + np.array([penalty(*run) for run in zip(theta, which, strict=True)])
 
     def loglik(self, theta: Array, which: Array, value: Array) -> Array:
         return self.base.evaluate(theta, which)[:, 0]
 
-    def _rows(self, theta: Array, member: int) -> Iterator[tuple[Array, Array]]:
-        """Block by block: the design, and each row's information with two derivatives in its linear predictor."""
-        assert self.weight is not None
-        columns, (name,) = self.sample.columns, self.slots
-        first, last = self.sample.offsets[member : member + 2]
-        block = max(BLOCK_ENTRIES // self.size**2, 16)
-        for start in range(first, last, block):
-            rows = slice(start, min(start + block, last))
-            design = columns[f"design:{name}"][:, rows]
-            eta = theta @ design + (columns[f"offset:{name}"][rows] if f"offset:{name}" in columns else 0.0)
-            given = [columns[f"given:{other}"][rows] for other in self.layout.column]
-            terms = np.array(np.broadcast_arrays(eta, *self.weight.numpy(*self.constants[member], *given, eta))[1:])
-            yield design, terms * columns["weights"][rows] if "weights" in columns else terms
-
     @cached_property
-    def _pairs(self) -> tuple[Array, Array, Array]:
-        i, j = np.triu_indices(self.size)
-        return i, j, np.where(i == j, 1.0, 2.0)
+    def _add(self) -> Callable[..., Array]:
+        return self.sample.total(partial(_Sums, self.layout, self.constants))
 
     def _exact(self, theta: Array, member: int) -> Array:
-        information = sum((design * terms[0]) @ design.T for design, terms in self._rows(theta, member))
+        size = self.size
         try:
-            root = np.linalg.cholesky(information)
+            root = np.linalg.cholesky(self._add(theta, member, None))
         except np.linalg.LinAlgError:
-            return np.full(1 + self.size + self.size**2, np.nan)
-        whiten, (i, j, copies) = inverted(root[None])[0], self._pairs
-        gradient, hessian, third = np.zeros(self.size), np.zeros((self.size,) * 2), np.zeros((self.size, len(i)))
-        for design, (_, slope, bend) in self._rows(theta, member):
-            white = whiten @ design
-            leverage = (white * white).sum(axis=0)
-            gradient += design @ (slope * leverage)
-            hessian += (design * (bend * leverage)) @ design.T
-            third += (design * slope) @ (white[i] * white[j]).T
-        hessian -= (third * copies) @ third.T
-        return pack(np.log(root.diagonal()).sum()[None], gradient[None] / 2, hessian[None] / 2)[0]
+            return np.full(1 + size + size**2, np.nan)
+        gradient, hessian, third = np.split(self._add(theta, member, inverted(root[None])[0]), [1, 1 + size], axis=1)
+        copies = 2 - np.eye(size)[np.triu_indices(size)]
+        hessian = hessian - (third * copies) @ third.T
+        return pack(np.log(root.diagonal()).sum()[None], gradient.T / 2, hessian[None] / 2)[0]
 
     def _differenced(self, theta: Array, member: int) -> Array:
         size, first = self.size, len(self.layout.coordinates)
@@ -145,12 +123,44 @@ class Firth(Wrapped):
         return spans
 
 
+class _Sums:
+    """The sums over rows that the exact penalty needs."""
+
+    def __init__(self, layout: Layout, constants: Array, sample: Sample) -> None:
+        self.layout, self.constants, self.sample = layout, constants, sample
+
+    def _blocks(self, theta: Array, member: int) -> Iterator[tuple[Array, Array]]:
+        """The design, and each row's information with two derivatives in its linear predictor."""
+        columns, (name,), kernel = self.sample.columns, self.layout.regressed, _weight_kernel(self.layout)
+        first, last = self.sample.offsets[member : member + 2]
+        block = max(BLOCK_ENTRIES // max(len(theta) ** 2, 64), 16)
+        for start in range(first, last, block):
+            rows = slice(start, min(start + block, last))
+            design = columns[f"design:{name}"][:, rows]
+            eta = theta @ design + (columns[f"offset:{name}"][rows] if f"offset:{name}" in columns else 0.0)
+            given = [columns[f"given:{other}"][rows] for other in self.layout.column]
+            terms = np.array(np.broadcast_arrays(eta, *kernel.numpy(*self.constants[member], *given, eta))[1:])
+            yield design, terms * columns["weights"][rows] if "weights" in columns else terms
+
+    def __call__(self, theta: Array, member: int, whiten: Array | None) -> Array:
+        """The information; or, given its inverse root, the sums for the log determinant's derivatives, side by side."""
+        total: Any = 0.0
+        i, j = np.triu_indices(len(theta))
+        for design, (weight, slope, bend) in self._blocks(theta, member):
+            if whiten is None:
+                total = total + (design * weight) @ design.T
+                continue
+            white = whiten @ design
+            leverage = (white * white).sum(axis=0)
+            second, third = (design * (bend * leverage)) @ design.T, (design * slope) @ (white[i] * white[j]).T
+            total = total + np.column_stack([design @ (slope * leverage), second, third])
+        return total
+
+
 @lru_cache(maxsize=64)
-def _weight_kernel(layout: Layout) -> RowKernel | None:
-    """A row's expected information about its linear predictor, with two derivatives, in a GLM."""
+def _weight_kernel(layout: Layout) -> RowKernel:
+    """A row's expected information about its linear predictor, with two derivatives."""
     model, y, eta = layout.model, symbol("y"), symbol(f"eta:{layout.regressed[0]}")
-    if layout.regressed[0] != LINEAR_IN_Y.get(model.name):
-        return None
     bend = second_order(as_node(model.log_density(y, layout.at)), [eta])[2]
     # The curvature is linear in the value, so its mean is its value at the mean.
     weight = substitute([-bend], {y: model.moments(layout.at)[0]})[0]  # type: ignore[index]

@@ -10,7 +10,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.estimate.problem import Problem, unpack
 
-STEP = 1e-5  # of a central difference, in the coordinates' natural units
+STEP = 1e-5  # of a central difference; a coordinate with units is linear, and any step is exact for it
 
 
 def pack(value: Array, gradient: Array, hessian: Array) -> Array:
@@ -50,8 +50,7 @@ def curvature(problem: Problem, theta: Array, which: Array, weights: Array) -> A
     curved = size if layout is None else len(layout.coordinates)  # coefficients are linear in the rest
     hessian = np.zeros((rows, size, size))
     if curved:
-        unit = problem.frame(theta, which)[:, :size]
-        steps = np.eye(size)[:curved, None] * np.maximum(STEP * unit, 1e-12 * np.abs(theta))
+        steps = np.eye(size)[:curved, None] * np.maximum(STEP, 1e-12 * np.abs(theta))
         points = np.concatenate([theta + steps, theta - steps]).reshape(-1, size)
         jacobians = problem.report(points, np.tile(which, 2 * curved))[1].reshape(2, curved, rows, -1, size)
         change = np.einsum("jrnk,rn->rjk", jacobians[0] - jacobians[1], weights)

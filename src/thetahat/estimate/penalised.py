@@ -66,7 +66,6 @@ class Penalised(Wrapped):
         self.pinned = [name for name, _ in pins]
         self.forced = [name for name, certain in pins if certain and name not in self.believed]
         self.has_interior = not self.forced if pins else self.base.has_interior
-        self.unbounded = f"The prior does not prevent it. {self.base.unbounded or 'Give the spread a prior too.'}"
 
     def changed(self, **changes: Any) -> Penalised:
         """The same prior on a likelihood with some arguments replaced."""

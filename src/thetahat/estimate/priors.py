@@ -18,6 +18,7 @@ from thetahat.estimate.problem import Problem
 from thetahat.families.declaration import At
 from thetahat.families.domains import Domain
 from thetahat.families.model import Model
+from thetahat.families.multivariate import as_joint
 from thetahat.families.registry import as_model
 from thetahat.kernels.graph import Untraceable, as_node, second_order, symbol
 from thetahat.kernels.kernel import RowKernel
@@ -215,7 +216,7 @@ def _members(key: Any, problem: Problem) -> list[str]:
     """The names that a key stands for: itself, or the entries of an array or of a set of probabilities."""
     if key in problem.names:
         return [key]
-    entries = [name for name in problem.names if re.match(re.escape(str(key)) + r"(\[|_)", name)]
+    entries = [name for name in problem.names if re.match(re.escape(str(key)) + r"(\[\d+\]|_)", name)]
     if not entries or any(name.startswith(f"{key}.") for name in problem.names):
         raise _not_estimated(key, problem)
     return entries
@@ -238,7 +239,7 @@ def _terms_for(key: str, belief: Any, names: list[str]) -> list[Term]:
             )
         return [terms[0].on(names)]
     try:
-        model = as_model(belief)
+        model: Any = as_joint(belief) or as_model(belief)
     except DataError:
         raise DataError(
             f"The prior of {key} is {belief!r}, but must be a distribution, such as th.Normal(mu=0, sigma=1)."
@@ -255,7 +256,7 @@ def _terms_for(key: str, belief: Any, names: list[str]) -> list[Term]:
             f"The prior of {key}, {model!r}, is for whole numbers, but {key} is continuous. Choose a continuous "
             "prior, or weigh a few values against each other with th.bayes."
         )
-    if any(np.ndim(value) for value in model.given.values()):
+    if not isinstance(model, Model) or any(np.ndim(value) for value in model.given.values()):
         raise DataError(f"The prior of {key}, {model!r}, is many distributions. Give each parameter a single number.")
     term = Single(names[0], model)
     return [term.on([name]) for name in names]

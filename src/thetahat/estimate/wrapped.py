@@ -22,7 +22,7 @@ class Wrapped(Problem):
         self.family, self.names, self.domains, self.size = base.family, base.names, base.domains, base.size
         self.count, self.nobs, self.rows = base.count, base.nobs, base.rows
         self.has_interior, self.is_probability = base.has_interior, base.is_probability
-        self.kinked, self.unbounded = base.kinked, base.unbounded
+        self.kinked, self.has_poles, self.unbounded = base.kinked, base.has_poles, base.unbounded
 
     def __getattr__(self, name: str) -> Any:
         if name not in SHARED:
@@ -52,6 +52,9 @@ class Wrapped(Problem):
 
     def degenerate(self, theta: Array, which: Array, converged: Array) -> Any:
         return self.base.degenerate(theta, which, converged)
+
+    def overflows(self, theta: Array, which: Array) -> Any:
+        return self.base.overflows(theta, which)
 
     def irregular(self, theta: Array, which: Array) -> tuple[Any, str]:
         return self.base.irregular(theta, which)
