@@ -50,7 +50,7 @@ from thetahat.families.catalogue import (
     Weibull,
     Zipf,
 )
-from thetahat.families.domains import interval, positive, real, unit
+from thetahat.families.domains import counts, interval, positive, real, unit
 from thetahat.families.model import Model
 from thetahat.families.shifted import Shifted
 from thetahat.fitting import fit
@@ -115,6 +115,7 @@ __all__ = [
     "Weibull",
     "ZeroInflated",
     "Zipf",
+    "counts",
     "fit",
     "interval",
     "positive",
@@ -129,6 +130,7 @@ _LAZY = {
     "maximize": "maximizing",
     "fit_curve": "curves",
     "Estimate": "inference.derived",
+    "read_table": "data.files",
     "load": "inference.saving",
     "lrtest": "inference.comparison",
     "compare": "inference.comparison",

@@ -20,6 +20,7 @@ from thetahat.estimate.starting import summarise
 from thetahat.families import domains
 from thetahat.families.declaration import At, Values
 from thetahat.families.model import Model
+from thetahat.families.registry import users_families
 from thetahat.families.summary import Summary
 from thetahat.models.design import Design
 
@@ -97,6 +98,8 @@ class Likelihood(Problem):
 
     def verify(self) -> None:
         self.sample.verify()
+        for family in users_families(self.model):
+            family.verify()
 
     @cached_property
     def small(self) -> Sample:

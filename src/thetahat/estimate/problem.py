@@ -25,6 +25,7 @@ class Edge:
     problem: Problem
     carry: Callable[[Array, Array, Array], tuple[Array, Array]]
     at_data_end: bool = False
+    note: str = ""  # what to tell the user, where the usual words do not fit
 
 
 class Problem:

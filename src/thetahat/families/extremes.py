@@ -86,7 +86,7 @@ class _TailIndexed(Transformed):
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
         # A censored value above the others keeps the end away from them, whatever the shape.
-        return {} if y.censored else {"shape": (-1.0, np.inf)}
+        return {"shape": (-1.0, np.inf)} if y.complete else {}
 
     def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
         return at.shape < -0.5, "with a shape below -0.5 the largest value pins down the end of the support"

@@ -74,7 +74,7 @@ class Shifted(Wrapper):
         moments = self.inner.moments(at)
         return moments and (at.shift + self.side * moments[0], moments[1])
 
-    def _start_at(self, y: Summary, gap: float) -> Values:
+    def _start_at(self, y: Summary, gap: Real) -> Values:
         near, far = (y.low, y.high) if self.side > 0 else (y.high, y.low)
         shift = y.known.get("shift", near - self.side * gap * y.spread())
         least = self.side * (near - shift)
@@ -85,7 +85,12 @@ class Shifted(Wrapper):
         return self._start_at(y, 0.4)
 
     def more_starts(self, y: Summary) -> list[Values]:
-        return [self._start_at(y, gap) for gap in GAPS]
+        return [self._start_at(y, gap) for gap in (*GAPS, 0.3 * self._first_step(y) / y.spread())]
+
+    def _first_step(self, y: Summary) -> Real:
+        """The distance between the two values nearest the threshold."""
+        excess = self.side * (y.x - (y.low if self.side > 0 else y.high))
+        return np.minimum(np.where(excess > 0, excess, np.inf).min(axis=0), y.spread())
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
         return nobs < 60
@@ -100,7 +105,7 @@ class Shifted(Wrapper):
         return [*lifted, Limit(self.inner.far_limit(), {**moves, "shift": -np.inf})]
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
-        nearest = np.maximum(1e-9 * y.spread(), 1e-14 * np.abs(y.low if self.side > 0 else y.high))
+        nearest = np.maximum(1e-8 * self._first_step(y), 1e-15 * np.abs(y.low if self.side > 0 else y.high))
         nearest = np.minimum(nearest, 1e-5 * y.spread())
         return {**self.inner.walls(y), **({} if self.pinned else {"shift": (np.log(nearest), np.inf)})}
 

@@ -101,6 +101,10 @@ class SkewNormal(Model):
         width = sd / np.sqrt(unit_variance)
         return {"loc": mean - width * unit_mean, "scale": width, "shape": shape}
 
+    def starts(self, y: Summary) -> list[Values]:
+        # Part of a sample says little about which way the whole is skewed.
+        return [self.start(y)] if y.complete else [self.start(y.knowing(shape=shape)) for shape in (2.0, -2.0)]
+
     def more_starts(self, y: Summary) -> list[Values]:
         return [self.start(y.knowing(shape=side * size)) for size in (1.0, 3.0, 10.0, 40.0) for side in (1, -1)]
 
@@ -281,7 +285,7 @@ class Pearson3(Model):
         return nobs < 60
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
-        return {} if y.censored else {"skew": (-2.0, 2.0)}
+        return {"skew": (-2.0, 2.0)} if y.complete else {}
 
     def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
         return at.skew**2 >= 2, "with a skew of sqrt(2) or more in size, the nearest value pins down the threshold"

@@ -17,7 +17,7 @@ class Summary:
     that are fixed. Statistics are numbers for one sample and vectors for a batch.
     """
 
-    censored = False  # whether some values only stand in for a range
+    complete = True  # false where censoring or truncation may hide the most extreme values
 
     def __init__(self, x: Array, share: Array, low: Real, high: Real, known: Mapping[str, Real], even: bool) -> None:
         self.x, self.share, self.low, self.high, self.known, self.even = x, share, low, high, known, even

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from thetahat.errors import require_choice
+from thetahat.errors import NotIdentified, require_choice
 from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.outcomes import Outcomes
 from thetahat.estimate.prepare import Prepared
@@ -34,8 +34,15 @@ class Options:
         require_choice("method", self.method, METHODS)
 
 
+def _require_identified(prepared: Prepared, options: Options) -> None:
+    for design in prepared.designs.values():
+        if design.dependence and not isinstance(options.prior, Mapping):
+            raise NotIdentified(design.dependence)
+
+
 def build_problem(prepared: Prepared, options: Options) -> Problem:
     """The likelihood of each group of the sample, with the prior if there is one."""
+    _require_identified(prepared, options)
     problem = Likelihood(prepared.model, prepared.sample, prepared.designs, guess=options.start)
     if options.prior is None:
         return problem
@@ -49,6 +56,7 @@ def fit_prepared(prepared: Prepared, options: Options) -> Fit:
     if options.method != "mle":
         from thetahat.inference.other_estimators import fit_by_method
 
+        _require_identified(prepared, options)
         return fit_by_method(prepared, options, data_notes(prepared))
     return finish(solve(build_problem(prepared, options), options.solver, options.seed), 0, prepared, options)
 

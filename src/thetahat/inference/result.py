@@ -50,6 +50,8 @@ def _remarks(outcomes: Outcomes, member: int) -> list[str]:
     if kind != AT_LIMIT:
         return [f"The likelihood is highest at an edge, {edges}, where there is no standard error."]
     edge, limit = outcomes.limits[outcomes.limit[member]]
+    if edge.note:
+        return [edge.note]
     if edge.at_data_end:
         return [f"An end of the support lies on the data's own end ({edges}), where there is no standard error."]
     becomes = f"The likelihood is highest in the limit {edges}, where {outcomes.problem.family} becomes {limit.problem.family}."

@@ -157,6 +157,17 @@ class Node:
     def __ne__(self, other: Real) -> Real:
         return where(self == other, 0.0, 1.0)
 
+    def __and__(self, other: Real) -> Real:
+        return where(self, other, 0.0)
+
+    def __or__(self, other: Real) -> Real:
+        return where(self, 1.0, other)
+
+    __rand__, __ror__ = __and__, __or__
+
+    def __invert__(self) -> Real:
+        return where(self, 0.0, 1.0)
+
     def __bool__(self) -> bool:
         raise Untraceable("the function branches on a value")
 

@@ -14,7 +14,7 @@ def compilable(program: Program) -> bool:
 def _call(node: Node, args: list[str]) -> str:
     name = node.op.name
     if node.op is where:
-        name = "select"
+        name, args = "select", [f"{args[0]} != 0", *args[1:]]
     elif node.op.home == "special":
         args = [*args, "0"]  # Cython's own trailing argument
     elif name not in _VECTORISED:

@@ -18,8 +18,8 @@ inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, n
 LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the high part has 32 trailing zero bits
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
-EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, 1, -1))
-LOG_SERIES = tuple(2 / k for k in range(21, 1, -2))
+EXP_SERIES = tuple(1 / math.factorial(k) for k in range(2, 14))
+LOG_SERIES = tuple(2 / k for k in range(3, 23, 2))
 
 
 @intrinsic
@@ -46,12 +46,18 @@ def select(context: Any, condition: Any, a: Any, b: Any) -> Any:
     return signature, lambda _, builder, sig, args: builder.select(*args)
 
 
-def _horner(coefficients: tuple[float, ...]) -> Any:
+def _estrin(coefficients: tuple[float, ...]) -> Any:
+    """A polynomial, constant term first, evaluated pairwise so that its operations overlap."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        total = ir.DoubleType()(coefficients[0])
-        for c in coefficients[1:]:
-            total = builder.fadd(builder.fmul(total, args[0], flags=("contract",)), total.type(c), flags=("contract",))
-        return total
+        terms, power = [ir.DoubleType()(c) for c in coefficients], args[0]
+        while len(terms) > 1:
+            products = [builder.fmul(high, power, flags=("contract",)) for high in terms[1::2]]
+            pairs = [
+                builder.fadd(low, high, flags=("contract",)) for low, high in zip(terms[::2], products, strict=False)
+            ]
+            terms, power = pairs + terms[2 * len(pairs) :], builder.fmul(power, power)
+        return terms[0]
 
     def polynomial(context: Any, x: Any) -> Any:
         return types.float64(types.float64), generate
@@ -59,7 +65,7 @@ def _horner(coefficients: tuple[float, ...]) -> Any:
     return intrinsic(polynomial)
 
 
-_exp_series, _log_series = _horner(EXP_SERIES), _horner(LOG_SERIES)
+_exp_series, _log_series = _estrin(EXP_SERIES), _estrin(LOG_SERIES)
 
 
 @inlined

@@ -13,7 +13,7 @@ from thetahat.aliases import Array
 from thetahat.data.arrays import Place, as_floats, is_missing, require_rows
 from thetahat.data.sample import spread_rows
 from thetahat.data.table import Table
-from thetahat.errors import DataError, NotIdentified, require_choice
+from thetahat.errors import DataError, require_choice
 from thetahat.kernels.threads import spread
 
 MOST_COLUMNS = 1000
@@ -80,6 +80,7 @@ class Design:
     spec: Any  # formulaic's record of the encoding
     variables: tuple[str, ...]
     basis: Array
+    dependence: str = ""  # if columns are collinear, the message that says so; a prior can still settle them
 
     @property
     def names(self) -> list[str]:
@@ -148,10 +149,12 @@ def build_design(formula: str, table: Table, rows: Array | None = None) -> tuple
     if singular[-1] <= COLLINEAR * singular[0]:
         tied = ", ".join(name for name, share in zip(design.names, null, strict=True) if share > 1e-6)
         few = f" There are {len(data)} rows for {len(columns)} columns." if len(data) < len(columns) else ""
-        raise NotIdentified(
+        dependence = (
             f"In {formula!r}, the data cannot tell apart the coefficients of {tied}: one is constant, or a "
-            f"combination of the others.{few} Remove one of them."
+            f"combination of the others.{few} Remove one of them, or give the coefficients a prior."
         )
+        design = replace(design, basis=basis, dependence=dependence)
+        return design, design.coordinates(columns), offset
     return replace(design, basis=basis), matrix, offset
 
 

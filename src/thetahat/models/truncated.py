@@ -159,6 +159,9 @@ class Truncated(Wrapper):
     def start(self, y: Summary) -> Values:
         return self.inner.start(y)
 
+    def starts(self, y: Summary) -> list[Values]:
+        return self.inner.starts(y)
+
     def more_starts(self, y: Summary) -> list[Values]:
         return self.inner.more_starts(y)
 

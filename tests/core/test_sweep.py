@@ -1,0 +1,15 @@
+"""A quick slice of the search for wrong answers."""
+
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.parametrize("first", range(5000, 5200, 50))
+def test_no_fit_is_wrong(first, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    from sweep import check
+
+    results = [check(seed) for seed in range(first, first + 50)]
+    assert [fault for _, outcome, fault, _ in results if fault and outcome != "NotConverged"] == []
+    assert sum(outcome == "converged" for _, outcome, _, _ in results) > 30

@@ -1,0 +1,160 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import thetahat as th
+
+GRID = (np.arange(200) + 0.5) / 200
+X = np.linspace(-2, 2, 40)
+INF = np.inf
+
+
+@pytest.mark.parametrize(
+    ("y", "model", "edges", "limit"),
+    [
+        (GRID, "student_t", {"df": INF}, "normal"),
+        (stats.binom(10, 0.5).ppf(GRID), "negative_binomial", {"size": INF}, "poisson"),
+        (GRID, "lomax", {"shape": INF, "scale": INF}, "exponential"),
+        (stats.weibull_min(0.7).ppf(GRID), "gompertz", {"shape": INF, "scale": INF}, "exponential"),
+        (stats.expon.ppf(GRID), "rice", {"nu": 0}, "rayleigh"),
+        (stats.beta(3, 2).ppf(GRID), "burr", {"k": INF, "scale": INF}, "weibull"),
+        (stats.invweibull(3).ppf(GRID), "generalized_gamma", {"shape": INF, "power": 0}, "lognormal"),
+        (-stats.expon.ppf(GRID), "ex_gaussian", {"tau": 0}, "normal"),
+        (stats.expon.ppf(GRID), "skew_normal", {"shape": INF}, th.Shifted(th.HalfNormal())),
+        (GRID, "generalized_normal", {"shape": INF}, "uniform"),
+        (-stats.expon.ppf(GRID), th.Shifted(th.Gamma()), {"shape": INF, "shift": -INF}, "normal"),
+        (stats.binom(10, 0.5).ppf(GRID), th.ZeroInflated(th.Poisson()), {"zero": 0}, "poisson"),
+        (np.repeat([4, 5, 6], 20), th.BetaBinomial(trials=10), {"a": INF, "b": INF}, th.Binomial(trials=10)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_limit_at_an_edge_is_reported_as_that_limit(y, model, edges, limit, engine):
+    fit, exact = th.fit(y, model), th.fit(y, limit)
+    assert fit.status == "boundary" and fit.notes
+    assert {name: fit.params[name] for name in edges} == edges and all(np.isnan(fit.se[name]) for name in edges)
+    assert_allclose(fit.loglik, exact.loglik, rtol=1e-12)
+    assert_allclose(fit.dist.logpdf(y), exact.dist.logpdf(y), rtol=1e-9)
+    assert_allclose(fit.aic, 2 * len(fit.params) - 2 * fit.loglik)
+
+
+def test_a_shifted_weibull_becomes_a_gumbel_of_minima():
+    y = -stats.invweibull(4).ppf(GRID)
+    fit = th.fit(y, th.Shifted(th.Weibull()))
+    assert fit.status == "boundary" and fit.params["shape"] == INF
+    assert_allclose(fit.loglik, stats.gumbel_l.logpdf(y, *stats.gumbel_l.fit(y)).sum())
+
+
+@pytest.mark.parametrize(
+    ("y", "model", "params"),
+    [
+        ([0] * 9, "bernoulli", {"p": 0}),
+        ([5] * 9, th.Binomial(trials=5), {"p": 1}),
+        ([0] * 9, "poisson", {"rate": 0}),
+        ([0] * 9, "geometric", {"p": 1}),
+        ([1] * 9, "zipf", {"a": INF}),
+        (th.Censored.right([3, 5, 9], [0, 0, 0]), "exponential", {"rate": 0}),
+        (th.Censored.right([3, 5, 9], [0, 0, 0]), th.Weibull(shape=2), {"scale": INF}),
+    ],
+)
+def test_data_that_an_edge_makes_certain(y, model, params):
+    fit = th.fit(y, model)
+    assert (fit.status, fit.params, fit.loglik) == ("boundary", params, 0)
+
+
+def test_ends_of_the_support_lie_on_the_data():
+    y = 2 + stats.expon.ppf(GRID)
+    assert th.fit(y, "uniform").params == {"lower": y.min(), "upper": y.max()}
+    pareto, shifted = th.fit(y, "pareto"), th.fit(y, th.Shifted(th.Exponential()))
+    assert_allclose(pareto.vector, [1 / np.log(y / y.min()).mean(), y.min()])
+    assert_allclose(shifted.vector, [1 / (y - y.min()).mean(), y.min()])
+    assert_allclose(list(shifted.se.values()), [shifted.params["rate"] / np.sqrt(200), np.nan])
+    assert pareto.status == shifted.status == "boundary"
+
+
+def test_a_truncated_tail_can_become_a_power_law():
+    y = stats.lomax(1.2).ppf(GRID) ** 1.5 + 1
+    fit = th.fit(y, th.Truncated(th.LogNormal(), lower=1))
+    assert fit.status == "boundary"
+    assert_allclose(fit.loglik, stats.pareto.logpdf(y, 1 / np.log(y).mean()).sum())
+
+
+def test_the_highest_of_several_peaks_is_found():
+    y = np.array([-30, -29.5, -29, -10, 0, 11, 25, 40, 70])
+    grid = np.linspace(-40, 80, 120_001)
+    best = grid[stats.cauchy.logpdf(y[:, None], grid, 0.5).sum(axis=0).argmax()]
+    assert_allclose(th.fit(y, th.Cauchy(scale=0.5)).params["loc"], best, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("y", "model"),
+    [(stats.genextreme(0.7).ppf(GRID), "gev"), (stats.weibull_min(1.5).ppf(GRID), th.Shifted("weibull"))],
+)
+def test_errors_that_do_not_hold_are_withheld(y, model):
+    fit = th.fit(y, model)
+    assert fit.status == "converged" and np.isnan(fit.cov).all() and "do not hold" in fit.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: th.fit([0.1] * 7, "normal"), th.NoMaximum, "constant"),
+        (lambda: th.fit([3.0], "gamma"), th.NoMaximum, "one value"),
+        (lambda: th.fit([2, 2, 2], th.Normal(mu=2)), th.NoMaximum, "sigma falls"),
+        (lambda: th.fit(stats.gamma(0.5).ppf(GRID), th.Shifted("gamma")), th.NoMaximum, "spacings"),
+        (lambda: th.fit(-stats.gamma(0.4).ppf(GRID), "gev"), th.NoMaximum, "l_moments"),
+        (lambda: th.fit(stats.gamma(0.4).ppf(GRID), "pearson3"), th.NoMaximum, "skew"),
+        (lambda: th.fit(th.Censored.right([3, 5], [0, 0]), "weibull"), th.NoMaximum, "no failure"),
+        (lambda: th.fit("y ~ x", "normal", data={"x": X, "y": 1 + 3 * X}), th.NoMaximum, "sigma"),
+        (lambda: th.fit("y ~ x", "bernoulli", data={"x": X, "y": X > 0}), th.NoMaximum, r"p\.x.*firth"),
+        (lambda: th.fit("y ~ x + z", "normal", data={"x": X, "z": 2 * X, "y": X**2}), th.NotIdentified, "x, z"),
+        (lambda: th.fit([0, 1, 1, 0, 1], th.ZeroInflated("bernoulli")), th.NotIdentified, "p, zero"),
+        (lambda: th.fit([1, np.nan, 2], "normal"), th.DataError, "row 1.*missing='drop'"),
+        (lambda: th.fit([1, 2, np.inf], "normal"), th.DataError, "inf in row 2"),
+        (lambda: th.fit([1, -2.5], "gamma"), th.DataError, "-2.5 in row 1.*above 0"),
+        (lambda: th.fit([1, 2.5], "poisson"), th.DataError, "2.5 in row 1.*whole"),
+        (lambda: th.fit([1, "n/a"], "normal"), th.DataError, "'n/a' in row 1"),
+        (lambda: th.fit([], "normal"), th.DataError, "no values"),
+        (lambda: th.fit([[1, 2], [3, 4]], "normal"), th.DataError, "shape"),
+        (lambda: th.fit([3, 7], th.Binomial(trials=5)), th.DataError, "7 in row 1"),
+        (lambda: th.fit([3, 7], "binomial"), th.DataError, "trials"),
+        (lambda: th.fit([1, 2], "normal", weights=[1, -1]), th.DataError, "-1 in row 1"),
+        (lambda: th.fit([1, 2], "normal", weights=[1]), th.DataError, "1 rows"),
+        (lambda: th.fit(th.Censored([1, 5], [2, 4]), "normal"), th.DataError, "5 in row 1"),
+        (lambda: th.fit(th.Censored.right([1, 5], [1, 2]), "normal"), th.DataError, "2 in row 1.*1/2"),
+        (lambda: th.fit([3, 1], th.Truncated("normal", lower=1)), th.DataError, "1 in row 1"),
+        (lambda: th.fit("hieght", "normal", data={"height": X}), th.DataError, "Did you mean 'height'"),
+        (lambda: th.fit("y ~ x", "beta", data={"x": X, "y": X}), th.DataError, "formula on a parameter"),
+        (lambda: th.fit("y ~ log(x)", "normal", data={"x": X, "y": X}), th.DataError, r"log\(x\) is nan in row 0"),
+        (lambda: th.fit(GRID, "weibull", solver="closed_form"), th.DataError, "no closed-form"),
+        (lambda: th.fit(GRID, "weibull", start={"shape": -1}), th.DataError, "start"),
+    ],
+)
+def test_no_answer_comes_with_its_reason(call, error, words):
+    with pytest.raises(error, match=words):
+        call()
+
+
+def test_one_rare_category_that_separates_is_found_among_many_rows():
+    rng = np.random.default_rng(0)
+    x, rare = rng.normal(size=100_000), np.arange(100_000) < 3
+    y = (rng.random(100_000) < special.expit(x)) | rare
+    with pytest.raises(th.NoMaximum, match=r"exists for p\.rare:"):
+        th.fit("y ~ x + rare", "bernoulli", data={"x": x, "rare": rare * 1, "y": y})
+
+
+@pytest.mark.parametrize("table", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+def test_every_kind_of_table_gives_least_squares(table, engine):
+    rng = np.random.default_rng(1)
+    group, exposure = rng.choice(["c", "a", "b"], 40), rng.random(40)
+    y = X + (group == "b") + exposure + rng.normal(size=40)
+    fit = th.fit("y ~ x + g + offset(e)", "normal", data=table({"y": y, "x": X, "g": list(group), "e": exposure}))
+    exact = np.linalg.lstsq(np.c_[np.ones(40), X, group == "b", group == "c"], y - exposure)[0]
+    assert list(fit.params) == ["mu.Intercept", "mu.x", "mu.g[T.b]", "mu.g[T.c]", "sigma"]
+    assert_allclose(fit.vector[:4], exact, rtol=1e-10)
+    assert_allclose(fit.predict(table({"x": [1], "g": ["c"], "e": [2]})).mean(), exact @ [1, 1, 0, 1] + 2)
+    with pytest.raises(th.DataError, match="'d' in row 0"):
+        fit.predict(table({"x": [1], "g": ["d"], "e": [2]}))
