@@ -1,0 +1,174 @@
+"""Fit each group of rows that are in memory: in batches where that gives what each would get alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.censored import as_censored
+from thetahat.data.sample import PILOT_FROM, Sample
+from thetahat.data.table import resolve
+from thetahat.errors import DataError, Error, NoRows
+from thetahat.estimate.outcomes import PEAK
+from thetahat.estimate.prepare import Prepared, split_formula
+from thetahat.estimate.solve import solve
+from thetahat.families.model import is_formula
+from thetahat.fitting import fit_one
+from thetahat.grouped.batch import Batch, Results, peaks_of
+from thetahat.grouped.inputs import Inputs
+from thetahat.grouped.labels import Grouping
+from thetahat.inference.fit import Fit
+from thetahat.inference.pipeline import Options, build_problem, finish
+
+MOST_MEMBERS = 4096  # of one batch, which bounds the memory of a search from many starts
+MOST_ROWS = 2**20
+
+
+def fit_groups(inputs: Inputs, grouping: Grouping, options: Options) -> Results:
+    """The fit of each group, or the reason that it has none."""
+    results, alone = Results(), np.ones(len(grouping.sizes), bool)
+    if inputs.univariate:
+        with suppress(NoRows):
+            inputs.take(slice(0, 0)).prepared()  # raises what is wrong with the call, whatever the rows hold
+    if _can_batch(inputs, options):
+        # A large group gains more from a subsample of its own than from company.
+        groups = np.flatnonzero((grouping.sizes <= PILOT_FROM) & ~_suspect(inputs, grouping))
+        with np.errstate(all="ignore"):
+            for batch, failed in _batches(inputs, grouping, groups, options):
+                results.batches.append(batch)
+                results.singles |= failed
+                alone[batch.groups] = False
+    for group in np.flatnonzero(alone).tolist():
+        own = inputs.take(grouping.span(group, group + 1))
+        try:
+            results.singles[group] = fit_one(own.y, own.model, own.table, own.weights, own.missing, options)
+        except Error as error:
+            results.singles[group] = bare(error)
+    return results
+
+
+def bare(error: Error) -> Error:
+    """An error without its traceback, which would keep every array of the failed fit alive."""
+    error.__context__ = None
+    return error.with_traceback(None)
+
+
+def _can_batch(inputs: Inputs, options: Options) -> bool:
+    """A regression has its own categories and basis in each group, and a mixture its own random starts."""
+    if not inputs.univariate or (options.method, options.weight_kind) != ("mle", "frequency"):
+        return False
+    model = split_formula(inputs.y, inputs.model, inputs.take(slice(0, 0)).table)[1]
+    mixed = hasattr(model, "components") or hasattr(getattr(model, "base", None), "components")
+    return options.solver != "em" and not mixed and not any(map(is_formula, model.given.values()))
+
+
+def _suspect(inputs: Inputs, grouping: Grouping) -> Array:
+    """The groups that plainly hold a bad value. This only spares `_clean` a long search."""
+    with suppress(DataError):
+        if as_censored(inputs.y) is None:
+            y = resolve(inputs.y, inputs.table, "y")
+            if (bad := ~inputs.model.support.contains(y)).any():
+                bad &= (y == y) | (inputs.missing == "raise")
+                return np.logical_or.reduceat(bad[grouping.span(0, -1)], grouping.offsets[:-1])
+    return np.zeros(len(grouping.sizes), bool)
+
+
+def _clean(inputs: Inputs, grouping: Grouping, groups: Array) -> Array:
+    """Those of some groups, which hold a bad value between them, that hold none themselves."""
+    clean = [groups[:0]]
+    for some in np.array_split(groups, min(len(groups), 8)) if len(groups) > 1 else ():
+        try:
+            inputs.take(grouping.rows(some)).prepared()
+            clean.append(some)
+        except DataError:
+            clean.append(_clean(inputs, grouping, some))
+    return np.concatenate(clean)
+
+
+def _checked(inputs: Inputs, grouping: Grouping, groups: Array) -> tuple[Array, Prepared, Array] | None:
+    """The groups that have rows and no bad value, as one sample, and which of them had rows left out."""
+    try:
+        prepared = inputs.take(rows := grouping.rows(groups)).prepared()
+    except DataError:
+        if not len(groups := _clean(inputs, grouping, groups)):
+            return None
+        prepared = inputs.take(rows := grouping.rows(groups)).prepared()
+    sizes = grouping.sizes[groups]
+    offsets, kept = np.concatenate(([0], sizes.cumsum())), np.r_[rows]
+    if prepared.kept is not None:
+        offsets, kept = prepared.kept.searchsorted(offsets), kept[prepared.kept]
+    filled = np.diff(offsets) > 0
+    sample = Sample(prepared.sample.columns, np.append(offsets[:-1][filled], offsets[-1]))
+    thinned = (np.diff(offsets) < sizes)[filled] & bool(prepared.dropped)
+    return groups[filled], replace(prepared, sample=sample, kept=kept, dropped=0, table=inputs.table), thinned
+
+
+def _cohorts(sample: Sample) -> Iterator[Array]:
+    """Sets of groups that are alike in all that a search decides for a whole batch.
+
+    That is the kinds of censoring, and whether the values vary. Sizes within a factor of four let
+    every row count towards the starts, as it would alone.
+    """
+    key = 2 * (np.log2(np.maximum(sample.sizes, 17) - 1) // 2).astype(int) + (sample.low >= sample.high)
+    if sample.censored:
+        for nobs in sample.kinds.values():
+            key = 2 * key + (nobs > 0)
+    for value in np.unique(key):
+        yield np.flatnonzero(key == value)
+
+
+def _narrowed(prepared: Prepared, members: Array) -> Prepared:
+    sample, kept = prepared.sample, prepared.kept
+    if len(members) < sample.count:
+        chosen = np.zeros(sample.count, bool)
+        chosen[members] = True
+        sample, kept = sample.groups(members), kept[chosen.repeat(sample.sizes)]  # type: ignore[index]
+        if sample.censored and sample.kinds.keys() == {"exact"}:
+            sample = Sample({key: column for key, column in sample.columns.items() if key != "upper"}, sample.offsets)
+    return replace(prepared, sample=sample, kept=kept)
+
+
+def _batches(
+    inputs: Inputs, grouping: Grouping, groups: Array, options: Options
+) -> Iterator[tuple[Batch, dict[int, Error]]]:
+    """Each batch, and the errors of its groups. Groups that are in none are left to be fitted alone."""
+    load = np.maximum(grouping.sizes[groups], MOST_ROWS // MOST_MEMBERS).cumsum()
+    for some in np.split(groups, np.flatnonzero(np.diff((load - 1) // MOST_ROWS)) + 1):
+        if not len(some) or (checked := _checked(inputs, grouping, some)) is None:
+            continue
+        some, prepared, thinned = checked
+        for members in _cohorts(prepared.sample):
+            with suppress(DataError):  # a refusal of the whole batch; alone, each group will say whether it is meant
+                yield _solved(inputs, grouping, some[members], _narrowed(prepared, members), thinned[members], options)
+
+
+def _solved(
+    inputs: Inputs, grouping: Grouping, groups: Array, prepared: Prepared, thinned: Array, options: Options
+) -> tuple[Batch, dict[int, Error]]:
+    problem = build_problem(prepared, options)
+    outcomes = solve(problem, options.solver, options.seed)
+
+    def fit(member: int) -> Fit:
+        group = groups[member]
+        dropped = inputs.take(grouping.span(group, group + 1)).prepared().dropped if thinned[member] else 0
+        return finish(outcomes, member, replace(prepared, dropped=dropped), options)
+
+    found, (values, cov) = outcomes.found(), outcomes.estimates
+    batch = Batch(
+        groups,
+        problem.names,
+        values,
+        cov,
+        outcomes.loglik(),
+        problem.nobs,
+        problem.size,
+        outcomes.kind == PEAK,
+        list(peaks_of(outcomes, found)),
+        fit,
+        thinned | prepared.sample.censored | outcomes.irregular[0],
+    )
+    return batch, {int(groups[member]): outcomes.error(member) for member in np.flatnonzero(~found)}

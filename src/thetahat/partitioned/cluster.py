@@ -1,0 +1,41 @@
+"""Files fitted by the workers of a running Dask cluster."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from thetahat.errors import DataError
+from thetahat.partitioned.sources import Files, Source, find_files
+
+PATIENCE = 10  # seconds to wait for the scheduler to answer, and then for a first worker
+
+
+@contextmanager
+def on_cluster(address: str, path: str | os.PathLike[str]) -> Iterator[Source]:
+    """The `data=` with which the workers of the scheduler at `address` read the files at a path or glob.
+
+    The workers must see the files under the same path. Use the fit inside the block: a profile
+    interval, for one, makes further passes.
+    """
+    try:
+        import distributed
+    except ImportError:
+        raise DataError("A cluster needs Dask. Install thetahat with its extra, as in pip install '.[dask]'.") from None
+    files = Files(find_files(path))
+    try:
+        client = distributed.Client(address, timeout=PATIENCE, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise DataError(
+            f"Cannot reach a Dask scheduler at {address!r}: {error}. Start one with `dask scheduler`."
+        ) from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=PATIENCE)
+        except TimeoutError:
+            raise DataError(
+                f"The scheduler at {address} has no workers. Start one with `dask worker {address}`."
+            ) from None
+        files.client = client
+        yield files

@@ -1,0 +1,90 @@
+"""Dask data frames and arrays as partitions. Nothing here computes more than the partitions' lengths."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+
+from thetahat.data.excerpts import Columns, copied
+from thetahat.data.table import Table
+from thetahat.errors import DataError
+from thetahat.partitioned.partitions import DaskPartitions, Partitions
+from thetahat.partitioned.sources import Source
+
+
+class DaskFrame(Source):
+    """A Dask data frame."""
+
+    def __init__(self, frame: Any) -> None:
+        if not hasattr(frame, "columns") or frame.ndim != 2:
+            raise DataError(f"data is a Dask {type(frame).__name__}; it must be a data frame. Pass an array as y.")
+        self.frame, self.names = frame, list(frame.columns)
+
+    def select(self, names: Sequence[str]) -> Partitions:
+        # Dask may cut a selection of columns differently from the whole frame, so measure the selection.
+        parts = self.frame[list(names)].to_delayed()
+        sizes = np.array(dask.compute(*(dask.delayed(len)(part) for part in parts)))
+        readers = [
+            dask.delayed(partial, pure=False)(Table, part, partial(_place, first))
+            for part, first in zip(parts, (sizes.cumsum() - sizes).tolist(), strict=True)
+        ]
+        return DaskPartitions(names, readers, sizes)
+
+    def head(self) -> Table:
+        return Table(self.frame.head(1000))
+
+
+def _place(first: int, row: int) -> str:
+    return f"row {first + row}"
+
+
+def _vector(values: Any, name: str) -> Any:
+    """A Dask array of known chunks, with one value for each row."""
+    import dask.array
+
+    if hasattr(values, "to_dask_array"):
+        values = values.to_dask_array(lengths=True)
+    elif not dask.is_dask_collection(values):
+        values = dask.array.from_array(Table({name: values}).column(name), name=False)
+    values = dask.array.asanyarray(values)
+    if np.isnan(values.shape).any():
+        values = values.copy().compute_chunk_sizes()
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise DataError(
+            f"{name} has shape {values.shape}, but must have one value for each row. For many series, use axis=."
+        )
+    return values
+
+
+def with_arrays(rows: Partitions | None, arrays: Mapping[str, Any]) -> Partitions:
+    """The partitions with a further column for each array; with no partitions, those of the first array."""
+    vectors = {name: _vector(values, name) for name, values in arrays.items()}
+    sizes = np.array(next(iter(vectors.values())).chunks[0]) if rows is None else rows.sizes
+    blocks = []
+    for name, vector in vectors.items():
+        if len(vector) != sizes.sum():
+            raise DataError(f"{name} has {len(vector):,} rows and the data has {sizes.sum():,}; they must be as many.")
+        blocks.append(vector.rechunk((tuple(sizes.tolist()),)).to_delayed())
+    firsts = (sizes.cumsum() - sizes).tolist()
+    bases = [partial(Table, {}, partial(_place, first)) for first in firsts] if rows is None else rows.readers
+    names = [] if rows is None else list(rows.names)
+    widen = partial(_widened, names, list(vectors))
+    readers = [dask.delayed(partial, pure=False)(widen, *parts) for parts in zip(bases, *blocks, strict=True)]
+    names = [*names, *vectors]
+    if isinstance(rows, DaskPartitions):
+        return replace(rows, names=names, readers=readers)
+    return DaskPartitions(names, readers, sizes)
+
+
+def _widened(names: Sequence[str], added: Sequence[str], read: Any, *blocks: Any) -> Table:
+    table = copied(read(), names)
+    if names and len(table) != len(blocks[0]):
+        raise DataError(f"{added[0]} cannot be lined up with a file that has blank lines. Give it as a column.")
+    return Columns({**table.source, **dict(zip(added, blocks, strict=True))}, table.declared, table.place)

@@ -1,0 +1,148 @@
+"""One design for all the partitions: the categories of the whole input, and a basis that suits all of it.
+
+Both come from a few rows that stand for the rest: some spread over the input, and one for each
+label that those lack.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas
+import scipy
+
+from thetahat.aliases import Array
+from thetahat.data.arrays import is_missing
+from thetahat.data.excerpts import Excerpt, copied, joined
+from thetahat.data.table import Table
+from thetahat.errors import DataError, NoRows
+from thetahat.estimate.prepare import prepare, split_formula
+from thetahat.families.model import is_formula
+from thetahat.models.design import MOST_COLUMNS, Design, build_design, variables
+from thetahat.partitioned.partitions import Partitions
+from thetahat.partitioned.reading import ENCODING, MOST_CELLS, Reading, blank
+from thetahat.partitioned.sample import pilot_size, positions
+
+
+def shared_designs(reading: Reading, rows: Partitions) -> tuple[dict[str, Design], list[Array]]:
+    """The design of each formula, and for each partition the rows that a subsample must not lack."""
+    model = split_formula(reading.y, reading.model, blank(rows.names))[1]
+    formulas = {name: value for name, value in model.given.items() if is_formula(value)}
+    if not formulas:
+        return {}, [np.empty(0, int)] * len(rows.sizes)
+    columns = sorted({name for formula in formulas.values() for name in variables(formula, blank(rows.names))})
+    wrapped = " ".join(re.findall(r"\bC\((.*?)\)", " ".join(formulas.values())))
+    factors = [name for name in columns if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", wrapped)]
+    wanted = positions(rows.sizes, pilot_size(int(rows.sizes.sum())))
+    surveys = rows.map(partial(_survey, reading, rows.names, columns, factors), wanted)
+    spread, labelled, numbers, labels = zip(*surveys, strict=True)
+    if not len(table := joined(spread, rows.names)):
+        raise NoRows("Every row is missing or has a weight of zero, so there is nothing to fit.")
+    seen = {(name, label) for name in set().union(*labels) for label in table.column(name).tolist()}
+    fresh = [_unseen(own, names, seen) for own, names in zip(labelled, labels, strict=True)]
+    table = joined([table, *map(copied, labelled, [rows.names] * len(fresh), fresh)], rows.names)
+    needed = [own[some] for own, some in zip(numbers, fresh, strict=True)]
+    designs = {name: build_design(formula, table)[0] for name, formula in formulas.items()}
+    _require_row_by_row(reading, designs, table)
+    if not any(design.dependence for design in designs.values()):
+        return designs, needed
+    # A column may differ from the others in only a few rows, so look at them all before calling it collinear.
+    tables, numbers = zip(*rows.map(partial(_spanning, reading, rows.names, columns, designs)), strict=True)
+    table = joined([table, *tables], rows.names)
+    needed = [np.union1d(*both) for both in zip(needed, numbers, strict=True)]
+    return {name: build_design(formula, table)[0] for name, formula in formulas.items()}, needed
+
+
+def _fitted(reading: Reading, columns: Sequence[str], table: Table) -> Array:
+    """The rows of a partition that will be fitted, since the others have no say in the categories."""
+    present = np.ones(len(table), bool)
+    for name in columns:
+        present &= ~is_missing(table.column(name))
+    rows = np.flatnonzero(present) if reading.missing == "drop" else np.arange(len(table))
+    some = Excerpt(table, rows, {})
+    with ENCODING:
+        y, model = split_formula(reading.y, reading.model, some)
+    plain = model.replaced({name: value for name, value in model.given.items() if not is_formula(value)})
+    try:
+        kept = prepare(y, plain, some, reading.weights, reading.missing).kept
+    except NoRows:
+        return rows[:0]
+    return rows if kept is None else rows[kept]
+
+
+def _survey(
+    reading: Reading, names: Sequence[str], columns: Sequence[str], factors: Sequence[str], table: Table, wanted: Array
+) -> tuple[Table, Table, Array, list[str]]:
+    """The rows nearest to `wanted`; a row for each label, and their numbers; and the columns that hold labels."""
+    rows, firsts, labels = _fitted(reading, columns, table), [np.empty(0, int)], []
+    for name in columns:
+        values = table.column(name)[rows]
+        if reading.missing == "raise" and (absent := is_missing(values)).any():
+            raise DataError(
+                f"Column {name!r} is missing (NaN) in {table.place(int(rows[absent.argmax()]))}. Fill in the values, "
+                "or leave those rows out with missing='drop'."
+            )
+        if name in factors or values.dtype.kind in "OUSb" or table.levels(name) is not None:
+            labels.append(name)
+            # One label more than a design can take is enough for it to be refused.
+            firsts.append(rows[~pandas.Index(values).duplicated()][: MOST_COLUMNS + 2])
+    numbers = np.unique(np.concatenate(firsts))
+    near = np.unique(rows[rows.searchsorted(wanted[wanted <= rows.max(initial=-1)])])
+    near = near if len(near) else rows[:1]
+    return copied(table, names, near), copied(table, names, numbers), numbers, labels
+
+
+def _unseen(table: Table, names: Sequence[str], seen: set[tuple[str, Any]]) -> Array:
+    """The rows that have a label which is not in `seen`. Their labels are added to it."""
+    fresh = np.zeros(len(table), bool)
+    for name in names:
+        for row, label in enumerate(table.column(name).tolist()):
+            fresh[row] |= (name, label) not in seen
+            seen.add((name, label))
+    return np.flatnonzero(fresh)
+
+
+def _require_row_by_row(reading: Reading, designs: Mapping[str, Design], table: Table) -> None:
+    """Refuse a term such as center(x) or I(x - x.mean()), which each partition would work out differently."""
+
+    def encoded(rows: slice) -> Array:
+        some = Excerpt(table, rows, {})
+        response = split_formula(reading.y, reading.model, some)[0]
+        parts = [response] if isinstance(response, np.ndarray) else []
+        for design in designs.values():
+            columns, offset = design.encode(some)
+            parts += columns if offset is None else [*columns, offset]
+        return np.array(parts)
+
+    learnt = [term for design in designs.values() for term in design.spec.transform_state]
+    cuts = np.unique([0, 1, len(table) // 2, len(table)]).tolist()
+    if not learnt:
+        apart = np.hstack([encoded(slice(*ends)) for ends in zip(cuts[:-1], cuts[1:], strict=True)])
+        if np.allclose(apart, encoded(slice(0, len(table))), rtol=1e-12, atol=0, equal_nan=True):
+            return
+    raise DataError(
+        f"{learnt[0] if learnt else 'A term of the formula'} depends on all the rows at once, but the data is read in "
+        "partitions. Write it with fixed numbers, as in I((x - 50) / 10) or x + I(x**2), or add it as a column."
+    )
+
+
+def _spanning(
+    reading: Reading, names: Sequence[str], columns: Sequence[str], designs: Mapping[str, Design], table: Table
+) -> tuple[Table, Array]:
+    """Rows of a partition of which all its others are combinations, and their numbers."""
+    rows, chosen = _fitted(reading, columns, table), [np.empty(0, int)]
+    for design in designs.values():
+        best, step = rows[:0], MOST_CELLS // len(design.names)
+        for first in range(0, len(rows), step):
+            some = np.concatenate((best, rows[first : first + step]))
+            with ENCODING:
+                matrix = np.array(design.encode(table, some)[0])
+            matrix /= np.maximum(np.abs(matrix).max(axis=1, keepdims=True), 1e-300)
+            best = some[scipy.linalg.qr(matrix, mode="r", pivoting=True)[1][: len(matrix)]]
+        chosen.append(best)
+    numbers = np.unique(np.concatenate(chosen))
+    return copied(table, names, numbers), numbers

@@ -1,0 +1,180 @@
+"""A sample whose rows stay in their partitions. Only sums, and a subsample to start from, come back."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.sample import Sample, spread_rows
+from thetahat.data.table import Table
+from thetahat.errors import DataError
+from thetahat.partitioned.partitions import Partitions
+from thetahat.partitioned.reading import Reading
+
+LEAST_PILOT = 1024
+
+
+def needs_all_rows(what: str = "This") -> DataError:
+    """The refusal of something that is not a sum over rows."""
+    return DataError(
+        f"{what} needs all the rows in memory, but the data is read in partitions. Load the columns, or a random "
+        "sample of the rows, into a data frame and fit that."
+    )
+
+
+def pilot_size(rows: int, least: int = LEAST_PILOT) -> int:
+    """As many rows as `Sample.pilot` takes, so that a fit follows the same path wherever its rows are."""
+    return min(max(min(rows // 32, 8192), least), rows)
+
+
+def positions(sizes: Array, count: int) -> list[Array]:
+    """`count` rows spread over all the partitions, numbered within each."""
+    rows, ends = spread_rows(int(sizes.sum()), count), sizes.cumsum()
+    return [
+        some - first for some, first in zip(np.split(rows, rows.searchsorted(ends[:-1])), ends - sizes, strict=True)
+    ]
+
+
+def concatenated(pieces: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    """The columns of several samples, of which some may have no censored row."""
+    keys = dict.fromkeys(key for piece in pieces for key in piece)
+    return {key: np.concatenate([piece.get(key, piece["y"]) for piece in pieces], axis=-1) for key in keys}
+
+
+class _Elsewhere(Mapping[str, Array]):
+    """Columns that can be listed but not read."""
+
+    def __init__(self, keys: Sequence[str]) -> None:
+        self._keys = keys
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __getitem__(self, key: str) -> Array:
+        raise needs_all_rows() if key in self._keys else KeyError(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+
+@dataclass
+class Totals:
+    """What is known of some rows without holding them."""
+
+    size: int = 0
+    dropped: int = 0
+    low: float = np.inf
+    high: float = -np.inf
+    whole: bool = True
+    kinds: Mapping[str, Array] | None = None
+
+    def __add__(self, other: Totals) -> Totals:
+        own, more = self.kinds or {}, other.kinds or {}
+        order = [kind for kind in ("exact", "right", "left", "interval") if kind in own or kind in more]
+        return Totals(
+            self.size + other.size,
+            self.dropped + other.dropped,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            self.whole and other.whole,
+            {kind: np.add(own.get(kind, 0.0), more.get(kind, 0.0)) for kind in order},
+        )
+
+
+class PartitionedSample(Sample):
+    """One group of rows in partitions. `counts` is how many of each partition's rows are fitted.
+
+    `drawn` is a subsample of rows spread over the input, if one is at hand. `rare` holds rows that
+    such a subsample may lack and a regression cannot do without.
+    """
+
+    in_memory = False
+
+    def __init__(
+        self, rows: Partitions, reading: Reading, totals: Totals, counts: Array, drawn: Sample | None, rare: Sample
+    ) -> None:
+        self.rows, self.reading, self.counts, self.drawn, self.rare = rows, reading, counts, drawn, rare
+        self.size, self.count, self.whole = totals.size, 1, totals.whole
+        self.offsets, self.sizes = np.array([0, self.size]), np.array([self.size])
+        self.kinds = dict(totals.kinds or {})
+        self.nobs = np.sum(list(self.kinds.values()), axis=0)
+        self.low, self.high = np.array([totals.low]), np.array([totals.high])
+        self.censored, self.checksum = self.kinds.keys() != {"exact"}, None
+        self.columns = _Elsewhere(list(rare.columns))
+
+    def verify(self) -> None:
+        """Nothing to check here: each batch of a file checks for itself."""
+
+    def total(self, bind: Callable[[Sample], Any]) -> Any:
+        def evaluate(*arguments: Any) -> Any:
+            return sum(self.rows.map(partial(_total, self.reading, bind, arguments)))
+
+        return evaluate
+
+    def pilot(self, least: int = LEAST_PILOT) -> Sample:
+        count = pilot_size(self.size, least)
+        if self.drawn is None or self.drawn.size != count:
+            found = self.rows.map(partial(_drawn, self.reading), positions(self.counts, count))
+            self.drawn = Sample(concatenated([piece for pieces in found for piece in pieces]))
+        whole = self.drawn.size == self.size
+        pilot = Sample(concatenated([self.drawn.columns, *[self.rare.columns] * (not whole)]))
+        pilot.low, pilot.high = self.low, self.high
+        return pilot
+
+    def near(self, points: Array, count: int) -> Array:
+        found = self.rows.map(partial(_near, self.reading, points, count))
+        return _nearest(np.concatenate(list(found)), points, count)
+
+    def renamed(self, parameters: Mapping[str, str]) -> PartitionedSample:
+        other = copy.copy(self)
+        other.reading = replace(self.reading, renames=(*self.reading.renames, parameters))
+        other.drawn, other.rare = self.drawn and self.drawn.renamed(parameters), self.rare.renamed(parameters)
+        other.columns = _Elsewhere(list(other.rare.columns))
+        return other
+
+    def groups(self, chosen: Array) -> Sample:
+        return self if len(chosen) == 1 else self.take(chosen)
+
+    def take(self, rows: Array, offsets: Array | None = None) -> NoReturn:
+        raise needs_all_rows()
+
+    @property
+    def parts(self) -> NoReturn:
+        raise needs_all_rows()
+
+
+def _total(reading: Reading, bind: Callable[[Sample], Any], arguments: Sequence[Any], table: Table) -> Any:
+    return sum(bind(sample)(*arguments) for sample in reading.samples(table))
+
+
+def rows_of(sample: Sample, rows: Array) -> dict[str, Array]:
+    """The columns at those of `rows` that the sample has."""
+    rows = rows[(rows >= 0) & (rows < sample.size)]
+    return {key: column.take(rows, axis=-1) for key, column in sample.columns.items()}
+
+
+def _drawn(reading: Reading, table: Table, rows: Array) -> list[dict[str, Array]]:
+    pieces = []
+    for sample in reading.samples(table):
+        pieces.append(rows_of(sample, rows))
+        rows = rows - sample.size
+    return pieces
+
+
+def _nearest(values: Array, points: Array, count: int) -> Array:
+    if len(values) <= count:
+        return values
+    return values[np.unique([np.abs(values - point).argpartition(count)[:count] for point in points])]
+
+
+def _near(reading: Reading, points: Array, count: int, table: Table) -> Array:
+    return np.concatenate([np.empty(0), *(_nearest(s.columns["y"], points, count) for s in reading.samples(table))])
