@@ -14,8 +14,8 @@ def _is_table(value: Any) -> bool:
     return isinstance(value, dict | Table) or hasattr(value, "columns")
 
 
-def named_columns(y: Any, table: Table | None) -> tuple[Array, list[str]]:
-    """The values as (columns, rows), and what to call each column in a message."""
+def named_columns(y: Any, table: Table | None) -> tuple[Array, list[str] | None]:
+    """The values as (columns, rows), and the columns' names if they have any."""
     names = [y] if isinstance(y, str) else y
     if _is_table(y):
         table = require_table(as_table(y), "y")
@@ -24,11 +24,11 @@ def named_columns(y: Any, table: Table | None) -> tuple[Array, list[str]]:
         rows = as_rows(y, 1)
         if rows.ndim != 2:
             raise DataError(f"y has shape {rows.shape}, but must be a matrix with a row for each observation.")
-        return np.array(rows.T, order="C"), [f"column {j}" for j in range(rows.shape[1])]
+        return np.array(rows.T, order="C"), None
     columns = [require_table(table, name).numbers(name) for name in names]
     if len({len(column) for column in columns}) != 1:
         raise DataError(f"The columns have {[len(column) for column in columns]} rows; they must be as many.")
-    return np.array(columns), [f"column {name!r}" for name in names]
+    return np.array(columns), [str(name) for name in names]
 
 
 def as_rows(x: Any, width: int | None) -> Array:

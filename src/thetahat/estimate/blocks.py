@@ -7,6 +7,7 @@ order of one for each row, so the units and correlations of the data cannot spoi
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import scipy
@@ -22,6 +23,7 @@ class Block:
 
     size: int
     free: list[str]
+    constant = 0.0  # of the log density at the anchor: greater for a narrower component
 
     def values(self, theta: Array) -> dict[str, Array]:
         """Every parameter, fixed ones too."""
@@ -42,6 +44,14 @@ class Block:
     def scores(self, theta: Array, view: Array) -> Array:
         """Each row's gradient, (size, rows)."""
         raise NotImplementedError
+
+    def features(self, view: Array, scale: Array) -> Array:
+        """What the scores are linear in, the first being one, all times each row's `scale`."""
+        return np.vstack([scale, view * scale])
+
+    def loadings(self, theta: Array, host: Any, count: int) -> Array:
+        """The matrix that takes `count` features of the `host` block's view to this block's scores."""
+        return self.scores(theta, np.eye(count - 1, count, 1))
 
     def moments(self, view: Array, weights: Array) -> Array:
         """The weighted sums on which `totals` depends."""
@@ -105,6 +115,18 @@ class NormalBlock(Block):
         scores[self.diagonal] += 1 / (1 + theta[self.diagonal, None])
         return scores
 
+    def features(self, view: Array, scale: Array) -> Array:
+        return products(view, view * scale)
+
+    def loadings(self, theta: Array, host: NormalBlock, count: int) -> Array:
+        change = np.eye(len(self.root) + 1)
+        change[1:] = self.whiten @ np.column_stack([host.anchor["mean"] - self.anchor["mean"], host.root])
+        left, right = (self._matrix(theta) @ change)[self.row], change[self.column]
+        first, second = np.triu_indices(len(change))
+        loadings = -left[:, first] * right[:, second] - (first != second) * left[:, second] * right[:, first]
+        loadings[self.diagonal, 0] += 1 / (1 + theta[self.diagonal])
+        return loadings
+
     def moments(self, view: Array, weights: Array) -> Array:
         return (view * weights) @ view.T
 
@@ -114,6 +136,15 @@ class NormalBlock(Block):
         gradient[self.diagonal] += moments[0, 0] / (1 + theta[self.diagonal])
         hessian[self.diagonal, self.diagonal] -= moments[0, 0] / (1 + theta[self.diagonal]) ** 2
         return gradient, hessian
+
+
+def products(left: Array, right: Array) -> Array:
+    """`left[i] * right[j]` for each i <= j, in the order of `np.triu_indices`."""
+    size, first = len(left), 0
+    out = np.empty((size * (size + 1) // 2, left.shape[1]))
+    for i in range(size):
+        np.multiply(left[i], right[i:], out=out[first : (first := first + size - i)])
+    return out
 
 
 def _inverse_triangle(lower: Array) -> Array:

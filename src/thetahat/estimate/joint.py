@@ -27,7 +27,7 @@ from thetahat.models.joint_mixture import JointMixture
 
 BLOCKS: dict[type, Any] = {MultivariateNormal: NormalBlock, Dirichlet: DirichletBlock, Multinomial: SharesBlock}
 MOST_PARAMETERS = 2500  # their covariance matrix is dense
-PIECE, BLOCK = 32_768, 2048  # rows for one thread, and rows that stay in cache
+PIECE, BLOCK = 32_768, 4096  # rows for one thread, and rows that stay in cache
 SHARED = 1e-8  # a row whose responsibilities for two components multiply to less adds nothing to their overlap
 
 Estimate = tuple[Array, Sequence[Arrays]]  # the weights, and each component's parameters
@@ -64,6 +64,8 @@ class JointLikelihood(Problem):
         self.blocks: list[Block] = [BLOCKS[type(c)](v, c.given) for c, v in zip(components, anchor[1], strict=True)]
         ends = np.cumsum([self.mixing.size, *(block.size for block in self.blocks)])
         self.slots, self.size = [slice(*pair) for pair in zip(ends[:-1], ends[1:], strict=True)], int(ends[-1])
+        # The narrower of two components keeps more digits of the rows that they share.
+        self.pairs = list(combinations(np.argsort([-block.constant for block in self.blocks]), 2))
         self.constant = weights @ log_arrangements(x) if model.discrete else 0.0
         params = self.params(np.zeros(self.size))
         cells = [(name, index) for name, value in params.items() for index in np.ndindex(np.shape(value))]
@@ -100,7 +102,7 @@ class JointLikelihood(Problem):
         """Which of `names` are probabilities at zero, and so have no coordinate."""
         if not self.is_probability:
             return np.zeros(len(self.names), bool)
-        cells = self._named(self.mixing.empty, [{"p": getattr(block, "empty")} for block in self.blocks])  # noqa: B009
+        cells = self._named(self.mixing.empty, [{"p": b.empty} for b in self.blocks if isinstance(b, SharesBlock)])
         return np.concatenate([np.empty(0, bool), *map(np.ravel, cells.values())])
 
     def report(self, theta: Array, which: Array) -> tuple[Array, Array]:
@@ -126,30 +128,38 @@ class JointLikelihood(Problem):
         return views, shares, normalise(shares)
 
     def _add(self, theta: Array, first: int) -> tuple[Any, ...]:
-        """Over one piece: the value, the components' counts and moments, and the information lost with the labels."""
-        value, counts, moments, lost = 0.0, 0.0, 0.0, np.zeros((self.size, self.size))
-        slopes = self.mixing.log_slopes(theta[: self.mixing.size])
+        """Over one piece: the value, the components' counts and moments, and the moments of each pair's overlap."""
+        value: Any = 0.0
+        counts = moments = overlaps = value
         for start in range(first, min(first + PIECE, self.x.shape[1]), BLOCK):
             weights = self.weights[start : start + BLOCK]
             views, shares, logs = self._expect(theta, slice(start, start + BLOCK))
             weighted = shares * weights
             value, counts = value + weights @ logs, counts + weighted.sum(axis=1)
-            moments = moments + np.array(
-                [b.moments(v, w) for b, v, w in zip(self.blocks, views, weighted, strict=True)]
-            )
-            # The variance of a row's score over its components is a sum over pairs, most of which never meet.
-            for i, j in combinations(range(len(views)), 2):
-                if len(both := np.flatnonzero(shares[i] * shares[j] > SHARED)):
-                    one, other = (self.blocks[c].scores(theta[self.slots[c]], views[c].take(both, 1)) for c in (i, j))
-                    gap = np.vstack([(slopes[i] - slopes[j])[:, None].repeat(len(both), 1), one, -other])
-                    gap *= np.sqrt(weighted[i, both] * shares[j, both])
-                    places = np.r_[: self.mixing.size, self.slots[i], self.slots[j]]
-                    lost[np.ix_(places, places)] += gap @ gap.T
-        return value, counts, moments, lost
+            moments = moments + np.array([b.moments(v, w) for b, v, w in zip(self.blocks, views, weighted, strict=True)])
+            squares = []
+            for i, j in self.pairs:
+                both = np.flatnonzero(shares[i] * shares[j] > SHARED)
+                scale = np.sqrt(weighted[i].take(both) * shares[j].take(both))
+                features = self.blocks[i].features(views[i].take(both, 1), scale)
+                squares.append(features @ features.T)
+            overlaps = overlaps + np.array(squares)
+        return value, counts, moments, overlaps
+
+    def _lost(self, theta: Array, overlaps: Array) -> Array:
+        """The information lost with the labels: the variance of each row's score over its components, pair by pair."""
+        lost, slopes = np.zeros((self.size, self.size)), self.mixing.log_slopes(theta[: self.mixing.size])
+        for (i, j), overlap in zip(self.pairs, overlaps, strict=True):
+            one, other = (self.blocks[c].loadings(theta[self.slots[c]], self.blocks[i], len(overlap)) for c in (i, j))
+            gap = np.vstack([np.outer(slopes[i] - slopes[j], np.eye(1, len(overlap))), one, -other])
+            places = np.r_[: self.mixing.size, self.slots[i], self.slots[j]]
+            lost[np.ix_(places, places)] += gap @ overlap @ gap.T
+        return lost
 
     def _sums(self, theta: Array) -> Array:
         pieces = spread(lambda first: self._add(theta, first), range(0, self.x.shape[1], PIECE))
-        value, counts, moments, hessian = (np.sum(part, axis=0) for part in zip(*pieces, strict=True))
+        value, counts, moments, overlaps = (np.sum(part, axis=0) for part in zip(*pieces, strict=True))
+        hessian = self._lost(theta, overlaps)
         gradient, slots = np.empty(self.size), [slice(self.mixing.size), *self.slots]
         for block, slot, sums in zip([self.mixing, *self.blocks], slots, [counts, *moments], strict=True):
             gradient[slot], bend = block.totals(theta[slot], sums)
@@ -164,6 +174,20 @@ class JointLikelihood(Problem):
         own = (b.scores(theta[s], v) * r for b, s, v, r in zip(self.blocks, self.slots, views, shares, strict=True))
         return np.vstack([self.mixing.scores(theta[: self.mixing.size], shares), *own]).T, self.weights
 
+    def has_spare(self, theta: Array) -> bool:
+        """Whether a component is empty or a copy of another, which leaves parameters undetermined."""
+        shares = self._expect(theta, slice(None, None, max(len(self.weights) // BLOCK, 1)))[1]
+        empty = (self.estimate(theta)[0] * len(self.weights) < 1e-4) & self.moving
+        return bool(empty.any()) or any(np.ptp(np.log(a / b)) < 1e-3 for a, b in combinations(shares, 2))
+
+    def opened(self) -> JointLikelihood:
+        """The same likelihood with a coordinate for every probability, since a prior can move one off zero."""
+        weights, parts = self.estimate(np.zeros(self.size))
+        for j, block in enumerate(self.blocks):
+            if isinstance(block, SharesBlock) and block.empty.any():
+                parts = [*parts[:j], {"p": 0.99 * block.p + 0.01 / len(block.p)}, *parts[j + 1 :]]
+        return JointLikelihood(self.model, self.x, self.weights, (weights, parts))
+
     def may_end_at_edge(self, running: Array) -> bool:
         return self.is_probability
 
@@ -175,17 +199,17 @@ class JointLikelihood(Problem):
 
 
 class LabelLikelihood(Problem):
-    """The log-likelihood of weighted labels, given as places in `model.labels`. It peaks at zero."""
+    """The log-likelihood of weighted labels, given as places in `model.labels`. It peaks at zero, unless `extra` moves the anchor."""
 
     is_probability = True
 
-    def __init__(self, model: Categorical, codes: Array, weights: Array) -> None:
+    def __init__(self, model: Categorical, codes: Array, weights: Array, extra: float = 0.0) -> None:
         self.model, self.codes, self.weights, self.family = model, codes, weights, model.name
         self.nobs, self.rows = np.array([weights.sum()]), np.array([len(codes)])
         self.counts = np.bincount(codes, weights, len(model.labels))
         fixed = np.array([model.given.get(name, np.nan) for name in model.parameters])
         self.moving = np.isnan(fixed)
-        self.block = SharesBlock({"p": share_out(self.counts, fixed)}, (), self.moving)
+        self.block = SharesBlock({"p": share_out(self.counts + extra, fixed)}, (), self.moving)
         self.names = [name for name in model.parameters if name not in model.given]
         self.domains, self.size = [domains.probability] * len(self.names), self.block.size
 
@@ -196,6 +220,10 @@ class LabelLikelihood(Problem):
     def empty(self) -> Array:
         """Which of `names` are zero, and so have no coordinate."""
         return self.block.empty[self.moving]
+
+    def opened(self) -> LabelLikelihood:
+        """The same likelihood with a coordinate for every probability, since a prior can move one off zero."""
+        return LabelLikelihood(self.model, self.codes, self.weights, 0.5)
 
     def report(self, theta: Array, which: Array) -> tuple[Array, Array]:
         values = np.array([self.block.values(point)["p"][self.moving] for point in theta])

@@ -9,7 +9,7 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.sample import spread_rows
-from thetahat.errors import DataError, NoMaximum, require_choice
+from thetahat.errors import DataError, NoMaximum, NotIdentified, require_choice
 from thetahat.estimate.em import MOST_STEPS, STILL
 from thetahat.estimate.joint import (
     BLOCK,
@@ -21,13 +21,20 @@ from thetahat.estimate.joint import (
     require_few,
     share_out,
 )
-from thetahat.estimate.outcomes import PEAK, Outcomes
+from thetahat.estimate.outcomes import PEAK, REFUSED, Outcomes
 from thetahat.estimate.partitions import Partitions, accelerated
 from thetahat.estimate.solve import NO_CLOSED_FORM, NO_EM, solve
 from thetahat.estimate.statistics import STATISTICS
 from thetahat.families.multivariate import Dirichlet, Joint, MultivariateNormal
 from thetahat.kernels.threads import spread
 from thetahat.models.components import normalise, sorting
+from thetahat.models.spikes import counted
+
+
+SPARE = (
+    "The data cannot tell apart the components' weights and parameters: at the maximum, one component is empty or a "
+    "copy of another. Use fewer components (th.select_components)."
+)
 
 
 class JointEM:
@@ -39,8 +46,8 @@ class JointEM:
         self.each = len(x) * (len(x) + 3) // 2 if isinstance(self.components[0], MultivariateNormal) else len(x)
         require_few(self.k * self.each, "Use fewer columns or components.")
         self.statistics = STATISTICS[type(self.components[0])](self.components, x, weights, labels)
-        self.rows = max(self.nobs, len(weights))  # weights that are scaled down must not make a cluster look small
-        self.grain = self.nobs / self.rows
+        self.rows = float(counted(self.nobs, np.array(len(weights)), weights.min()))
+        self.grain = min(self.nobs / self.rows, 1.0)
         self.kinds = [(repr(c), repr(weight)) for c, weight in zip(self.components, self.fixed, strict=True)]
 
     def _maximise(self, state: Array) -> tuple[Array, list[Any]]:
@@ -210,7 +217,9 @@ def solve_joint(em: JointEM, solver: str, start: Mapping[str, Any] | None, seed:
         order = em.order(path[-1][0])
         found.earlier = [(problem.locate(em.estimate(s, order)), value) for s, value in path[:-1]] + found.earlier
         if found.kind[0] == PEAK:
-            return found
+            if not problem.has_spare(found.theta[0]):
+                return found
+            found = Outcomes.empty(problem, REFUSED, {0: NotIdentified(SPARE)})
         verdicts.append(found)
     if not verdicts:
         raise NoMaximum(f"The likelihood of {em.model.name} has no maximum. {JointLikelihood.unbounded}")

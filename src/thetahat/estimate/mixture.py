@@ -17,7 +17,7 @@ from thetahat.estimate.edges import declared_edges
 from thetahat.estimate.em import expect, for_all_runs, maximise, plain_em
 from thetahat.estimate.layout import columns_of, stack
 from thetahat.estimate.likelihood import Likelihood
-from thetahat.estimate.mixture_starts import refitted, screened
+from thetahat.estimate.mixture_starts import refitted, scattered, screened
 from thetahat.estimate.newton import Runs, grain
 from thetahat.estimate.newton_step import CONVERGED, ESCAPED
 from thetahat.estimate.outcomes import PEAK, Outcomes
@@ -27,7 +27,7 @@ from thetahat.estimate.verdict import search
 from thetahat.families.declaration import Values
 from thetahat.models.components import numbered, sorting, unnumbered
 from thetahat.models.mixture import Mixture, mixture_in
-from thetahat.models.spikes import spiked
+from thetahat.models.spikes import counted, spiked
 
 CONDENSED_FROM = 1500  # rows
 CELLS = 2**18  # rows times runs that are judged at once
@@ -96,10 +96,11 @@ class MixtureLikelihood(Likelihood):
             flags.append(len(roles) > 1 or ("scale" in roles and located) or (bool(roles) and at_zero))
         return np.array(flags) & (not self.is_probability)
 
-    @property
+    @cached_property
     def counted(self) -> Array:
-        """The rows of each member. Weights that are scaled down must not make a cluster look small."""
-        return np.maximum(self.nobs, self.rows)
+        """The rows that each member stands for."""
+        weights = self.sample.columns.get("weights") if type(self.sample) is Sample else None
+        return counted(self.nobs, self.rows, 1.0 if weights is None else weights.min())
 
     @property
     def exact_steps(self) -> bool:
@@ -133,7 +134,7 @@ class MixtureLikelihood(Likelihood):
         if self.small is self.sample:
             return self
         trial = self.changed(sample=self.small)
-        trial.small, trial._summarised = self.small, self._summarised
+        trial.small, trial._summarised, trial.counted = self.small, self._summarised, self.counted
         return trial
 
     def pilot(self) -> Problem | None:
@@ -181,6 +182,9 @@ class MixtureLikelihood(Likelihood):
         trial, raw, members = self._trial, self.raw_starts, np.arange(self.count)
         runs = climb(trial, raw, flat=1e-7)
         heights = self._heights(trial, runs)
+        if self.count == 1 and len(self.active) > 1 and not (heights > -np.inf).any():
+            raw = np.concatenate([raw, scattered(trial, np.random.default_rng(self.seed))[:, None]])
+            heights = self._heights(trial, runs := climb(trial, raw, flat=1e-7))
         # Among equal peaks the first start's comes first, and it is the user's.
         ranks = np.argsort(-np.round(heights / (1e-5 * grain(trial))), axis=0, kind="stable")
         if self.count == 1:

@@ -49,11 +49,25 @@ def screened(problem: Any, rng: np.random.Generator) -> Array:
     positive = mixture.support.low == 0 and x.max() > 30 * np.median(x)  # clusters of such values show in their logs
     points = np.log(x + x[x > 0].min()) if positive else x
     partitions, alike = Partitions(points[None], share, len(active), rng), len(set(problem.kinds)) == 1
-    count = 4 + 8 * len(active) if problem.counted[0] < 20_000 else 6 * len(active)
-    pool = partitions.explore(step, count, 2 + 2 * len(active), alike, 0.01)[1]
+    # A small sample has more peaks, and each costs less to find.
+    count = len(active) * (24 if problem.counted[0] < 2000 else 10 if problem.counted[0] < 20_000 else 6)
+    pool = partitions.explore(step, count, 2 + count // 5, alike, 0.01)[1]
     if not (problem.exact_steps and len(pool)):
         pool = np.concatenate([pool, partitions.fresh(3 * len(active))])
     return assemble(problem, guess(pool), {}, len(pool))
+
+
+def scattered(problem: Any, rng: np.random.Generator) -> Array:
+    """Many starts that EM has not touched, for when it has slid from every other onto a spike."""
+    y, k = problem.summary, len(problem.active)
+    partitions = Partitions(y.x[None], y.share, k, rng)
+    fresh = partitions.fresh(12 * k)
+    guesses = []
+    for partition in np.concatenate([fresh, partitions.varied(fresh[::-1], 12 * k)]):
+        blurred = partition + 10 ** rng.uniform(-3, -0.5) * (partition @ y.share)[:, None]
+        shares = dict(zip(problem.active, blurred / blurred.sum(axis=0), strict=True))
+        guesses.append(problem.locate({**problem.plain_guess, **problem.mixture.guess(y, shares)})[0])
+    return np.array(guesses)
 
 
 def refitted(problem: Any, rng: np.random.Generator, count: int) -> Array:

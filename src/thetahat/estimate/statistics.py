@@ -14,9 +14,10 @@ import scipy
 
 from thetahat.aliases import Array
 from thetahat.errors import NoMaximum, NotIdentified
+from thetahat.estimate.blocks import products
 from thetahat.families.multivariate import Dirichlet, Joint, Multinomial, MultivariateNormal, log_arrangements
 from thetahat.kernels.ops import LOG_ROOT_2PI, trigamma
-from thetahat.models.spikes import FEW, ISOLATED, NARROW
+from thetahat.models.spikes import FEW, ISOLATED, NARROW, SLIM, TINY
 
 Given = Mapping[str, Array]
 FLOOR = 1e-13  # of a variance, against the whole sample's: rounding hides anything smaller
@@ -74,13 +75,9 @@ class NormalStatistics(Statistics):
         self.base = -weights.sum() * (np.log(self.root.diagonal()).sum() + len(x) * LOG_ROOT_2PI)
 
     def features(self, x: Array) -> Array:
-        width, features = len(x), np.empty((len(self.upper[0]), x.shape[1]))
-        features[0], first = 1, width + 1
-        z = np.matmul(self.whiten, x - self.centre[:, None], out=features[1:first])
-        for i in range(width):
-            np.multiply(z[i], z[i:], out=features[first : first + width - i])
-            first += width - i
-        return features
+        z = np.ones((len(x) + 1, x.shape[1]))
+        np.matmul(self.whiten, x - self.centre[:, None], out=z[1:])
+        return products(z, z)
 
     def estimate(self, means: Array, given: Given) -> tuple[Array, Array]:
         runs, width = len(means), len(self.root)
@@ -114,7 +111,7 @@ class NormalStatistics(Statistics):
         width, k = len(self.root), len(components)
         floor = FLOOR * (1 + (means**2).sum(axis=2))
         flat = np.isnan(_cholesky(covs - 4 * floor[..., None, None] * np.eye(width))[..., 0, 0])
-        spiked = (flat & self.shrinks).any(axis=1)
+        spiked = ((flat | ((counts < width + 0.5) & (k > 1))) & self.shrinks).any(axis=1)
         few = FEW + 2.5 * (width - 1)
         for run, j in np.argwhere((counts < 2 * few) & self.shrinks & ~spiked[:, None] & (k > 1)):
             others = np.arange(k) != j
@@ -123,7 +120,8 @@ class NormalStatistics(Statistics):
             expected = counts[run, others] * scipy.special.chdtrc(width, distances)
             host = covs[run, others][expected.argmax()]
             thinness = np.sqrt(np.abs(np.linalg.eigvals(np.linalg.solve(host, covs[run, j]))).min())
-            spiked[run] |= expected.sum() > ISOLATED and thinness < NARROW / (1 if counts[run, j] < few else 4)
+            limit = SLIM if counts[run, j] < width + TINY - 1 else NARROW if counts[run, j] < few else NARROW / 2
+            spiked[run] |= expected.sum() > ISOLATED and thinness < limit
         return spiked
 
 
@@ -203,7 +201,7 @@ class DirichletStatistics(Statistics):
     def spiked(self, components: Sequence[Any], counts: Array) -> Array:
         totals = np.sum(components, axis=2).T
         narrow = (counts < FEW) & (totals.min(axis=1, keepdims=True) < NARROW**2 * totals)
-        return ((narrow | (totals > 1e9)) & self.shrinks).any(axis=1) & (len(components) > 1)
+        return ((narrow | (counts < 1.2) | (totals > 1e9)) & self.shrinks).any(axis=1) & (len(components) > 1)
 
 
 class MultinomialStatistics(Statistics):

@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import Place, by_position
+from thetahat.data.arrays import Place, by_position, require_whole_number
 from thetahat.data.censored import as_censored
 from thetahat.data.labels import encode, label_text
 from thetahat.data.matrix import named_columns
 from thetahat.data.table import Table, require_table, resolve
 from thetahat.errors import DataError, NotIdentified, require_choice
+from thetahat.estimate.joint import LabelLikelihood, components_of, require_few
+from thetahat.estimate.joint_em import JointEM, solve_joint
 from thetahat.estimate.outcomes import Outcomes
-from thetahat.estimate.prepare import _complete_rows
+from thetahat.estimate.prepare import complete_rows
 from thetahat.estimate.solve import solve
 from thetahat.families.model import is_formula
-from thetahat.families.multivariate import Categorical, as_joint
+from thetahat.families.multivariate import Categorical, Joint, as_joint
 from thetahat.inference.fit import Fit
 from thetahat.inference.result import fit_from
 
 if TYPE_CHECKING:
     from thetahat.inference.pipeline import Options
+
+
+MOST_DRAWS = 10**7
 
 
 def is_multivariate(model: Any) -> bool:
@@ -43,9 +49,10 @@ def fit_multivariate(y: Any, model: Any, table: Table | None, weights: Any, miss
         )
     if isinstance(model, Categorical):
         model, x = _labelled(y, model, table)
-        labels = [f"column {y!r}" if isinstance(y, str) else "y"]
+        names, labels = None, [f"column {y!r}" if isinstance(y, str) else "y"]
     else:
-        x, labels = named_columns(y, table)
+        x, names = named_columns(y, table)
+        labels = [f"column {name!r}" for name in names or range(len(x))]
     if not x.size:
         raise DataError("y has no values, so there is nothing to fit.")
     columns = {label.replace("column", "Column", 1): column for label, column in zip(labels, x, strict=True)}
@@ -53,26 +60,69 @@ def fit_multivariate(y: Any, model: Any, table: Table | None, weights: Any, miss
         weights = columns["weights"] = np.array(resolve(weights, table, "weights"))
         if len(weights) != x.shape[1]:
             raise DataError(f"weights has {len(weights):,} rows and y has {x.shape[1]:,}; they must be as many.")
-    kept, dropped = _complete_rows(columns, weights, missing, place)
+    kept, dropped = complete_rows(columns, weights, missing, place)
     weights = np.ones(x.shape[1]) if weights is None else weights
     if kept is not None:
         x, weights, place = x[:, kept], weights[kept], lambda row, outer=place: outer(int(kept[row]))  # type: ignore[misc]
     notes = (f"{dropped:,} {'row was' if dropped == 1 else 'rows were'} dropped for a missing value.",) * bool(dropped)
+    extras = {
+        "options": options,
+        "kept": kept,
+        "table": table,
+        "columns": names,
+        "response": y if isinstance(y, str) else "y",
+    }
     with np.errstate(all="ignore"):
-        if isinstance(model, Categorical):
-            outcomes = _solve_labels(model, x[0].astype(int), weights, place, options)
-        else:
-            from thetahat.estimate.joint_em import JointEM, solve_joint
+        x = x if isinstance(model, Categorical) else model.check(x, place)
+        return _finish(_solve(model, x, weights, labels, place, options), options, notes, extras)
 
-            em = JointEM(model, model.check(x, place), weights, labels)
-            outcomes = solve_joint(em, options.solver, options.start, options.seed)
-        return _finish(outcomes, options, notes, {"options": options, "kept": kept, "table": table})
+
+def _solve(model: Joint, x: Array, weights: Array, labels: Sequence[str], place: Place, options: Options) -> Outcomes:
+    if isinstance(model, Categorical):
+        return _solve_labels(model, x[0].astype(int), weights, place, options)
+    seed = require_whole_number(options.seed, "seed", 0)
+    return solve_joint(JointEM(model, x, weights, labels), options.solver, options.start, seed)
+
+
+def resample(fit: Fit, kind: str, rng: np.random.Generator) -> Fit:
+    """The refit of one resample, "parametric" or "nonparametric". It raises where that has no estimate."""
+    problem: Any = fit.search("The bootstrap").problem
+    problem, options = getattr(problem, "base", problem), replace(fit.extras["options"], solver="auto", start=None)
+    labelled, weights = isinstance(problem, LabelLikelihood), problem.weights
+    x, frequencies = problem.codes[None] if labelled else problem.x, options.weight_kind == "frequency"
+    if frequencies and ((weights % 1).any() or weights.sum() > MOST_DRAWS):
+        raise DataError(
+            f"The bootstrap needs frequency weights that are whole numbers, with a sum of at most {MOST_DRAWS:,}. For "
+            "survey weights, use weight_kind='sampling'."
+        )
+    if kind == "nonparametric":
+        odds = weights if frequencies else np.ones(len(weights))
+        weights = rng.multinomial(int(odds.sum()), odds / odds.sum()) * weights / odds
+        x, weights = x[:, weights > 0], weights[weights > 0]
+    else:
+        if frequencies:
+            x, weights = x.repeat(weights.astype(int), axis=1), np.ones(int(weights.sum()))
+        x = _simulated(fit.dist, x, rng)
+    with np.errstate(all="ignore"):
+        labels = [f"column {j}" for j in range(len(x))]
+        return _finish(
+            _solve(problem.model, x, weights, labels, by_position, options), options, (), {"options": options}
+        )
+
+
+def _simulated(dist: Any, x: Array, rng: np.random.Generator) -> Array:
+    """New rows like these. Counts keep their totals."""
+    if isinstance(dist, Categorical):
+        return rng.choice(len(dist.labels), x.shape, p=dist.p / dist.p.sum())
+    if not dist.discrete:
+        return np.ascontiguousarray(dist.sample(x.shape[1], rng).T)
+    p = np.array([component.given["p"] for component in components_of(dist)])
+    chosen = rng.choice(len(p), x.shape[1], p=getattr(dist, "weights", None))
+    return rng.multinomial(x.sum(axis=0).astype(int), p[chosen]).T.astype(float)
 
 
 def _labelled(y: Any, model: Categorical, table: Table | None) -> tuple[Categorical, Array]:
     """The model with every label, and one column of places among them: NaN for a missing label."""
-    from thetahat.estimate.joint import require_few
-
     declared = getattr(getattr(y, "dtype", None), "categories", None)
     if isinstance(y, str):
         y, declared = require_table(table, y).column(y), require_table(table, y).levels(y)
@@ -94,8 +144,6 @@ def _labelled(y: Any, model: Categorical, table: Table | None) -> tuple[Categori
 
 
 def _solve_labels(model: Categorical, codes: Array, weights: Array, place: Place, options: Options) -> Outcomes:
-    from thetahat.estimate.joint import LabelLikelihood
-
     problem = LabelLikelihood(model, codes, weights)
     for name in options.start or ():
         require_choice("parameter in start=", name, problem.names)
@@ -117,9 +165,11 @@ def _finish(outcomes: Outcomes, options: Options, notes: tuple[str, ...], extras
     if options.prior is not None:
         from thetahat.estimate.penalised import penalise
 
+        problem = problem.opened()
         outcomes = solve(penalise(problem, options.prior))
     fit = fit_from(outcomes, 0, notes, model=problem.model, extras=extras, method="map" if options.prior else "mle")
-    fit = replace(fit, params=problem.params(outcomes.theta[0]))
+    named = replace(fit, params=problem.params(np.zeros(problem.size))).by_name(fit.vector)
+    fit = replace(fit, params={name: value if np.ndim(value) else float(value) for name, value in named.items()})
     if (empty := problem.empty()).any():
         names = ", ".join(name for name, zero in zip(problem.names, empty, strict=True) if zero)
         note = f"The likelihood is highest at an edge, {names} = 0, where there is no standard error."

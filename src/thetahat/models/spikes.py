@@ -11,8 +11,14 @@ from thetahat.aliases import Array
 
 FEW = 5.5  # rows
 NARROW = 0.1  # a component's width over that of the component in which it lies
+TINY, SLIM = 3.5, 0.25  # the same two limits, for a component of two or three rows
 ISOLATED = 0.05  # rows that the other components expect around a cluster that is far from them
 CHANCE = 10.0  # the log-likelihood that a narrow component can gain from a clump that arose by chance
+
+
+def counted(nobs: Array, rows: Array, least_weight: float) -> Array:
+    """The rows that a sample stands for. Scaling every weight must not change what is a few rows."""
+    return np.maximum(nobs / max(least_weight, 1.0), rows)
 
 
 def spiked(x: Array, counts: Array, logs: Array, weights: Array, shares: Array, shrinks: Array) -> Array:
@@ -25,7 +31,8 @@ def spiked(x: Array, counts: Array, logs: Array, weights: Array, shares: Array, 
     sizes = held.sum(axis=2)
     # A width that suits any family: one over the density at a typical row.
     widths = np.exp(-np.einsum("skn,skn->sk", held, np.where(shares > 1e-100, logs, 0.0)) / sizes)
-    narrow = widths < NARROW * widths.max(axis=1, keepdims=True)
+    limits = np.where(sizes < TINY, SLIM, NARROW)
+    narrow = widths < limits * widths.max(axis=1, keepdims=True)
     found = np.zeros(len(logs), bool)
     run, j = np.nonzero((narrow | ~(widths > 1e-3 * np.ptp(x, axis=1, keepdims=True))) & shrinks & (sizes > 1e-3))
     if not len(run):
@@ -37,7 +44,7 @@ def spiked(x: Array, counts: Array, logs: Array, weights: Array, shares: Array, 
     around = np.nan_to_num(weights[run] * np.exp(logs[run, :, mode]) * widths[run])
     around[each, j] = 0
     inside = (total * around.sum(axis=1) > 4 * ISOLATED) & (
-        widths[run, j] < NARROW * widths[run, around.argmax(axis=1)]
+        widths[run, j] < limits[run, j] * widths[run, around.argmax(axis=1)]
     )
     gain = total * np.log1p(-weights[run, j]) - (np.log1p(-np.minimum(shares[run, j], 1 - 1e-16)) * counts).sum(axis=1)
     found[run[on_one_value | (inside & ((size < FEW) | ((size < 4 * FEW) & (gain < CHANCE))))]] = True
