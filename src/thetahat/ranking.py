@@ -39,10 +39,18 @@ class Ranking(Comparison):
     """
 
     def __init__(
-        self, fits: dict[str, Fit], criterion: str, kind: str, left_out: dict[str, str], remarks: list[str], seed: int
+        self,
+        fits: dict[str, Fit],
+        criterion: str,
+        kind: str,
+        left_out: dict[str, str],
+        remarks: list[str],
+        rounding: float,
+        seed: int,
     ) -> None:
         super().__init__(fits, criterion)
         self.kind, self.left_out, self._data_remarks, self._seed = kind, left_out, remarks, seed
+        self._rounding = rounding
 
     def _remarks(self) -> list[str]:
         return [*self._data_remarks, *super()._remarks(), *self._misfit()]
@@ -52,8 +60,10 @@ class Ranking(Comparison):
             test = self.best.gof(CHECK_REFITS, self._seed)
         except Error as error:
             return [f"The best family was not checked against the data. {error}"]
-        if not min(test.ad.pvalue, test.ks.pvalue) <= 0.01:
+        if min(test.ad.pvalue, test.ks.pvalue) > 0.01:
             return []
+        if self._rounding and test.ks.statistic < self._rounding / 2 + 0.9 / np.sqrt(self.best.nobs):
+            return []  # the steps that rounding makes are all that the test has found
         return [
             f"Even the best family, {self.names[0]}, fits badly: its CDF is up to {test.ks.statistic:.3f} from the "
             f"data's (goodness of fit, p <= 0.01). Look at the plot for clusters, outliers or rounding."
@@ -125,6 +135,11 @@ def rank(
         discrete, remarks = (True, []) if trials is not None else _choose_kind(base.sample)
     if discrete:
         read(Poisson())  # raises for the first value that is not a count
+    elif not base.sample.censored and base.sample.low[0] == base.sample.high[0]:
+        raise NoMaximum(
+            f"The data is constant: every value is {show(base.sample.low[0])}, which says nothing about the shape of "
+            "a density. Add data that varies."
+        )
     if weight_kind == "sampling":
         remarks.append("The sampling weights were scaled to their effective number of rows; the criteria are rough.")
     ties, fits = _ties(base) if not discrete else None, {}
@@ -143,7 +158,9 @@ def rank(
     if not fits:
         name = next((name for name, model in candidates.items() if model.discrete == discrete), next(iter(candidates)))
         raise NoMaximum(f"No family could be fitted. For {name}: {left_out[name]}")
-    return Ranking(fits, criterion, "discrete" if discrete else "continuous", left_out, remarks, seed)
+    # One tied value is a feature of the data; the share of the next one shows how coarsely it was rounded.
+    rounding = ties[1][-2] / at_hand(base.sample).nobs[0] if ties is not None and len(ties[1]) > 2 else 0.0
+    return Ranking(fits, criterion, "discrete" if discrete else "continuous", left_out, remarks, rounding, seed)
 
 
 def _catalogue(trials: Any) -> tuple[dict[str, Model], dict[str, str]]:
@@ -199,7 +216,8 @@ def _choose_kind(sample: Sample) -> tuple[bool, list[str]]:
         counts = least < 10 or 0.7 * mean < variance < 4 * mean
     if counts:
         return True, [
-            "The values are whole numbers and were ranked as counts (discrete). If they are rounded measurements, pass kind='continuous'."
+            "The values are whole numbers and were ranked as counts (discrete). If they are rounded measurements, "
+            "pass kind='continuous'."
         ]
     other = " If they are counts, pass kind='discrete'." if least >= 0 else ""
     return False, [f"The values are whole numbers, but were ranked as measurements (continuous).{other}"]

@@ -161,8 +161,8 @@ def _sampler(dist: Model, outliers: Any) -> Callable[[np.random.Generator, tuple
         values = np.where(rng.random(shape) < share, stray(rng, shape), clean(rng, shape))
         if not (inside := support.contains(values)).all():
             raise DataError(
-                f"An outlier is {show(values[~inside][0])}, but {dist.name} needs {support.rule}. Give outliers=(share, "
-                "distribution) with a distribution of such values."
+                f"An outlier is {show(values[~inside][0])}, but {dist.name} needs {support.rule}. Give "
+                "outliers=(share, distribution) with a distribution of such values."
             )
         return values
 

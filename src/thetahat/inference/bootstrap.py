@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,17 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.sample import Sample
 from thetahat.display.text import aligned, counted, number, printable
 from thetahat.errors import DataError, NoMaximum, require_choice
+from thetahat.families.model import Model
 from thetahat.inference.intervals import critical_value
-from thetahat.inference.refits import ONE_BY_ONE, Recipe, attempt, vectors
-from thetahat.inference.simulation import Replicates, Source, require_replicates, resampled, simulate
+from thetahat.inference.refits import Plan, Recipe, attempt, one_by_one, undebiased, vector
+from thetahat.inference.simulation import clustered, require_replicates, resampled, simulate
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
-
-Plan = tuple[Source, Callable[[Replicates], Array], int]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,28 +49,38 @@ class Bootstrap:
         return stuck & ~inside, stuck & inside
 
     @cached_property
-    def _invalid(self) -> Array:
-        return self._edges[0] | (self._edges[1] & (self.kind == "nonparametric"))
+    def valid(self) -> Array:
+        """For each column of `estimates`, whether the bootstrap holds. At an edge it may not."""
+        return ~(self._edges[0] | (self._edges[1] & (self.kind == "nonparametric")))
+
+    @cached_property
+    def centred(self) -> Array:
+        """`estimates` as intervals use them: those of an end of the support are reflected in the estimate.
+
+        Such refits all fall on one side of the estimate, and the truth lies on the other.
+        """
+        with np.errstate(all="ignore"):
+            return np.where(self._edges[1], 2 * self.fit.vector - self.estimates, self.estimates)
 
     @cached_property
     def cov(self) -> Array:
         """The covariance of the refitted estimates."""
         with np.errstate(all="ignore"):
-            centred = self.estimates - self.estimates.mean(axis=0)
-            cov = centred.T @ centred / (len(self) - 1)
-        return np.where(self._invalid | self._invalid[:, None], np.nan, cov)
+            spread = self.estimates - self.estimates.mean(axis=0)
+            cov = spread.T @ spread / (len(self) - 1)
+        return np.where(self.valid & self.valid[:, None], cov, np.nan)
 
     @cached_property
     def se(self) -> dict[str, Any]:
         """Standard errors by name; inf where some refits are at an infinite limit."""
-        endless = np.isinf(self.estimates).any(axis=0) & ~self._invalid
+        endless = np.isinf(self.estimates).any(axis=0) & self.valid
         return self.fit.by_name(np.where(endless, np.inf, np.sqrt(np.diag(self.cov))))
 
     @cached_property
     def bias(self) -> dict[str, Any]:
         """The mean of the refits less the estimate, by name."""
         with np.errstate(all="ignore"):
-            return self.fit.by_name(np.where(self._invalid, np.nan, self.estimates.mean(axis=0) - self.fit.vector))
+            return self.fit.by_name(np.where(self.valid, self.estimates.mean(axis=0) - self.fit.vector, np.nan))
 
     def interval(self, values: Array, level: float = 0.95, side: str = "both") -> tuple[Array, Array]:
         """The percentile interval of anything that was computed for each row of `estimates`."""
@@ -92,13 +99,10 @@ class Bootstrap:
 
     def confint(self, level: float = 0.95, side: str = "both") -> dict[str, Any]:
         """Percentile intervals by name, as (low, high)."""
-        # Refits of an end of the support all fall on one side of it, and the truth lies on the other.
-        with np.errstate(all="ignore"):
-            values = np.where(self._edges[1], 2 * self.fit.vector - self.estimates, self.estimates)
         least, greatest = ([getattr(d, end) for d in self.fit.domains] for end in ("low", "high"))
         lows, highs = (
-            self.fit.by_name(np.where(self._invalid, np.nan, np.clip(end, least, greatest)))
-            for end in self.interval(values, level, side)
+            self.fit.by_name(np.where(self.valid, np.clip(end, least, greatest), np.nan))
+            for end in self.interval(self.centred, level, side)
         )
         return {name: (lows[name], highs[name]) for name in self.fit.params}
 
@@ -108,8 +112,8 @@ class Bootstrap:
         notes = []
         if self.failed:
             notes.append(f"{counted(self.failed, 'resample')} had no estimate; the figures describe the others.")
-        if self._invalid.any():
-            names = ", ".join(np.array(self.names)[self._invalid])
+        if not self.valid.all():
+            names = ", ".join(np.array(self.names)[~self.valid])
             notes.append(f"The {self.kind} bootstrap does not hold for {names}, at an edge. Use the profile interval.")
         return tuple(notes)
 
@@ -140,9 +144,17 @@ class Bootstrap:
 def bootstrap(fit: Fit, n: int = 1000, kind: str = "parametric", seed: Any = 0) -> Bootstrap:
     """Refit `n` samples that are simulated from the fit ("parametric") or drawn from its rows ("nonparametric")."""
     require_choice("kind of bootstrap", kind, ("parametric", "nonparametric"))
-    n = require_replicates(n)
-    plan = _curve if "curve" in fit.extras else _own_likelihood if fit.model is None else _family
-    source, measure, most = plan(fit, kind == "parametric")
+    n, plain = require_replicates(n), undebiased(fit)
+    if fit.extras.get("clusters") is not None and (kind == "parametric" or not isinstance(fit.model, Model)):
+        raise DataError(
+            "The rows of this fit are in clusters, which only kind='nonparametric' can reproduce, and only for a "
+            "family of single numbers."
+        )
+    if fit.model is None:
+        plan = _curve if "curve" in fit.extras else _own_likelihood
+    else:
+        plan = _family if isinstance(fit.model, Model) else _joint
+    source, measure, most = plan(plain, kind == "parametric")
     estimates = simulate(source, n, seed, measure, "Bootstrap", most)
     found = ~np.isnan(estimates).all(axis=1) | (not estimates.shape[1])
     if found.sum() < max(n / 2, 2):
@@ -150,7 +162,15 @@ def bootstrap(fit: Fit, n: int = 1000, kind: str = "parametric", seed: Any = 0) 
             f"{n - found.sum():,} of {n:,} resamples had no estimate, so the rest say little about this one's "
             "uncertainty. Use the profile interval, a simpler model or a prior."
         )
+    if plain is not fit:  # to first order, every refit has the same bias to take off
+        estimates += fit.vector - plain.vector
     return Bootstrap(fit, kind, _nearest_turn(fit, estimates[found]), int(n - found.sum()))
+
+
+def suitable_kind(fit: Fit) -> str:
+    """The kind of bootstrap that assumes no more than the fit does."""
+    doubts_model = fit.covariance == "sandwich" or fit.method in ("huber", "bisquare")
+    return "nonparametric" if doubts_model or "reweighted" in fit.extras else "parametric"
 
 
 def _nearest_turn(fit: Fit, estimates: Array) -> Array:
@@ -162,9 +182,20 @@ def _nearest_turn(fit: Fit, estimates: Array) -> Array:
 
 
 def _family(fit: Fit, parametric: bool) -> Plan:
-    recipe, width = Recipe.of(fit, "The bootstrap"), len(fit.vector)
-    source = recipe.source(fit) if parametric else resampled(recipe.sample, recipe.frequencies)
+    recipe, width = Recipe.of(fit, "The bootstrap").near(fit), len(fit.vector)
+    if (codes := fit.extras.get("clusters")) is not None:
+        source = clustered(recipe.sample, codes)
+    else:
+        source = recipe.source(fit) if parametric else resampled(recipe.sample, recipe.frequencies)
     return source, lambda replicates: recipe.estimates(replicates, width), recipe.most
+
+
+def _joint(fit: Fit, parametric: bool) -> Plan:
+    from thetahat.inference.multivariate import resample
+
+    fit.search("The bootstrap")
+    kind = "parametric" if parametric else "nonparametric"
+    return one_by_one(lambda rng: vector(attempt(resample, fit, kind, rng), len(fit.vector)))
 
 
 def _curve(fit: Fit, parametric: bool) -> Plan:
@@ -179,29 +210,24 @@ def _curve(fit: Fit, parametric: bool) -> Plan:
     spread = np.sqrt(errors @ errors / spare) if sigma is None else 1.0
     errors = (errors - errors.mean()) * np.sqrt(errors.size / spare)
 
-    def draw(rng: np.random.Generator, count: int) -> Replicates:
-        shape = (count, *mean.shape)
-        noise = rng.normal(0, spread, shape) if parametric else rng.choice(errors, shape)
-        return Replicates({}, {"y": mean + bars * noise}, count)
-
-    def measure(replicates: Replicates) -> Array:
+    def refit(rng: np.random.Generator) -> Array:
+        noise = rng.normal(0, spread, mean.shape) if parametric else rng.choice(errors, mean.shape)
         options = {"start": dict(fit.params), "sigma": sigma, **fit.extras.get("curve_options", {})}
-        return vectors([attempt(fit_curve, f, x, new, **options) for new in replicates.column("y")], len(fit.vector))
+        return vector(attempt(fit_curve, f, x, mean + bars * noise, **options), len(fit.vector))
 
-    return Source(draw, errors.size), measure, ONE_BY_ONE
+    return one_by_one(refit)
 
 
 def _own_likelihood(fit: Fit, parametric: bool) -> Plan:
-    fit.search("The bootstrap")
+    rows = int(fit.search("The bootstrap").problem.rows[0])
     if parametric or "reweighted" not in fit.extras:
         raise DataError(
             "A log-likelihood function does not say how to simulate data. Have it return a value for each row, and "
             "use bootstrap(kind='nonparametric')."
         )
-    rows = np.ones(int(fit.nobs))
 
-    def measure(replicates: Replicates) -> Array:
-        fits = [attempt(fit.extras["reweighted"], weights) for weights in replicates.column("weights")]
-        return vectors(fits, len(fit.vector))
+    def refit(rng: np.random.Generator) -> Array:
+        weights = np.bincount(rng.integers(rows, size=rows), minlength=rows) * 1.0
+        return vector(attempt(fit.extras["reweighted"], weights), len(fit.vector))
 
-    return resampled(Sample({"y": rows, "weights": rows}), True), measure, ONE_BY_ONE
+    return one_by_one(refit)

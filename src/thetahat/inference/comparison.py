@@ -13,12 +13,14 @@ from thetahat.aliases import Array, Real
 from thetahat.data.sample import Sample
 from thetahat.display.text import counted, number, probability
 from thetahat.errors import DataError, NoMaximum, NotConverged, require_choice
+from thetahat.families.model import Model
 from thetahat.inference.criteria import CRITERIA, Comparison
 from thetahat.inference.fit import Fit
 from thetahat.inference.nesting import Place, place_of
-from thetahat.inference.refits import Recipe
+from thetahat.inference.refits import Plan, Recipe, attempt, one_by_one
 from thetahat.inference.simulation import Replicates, in_memory, require_replicates, simulate
 
+SLOW_BATCH = 128  # replicates in a step: the models that need simulation are the slow ones to fit
 TIED = 1e-6  # a statistic this small is zero
 
 
@@ -67,14 +69,14 @@ def lrtest(smaller: Fit, larger: Fit, *, method: str = "auto", n: int = 1000, se
     if (df := larger.free - smaller.free) <= 0:
         raise DataError(
             f"The first fit has {counted(smaller.free, 'parameter')} and the second has {larger.free}, so the first "
-            "is not nested in the second. Give the smaller model first, or use th.compare for models that are not nested."
+            "is not nested in the second. Give the smaller model first, or use th.compare."
         )
     place, notes = _place(smaller, larger)
     statistic = 2 * (larger.loglik - smaller.loglik)
     if statistic < -1e-4 - 1e-10 * abs(smaller.loglik) and place != "irregular":
         raise NotConverged(
             f"The larger model's log-likelihood ({larger.loglik:.6f}) is below the smaller's ({smaller.loglik:.6f}). "
-            "Either they are not nested, or it stopped at a lower peak: refit it with start= at the smaller's estimates."
+            "Either they are not nested, or it stopped at a lower peak: refit it with start= at the smaller fit."
         )
     statistic = max(statistic, 0.0)
     if place == "irregular" or method == "bootstrap":
@@ -101,25 +103,46 @@ def _place(smaller: Fit, larger: Fit) -> tuple[Place, tuple[str, ...]]:
 
 
 def _simulated(smaller: Fit, larger: Fit, statistic: float, n: int, seed: Any) -> tuple[float, str]:
-    small, large = (Recipe.of(fit, "A test by simulation") for fit in (smaller, larger))
-    # One set of rows carries the columns of both models, so that weights expand them alike.
-    extra = {f"larger {name}": column for name, column in large.sample.columns.items() if ":" in name}
-    both = small.on(Sample({**small.sample.columns, **extra}))
-
-    def gain(replicates: Replicates) -> Array:
-        sample = replicates.sample()
-        own = {name: column for name, column in sample.columns.items() if not name.startswith("larger ")}
-        other = {name: column for name, column in own.items() if ":" not in name}
-        other |= {name.removeprefix("larger "): sample.columns[name] for name in extra}
-        null, alternative = (r.solve(Sample(c, sample.offsets)).loglik() for r, c in ((small, own), (large, other)))
-        # Where the larger model has no interior peak, nothing improves on the smaller.
-        return np.where(np.isnan(null), np.nan, np.fmax(2 * (alternative - null), 0))
-
-    gains = simulate(both.source(smaller), n, seed, gain, "Likelihood-ratio test", 128)
-    if len(gains := gains[~np.isnan(gains)]) < n / 2:
+    source, logliks, most = (_both_families if isinstance(larger.model, Model | None) else _both_joint)(smaller, larger)
+    null, alternative = simulate(source, n, seed, logliks, "Likelihood-ratio test", most).T
+    # Where the larger model has no interior peak, nothing improves on the smaller.
+    gains = np.fmax(2 * (alternative - null), 0)[~np.isnan(null)]
+    if len(gains) < n / 2:
         raise NoMaximum(f"{n - len(gains):,} of {n:,} simulated samples had no estimate. Use th.compare.")
     pvalue = (1 + np.sum(gains >= statistic - TIED)) / (1 + len(gains))
     return float(pvalue), f"The p-value is from {len(gains):,} samples simulated from the smaller fit."
+
+
+def _both_families(smaller: Fit, larger: Fit) -> Plan:
+    """Samples from the smaller fit, and both models' log-likelihoods on each."""
+    small, large = (Recipe.of(fit, "A test by simulation") for fit in (smaller, larger))
+    # One set of rows carries the columns of both models, so that weights expand them alike.
+    extra = {f"larger {name}": column for name, column in large.sample.columns.items() if ":" in name}
+    source, small = small.on(Sample({**small.sample.columns, **extra})).source(smaller), small.near(smaller)
+
+    def logliks(replicates: Replicates) -> Array:
+        sample = replicates.sample()
+        own = {name: column for name, column in sample.columns.items() if name not in extra}
+        other = {name: column for name, column in own.items() if ":" not in name}
+        other |= {name.removeprefix("larger "): sample.columns[name] for name in extra}
+        return np.column_stack([r.solve(Sample(c, sample.offsets)).loglik() for r, c in ((small, own), (large, other))])
+
+    return source, logliks, SLOW_BATCH
+
+
+def _both_joint(smaller: Fit, larger: Fit) -> Plan:
+    from thetahat.inference.multivariate import fit_multivariate, resample
+
+    def both(rng: np.random.Generator) -> list[float]:
+        if (null := attempt(resample, smaller, "parametric", rng)) is None:
+            return [np.nan, np.nan]
+        values, weights = _rows(null, -np.inf)
+        alternative = attempt(
+            fit_multivariate, values.T, larger.model, None, weights, "raise", larger.extras["options"]
+        )
+        return [null.loglik, np.nan if alternative is None else alternative.loglik]
+
+    return one_by_one(both)
 
 
 def compare(*fits: Any, criterion: str = "aic") -> Comparison:
@@ -183,12 +206,13 @@ def _difference(first: Fit, second: Fit) -> str:
         return f"{first.nobs:,} and {second.nobs:,} observations"
     if any(fit.model is None or fit.outcomes is None for fit in (first, second)):
         return ""
-    samples = [Recipe.of(fit, "A comparison").sample for fit in (first, second)]
-    floor = max(getattr(fit.model.support, "low", -np.inf) - fit.model.discrete for fit in (first, second))
-    if not all(map(in_memory, samples)):
-        same = all(np.array_equal(*(getattr(sample, end) for sample in samples)) for end in ("low", "high"))
-        return "" if same else "their least or greatest values differ"
-    rows = [_rows(sample, floor) for sample in samples]
+    problems: list[Any] = [fit.search("A comparison").problem for fit in (first, second)]
+    if not all(in_memory(problem.sample) for problem in problems if hasattr(problem, "sample")):
+        ends = [(problem.sample.low, problem.sample.high) for problem in problems]
+        return "" if np.array_equal(*ends) else "their least or greatest values differ"
+    models = [fit.model for fit in (first, second) if isinstance(fit.model, Model)]
+    floor = max((model.support.low - model.discrete for model in models), default=-np.inf)
+    rows = [_rows(fit, floor) for fit in (first, second)]
     if all(map(np.array_equal, *rows)):
         return ""
     (values, weights), (other_values, other_weights) = (_merged(*pair) for pair in rows)
@@ -199,9 +223,17 @@ def _difference(first: Fit, second: Fit) -> str:
     )
 
 
-def _rows(sample: Sample, floor: float) -> tuple[Array, Array]:
+def _rows(fit: Fit, floor: float) -> tuple[Array, Array]:
     """What was observed in each row, with a range that reaches the least possible value left open."""
-    values = np.atleast_2d(sample.columns["y"])
+    if not isinstance(fit.model, Model):
+        problem: Any = fit.search("A comparison").problem
+        if hasattr(problem, "x"):
+            return problem.x, problem.weights
+        labels = np.array(fit.model.labels)
+        labels = labels * 1.0 if labels.dtype.kind in "biuf" else labels.astype(str)
+        return labels[None, problem.codes], problem.weights
+    sample = Recipe.of(fit, "A comparison").sample
+    values = sample.columns["y"][None]
     if sample.censored:
         lower, upper = sample.columns["y"], sample.columns["upper"]
         values = np.array([np.where((lower < upper) & (lower <= floor), -np.inf, lower), upper])

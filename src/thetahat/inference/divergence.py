@@ -13,6 +13,7 @@ from thetahat.errors import DataError
 from thetahat.families import expectation
 from thetahat.families.declaration import At
 from thetahat.families.model import Model
+from thetahat.families.multivariate import Categorical, Joint
 
 # Quantiles of both distributions cut the line into pieces, on each of which both densities are tame.
 _TAIL = 10.0 ** -np.arange(15.0, 1, -1)
@@ -41,6 +42,15 @@ def _multivariate_normal(p: At, q: At) -> Real:
     return ((whitened**2).sum() - len(root)) / 2 + np.log(root.diagonal() / other.diagonal()).sum()
 
 
+def _multinomial(p: At, q: At) -> Real:
+    trials = [getattr(at, "trials", None) for at in (p, q)]
+    if trials == [None, None]:
+        raise DataError("The divergence of two multinomials grows with their total. Give it, as in dist(trials=20).")
+    if None not in trials and trials[0] != trials[1]:
+        return np.inf
+    return (trials[0] or trials[1] or 0) * scipy.special.rel_entr(p.p, q.p).sum()
+
+
 def _beta(p: At, q: At) -> Real:
     shapes = np.array(np.broadcast_arrays(p.a, p.b, q.a, q.b))
     return _dirichlet(shapes[:2], shapes[2:])
@@ -54,6 +64,7 @@ CLOSED: dict[str, Callable[[At, At], Real]] = {
     "beta": _beta,
     "poisson": lambda p, q: scipy.special.kl_div(p.rate, q.rate),
     "bernoulli": lambda p, q: scipy.special.rel_entr(p.p, q.p) + scipy.special.rel_entr(1 - p.p, 1 - q.p),
+    "multinomial": _multinomial,
     "dirichlet": lambda p, q: _dirichlet(p.alpha, q.alpha),
     "multivariate_normal": _multivariate_normal,
 }
@@ -69,10 +80,21 @@ def kl(p: Any, q: Any) -> Any:
         raise DataError(f"{p.name} and {q.name} cannot be compared: one gives probabilities and the other a density.")
     first, second = p.at, q.at
     with np.errstate(all="ignore"):
+        if isinstance(p, Categorical) and isinstance(q, Categorical):
+            return _result(scipy.special.rel_entr(p.p, [q.pdf([label])[0] for label in p.labels]).sum())
+        if (isinstance(p, Joint) or isinstance(q, Joint)) and (
+            p.name != q.name or p.name not in CLOSED or p.width != q.width
+        ):
+            raise DataError(
+                f"The divergence of {p.name} from {q.name} has no closed form: that needs one family and as many "
+                "columns. Estimate it as the mean of p.logpdf(x) - q.logpdf(x) over x = p.sample(100_000)."
+            )
         try:
             if type(p) is type(q) and p.name in CLOSED and type(p).__module__.startswith("thetahat.families"):
                 return _result(CLOSED[p.name](first, second))
             shape = np.broadcast_shapes(*map(np.shape, [*vars(first).values(), *vars(second).values()]))
+        except DataError:
+            raise
         except ValueError:
             raise DataError(f"The parameters of {p!r} and {q!r} do not line up.") from None
         measure = _summed if p.discrete else _integrated
@@ -85,9 +107,9 @@ def _result(value: Real) -> Any:
     return value if np.ndim(value) else float(value)
 
 
-def _distribution(value: Any, name: str) -> Model:
+def _distribution(value: Any, name: str) -> Any:
     dist = getattr(value, "dist", value)
-    if not isinstance(dist, Model):
+    if not isinstance(dist, Model | Joint):
         raise DataError(
             f"{name} is a {type(value).__name__}, but must be a distribution, such as th.Normal(mu=0, sigma=1)."
         )

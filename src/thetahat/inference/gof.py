@@ -10,17 +10,18 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.display.text import aligned, counted, number, printable, probability
 from thetahat.errors import DataError, NoMaximum
+from thetahat.estimate.solve import is_mixture
 from thetahat.families.declaration import At
 from thetahat.families.model import Model
 from thetahat.inference import distances
-from thetahat.inference.refits import Recipe
+from thetahat.inference.refits import Recipe, undebiased
 from thetahat.inference.simulation import Replicates, is_common, require_replicates, simulate
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
 
 TITLES = {"ks": "Kolmogorov-Smirnov", "cvm": "Cramer-von Mises", "ad": "Anderson-Darling", "chi2": "chi-squared"}
-SETTLED = 4000  # rows by which the statistics of exact, continuous values have reached their limiting laws
+SETTLED = 4000  # exact, continuous values by which the statistics have reached their limiting laws
 LEAST_EXPECTED = 5
 
 
@@ -127,16 +128,30 @@ def _class_edges(dist: Model, nobs: float) -> Array:
     return np.array(edges)
 
 
+def _enough_rows(recipe: Recipe, dist: Model) -> int | None:
+    """How many rows a simulated sample needs, if the data has more than that."""
+    sample = recipe.sample
+    if dist.discrete or is_mixture(dist) or not (is_common(dist) and recipe.frequencies) or recipe.options.prior:
+        return None
+    exact = sample.kinds.get("exact", [0.0])[0]
+    return round(SETTLED * sample.nobs[0] / exact) if exact > SETTLED else None
+
+
 def gof(fit: Fit, n: int = 1000, seed: Any = 0) -> GoodnessOfFit:
     """Compare the data's distances from the fit with those of `n` simulated samples from their own fits."""
-    n, recipe = require_replicates(n), Recipe.of(fit, "A goodness-of-fit test")
+    if not isinstance(fit.model, Model):
+        advice = "Look at fit.residuals()" if fit.model is None else "Fit and test one column of numbers at a time"
+        raise DataError(f"A goodness-of-fit test needs a CDF, and {fit.family} has none. {advice}.")
+    n, fit = require_replicates(n), undebiased(fit)
+    recipe = Recipe.of(fit, "A goodness-of-fit test").near(fit)
     sample, dist, notes = recipe.sample, fit.dist, []
-    if sample.columns["y"].ndim > 1 or not isinstance(dist, Model) or not hasattr(dist.support, "low"):
-        raise DataError(f"A goodness-of-fit test needs a CDF, and {fit.family} has none. Test one column at a time.")
     if sample.nobs[0] <= fit.free and recipe.frequencies:
         raise DataError(f"A fit of {counted(fit.free, 'parameter')} to {counted(fit.nobs, 'row')} cannot be tested.")
-    plain = is_common(dist) and not (dist.discrete or sample.censored) and recipe.frequencies
-    size = SETTLED if plain and sample.nobs[0] > SETTLED and recipe.options.prior is None else None
+    if fit.extras.get("clusters") is not None:
+        raise DataError(
+            "A goodness-of-fit test takes the rows to be independent, and these are in clusters. Look at fit.plot()."
+        )
+    size = _enough_rows(recipe, dist)
     with np.errstate(all="ignore"):
         own = Replicates(sample.columns, {}, 1)
         observed = Yardstick.of(recipe, dist).measure(own, np.zeros(1, int), dist, dist.at)[0]
@@ -152,7 +167,7 @@ def gof(fit: Fit, n: int = 1000, seed: Any = 0) -> GoodnessOfFit:
         null[:, 0] *= (np.sqrt(size) + 0.12) / (np.sqrt(sample.nobs[0]) + 0.12)
         notes.append(f"The simulated samples have {size:,} rows, by which the statistics' laws have settled.")
     if len(null) < n:
-        notes.append(f"{counted(n - len(null), 'simulated sample')} had no estimate, and were left out.")
+        notes.append(f"Left out for having no estimate: {counted(n - len(null), 'simulated sample')}.")
     if not dist.discrete and not sample.censored and is_common(dist) and _tied_share(recipe) > 0.5:
         notes.append("Most values are tied, which alone counts against a density. Give rounded values as ranges.")
     # Counts repeat a statistic exactly, and rounding must not break such a tie.

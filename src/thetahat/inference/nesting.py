@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import scipy
@@ -32,18 +32,35 @@ SAME = 2e-7  # a divergence, for each row, below which two distributions are one
 
 def place_of(smaller: Fit, larger: Fit) -> Place:
     """Where the smaller model lies in the larger. Raises if it is not in it."""
-    small, large = (Recipe.of(fit, "A likelihood-ratio test") for fit in (smaller, larger))
-    small, large = (recipe.on(at_hand(recipe.sample)) for recipe in (small, large))
-    with np.errstate(all="ignore"):
-        place = _place(small, large, smaller.dist)
+    if single := isinstance(smaller.model, Model) and isinstance(larger.model, Model):
+        small, large = (Recipe.of(fit, "A likelihood-ratio test") for fit in (smaller, larger))
+        with np.errstate(all="ignore"):
+            place = _place(small.on(at_hand(small.sample)), large.on(at_hand(large.sample)), smaller.dist)
+    else:
+        place = _place_of_joint(smaller.model, larger.model)
     if place is None:
         raise DataError(
             f"{smaller.model!r} is not a special case of {larger.model!r}, so the fits are not nested and have no "
             "likelihood-ratio test. Use th.compare."
         )
+    if not single:
+        return place
     model = larger.model
     at_data_end = any(name not in model.given and name not in smaller.params for name in model.pinned)
     return "irregular" if at_data_end or not _is_regular(smaller) else place
+
+
+def _place_of_joint(inner: Any, outer: Any) -> Place | None:
+    """For families of rows or labels, whose parameters are only ever free or fixed."""
+    own, components = (getattr(model, "components", [model]) for model in (inner, outer))
+    if type(own[0]) is not type(components[0]) or len(own) > len(components):
+        return None
+    if len(own) < len(components):
+        return "irregular"
+    if not all(np.array_equal(inner.given.get(name), value) for name, value in outer.given.items()):
+        return None
+    tested = [(outer.parameters[name], value) for name, value in inner.given.items() if name not in outer.given]
+    return "irregular" if any(np.any(value == domain.low) for domain, value in tested) else "interior"
 
 
 def _is_regular(fit: Fit) -> bool:
@@ -63,6 +80,8 @@ def _place(small: Recipe, large: Recipe, dist: Model) -> Place | None:
         return _by_parameters(small, large)
     if components := getattr(outer, "components", None):
         own = getattr(inner, "components", [inner])
+        if len(own) == len(components) > 1 and all(a.key == b.key for a, b in zip(own, components, strict=True)):
+            return _by_parameters(small, large)
         if Counter(part.key for part in own) <= Counter(part.key for part in components):
             return "irregular"
         if len(own) == 1 and any(_by_imitation(small, _with_model(large, part), dist) for part in components):
@@ -93,7 +112,7 @@ def _by_parameters(small: Recipe, large: Recipe) -> Place | None:
             edges += 2 if name in large.prepared.designs else 1
         elif not _spans(small, large, name, held):
             return None
-    if getattr(inner, "components", None) and any(name.startswith("weight") for name in inner.given) and edges:
+    if edges and hasattr(inner, "components"):  # a component of no weight has parameters that mean nothing
         return "irregular"
     return "interior" if not edges else "edge" if edges == 1 else "irregular"
 
@@ -157,7 +176,8 @@ def _by_imitation(small: Recipe, large: Recipe, dist: Model) -> Place | None:
     weights = weights[used] * (used.sum() / weights[used].sum())
     ideal = Sample({**columns, "y": points[used], "weights": weights})
     outcomes = solve(Likelihood(model, ideal, designs))
-    if not abs(outcomes.value[0] - weights @ density[used]) < SAME * ideal.size:
+    # The quadrature's own error, as at a kink, can only favour the larger model.
+    if not outcomes.value[0] > weights @ density[used] - SAME * ideal.size:
         return None
     kind, inner = outcomes.kind[0], outcomes.innermost(0)
     if kind == PEAK:

@@ -14,7 +14,7 @@ from thetahat.errors import DataError, Error
 from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, Outcomes
 from thetahat.estimate.prepare import Prepared
-from thetahat.estimate.solve import solve
+from thetahat.estimate.solve import is_mixture, solve
 from thetahat.families.declaration import At
 from thetahat.families.model import Model
 from thetahat.inference.pipeline import Options, build_problem, fit_prepared
@@ -27,6 +27,8 @@ ONE_BY_ONE = 16  # replicates between two steps of the progress bar, where they 
 TOGETHER = 4096
 # Some replicates, their family, and its parameters as arrays that broadcast to (those replicates, rows).
 Fitted = tuple[Array, Model, At]
+# Where replicates come from, what to measure on them, and how many to take at a time.
+Plan = tuple[Source, Callable[[Replicates], Array], int]
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,12 @@ class Recipe:
             prepared = Prepared(fit.model, sample, dict(fit.designs), None, 0, None)
         return cls(prepared, replace(options, solver="auto"))
 
+    def near(self, fit: Fit) -> Recipe:
+        """The recipe for samples that resemble a fit. A mixture starts from it, which saves most of its search."""
+        if not is_mixture(fit.model) or fit.status != "converged":
+            return self
+        return replace(self, options=replace(self.options, start=dict(fit.params)))
+
     @property
     def sample(self) -> Sample:
         return self.prepared.sample
@@ -71,7 +79,8 @@ class Recipe:
 
     def source(self, fit: Fit, size: int | None = None) -> Source:
         """Samples like this one, from a fit's distribution."""
-        return simulated(self.sample, fit.dist, self.frequencies, size)
+        with np.errstate(all="ignore"):
+            return simulated(self.sample, fit.dist, self.frequencies, size)
 
     def solve(self, sample: Sample) -> Outcomes:
         """The maximum likelihood outcomes, or posterior modes, for each group."""
@@ -86,7 +95,7 @@ class Recipe:
         """(replicates, width), with a row of NaN where there is no estimate."""
         if self.options.method == "mle":
             return self.solve(replicates.sample()).estimates[0]
-        return vectors(self.fits(replicates.sample()), width)
+        return np.array([vector(fit, width) for fit in self.fits(replicates.sample())])
 
     def distributions(self, replicates: Replicates) -> Iterator[Fitted]:
         """The fitted distributions of the replicates that have an estimate. All must have the same rows."""
@@ -100,6 +109,14 @@ class Recipe:
                 yield np.array([member]), fit.dist, fit.dist.at
 
 
+def undebiased(fit: Fit) -> Fit:
+    """A fit as its estimator gave it, which is how the replicates are fitted."""
+    if not fit.extras.get("debiased"):
+        return fit
+    extras = {name: value for name, value in fit.extras.items() if name not in ("debiased", "dist")}
+    return replace(fit, params=fit.by_name(fit.search("Resampling").estimates[0][fit.member]), extras=extras)
+
+
 def attempt(estimate: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """The result of an estimation, or None where there is none."""
     try:
@@ -108,9 +125,21 @@ def attempt(estimate: Callable[..., Any], *arguments: Any, **options: Any) -> An
         return None
 
 
-def vectors(fits: list[Fit | None], width: int) -> Array:
-    """The estimates of some fits, with NaN for those that are None."""
-    return np.array([np.full(width, np.nan) if fit is None else fit.vector for fit in fits])
+def one_by_one(measure: Callable[[np.random.Generator], Any]) -> Plan:
+    """The plan for a function that draws its own replicate and measures it."""
+
+    def seeds(rng: np.random.Generator, count: int) -> Replicates:
+        return Replicates({}, {"seed": rng.integers(2**62, size=count)}, count)
+
+    def each(replicates: Replicates) -> Array:
+        return np.array([measure(np.random.default_rng(seed)) for seed in replicates.column("seed")])
+
+    return Source(seeds, 1), each, ONE_BY_ONE
+
+
+def vector(fit: Fit | None, width: int) -> Array:
+    """A fit's estimates, or NaN if there is no fit."""
+    return np.full(width, np.nan) if fit is None else fit.vector
 
 
 def _distributions(outcomes: Outcomes, wanted: Array) -> Iterator[Fitted]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.arrays import require_whole_number
-from thetahat.data.sample import Sample
+from thetahat.data.sample import GOLDEN, Sample
 from thetahat.errors import DataError
 from thetahat.families.declaration import At
 from thetahat.families.model import Model
@@ -127,6 +127,17 @@ def resampled(sample: Sample, frequencies: bool) -> Source:
     return Source(draw, _numbers_in(columns))
 
 
+def clustered(sample: Sample, codes: Array) -> Source:
+    """Whole clusters drawn with replacement. `codes` numbers each row's cluster from 0."""
+    clusters, weights = int(codes.max()) + 1, sample.columns.get("weights", 1.0)
+
+    def draw(rng: np.random.Generator, count: int) -> Replicates:
+        copies = rng.multinomial(clusters, np.full(clusters, 1 / clusters), count)
+        return Replicates(sample.columns, {"weights": copies[:, codes] * weights}, count)
+
+    return Source(draw, _numbers_in(sample.columns))
+
+
 def _whole_total(sample: Sample) -> int:
     total, whole = sample.nobs[0], (sample.columns.get("weights", 1.0) % 1 == 0)
     if not (np.all(whole) or total >= sample.size / 2) or total > 2.0**62:
@@ -137,10 +148,11 @@ def _whole_total(sample: Sample) -> int:
     return max(round(total), 1)
 
 
-def rows_behind(sample: Sample, size: int) -> Array:
-    """`size` row numbers, evenly through the sample, in which each row appears in proportion to its weight."""
-    reached = np.cumsum(sample.columns.get("weights", np.ones(sample.size)))
-    return reached.searchsorted((np.arange(size) + 0.5) * (reached[-1] / size))
+def _rows_behind(sample: Sample, size: int) -> Array:
+    """`size` row numbers, one from each stretch of the sample, so that rows appear in proportion to their weights."""
+    reached, steps = np.cumsum(sample.columns.get("weights", np.ones(sample.size))), np.arange(size)
+    within = 0.01 + 0.98 * (steps * steps * GOLDEN % 1)  # irregular, in case the rows come in a cycle
+    return reached.searchsorted((steps + within) * (reached[-1] / size))
 
 
 def on_rows(dist: Model, rows: Array) -> Model:
@@ -157,14 +169,14 @@ def simulated(sample: Sample, dist: Model, frequencies: bool, size: int | None =
     """New values from `dist` for the rows of a sample, censored as they were. `size` makes fewer or more rows."""
     if frequencies and (size is not None or "weights" in sample.columns):
         total = size or _whole_total(sample)
-        if table := _tabulated(sample, dist, total):
+        if table := _tabulated(sample, dist, total) or _classed(sample, dist, total):
             return table
         if total > MOST_ROWS:
             raise DataError(
                 f"The weights stand for {total:,} rows, and at most {MOST_ROWS:,} can be simulated. Use "
                 "kind='nonparametric', which draws new weights."
             )
-        rows = rows_behind(sample, total)
+        rows = _rows_behind(sample, total)
         sample = Sample({name: c.take(rows, axis=-1) for name, c in sample.columns.items() if name != "weights"})
         dist = on_rows(dist, rows)
     elif "weights" not in sample.columns and (table := _tabulated(sample, dist, sample.size)):
@@ -191,6 +203,23 @@ def draw_values(dist: Model, at: At, rng: np.random.Generator, shape: tuple[int,
     if support.high < np.inf and not support.has_high:
         values = np.minimum(values, np.nextafter(support.high, -np.inf))
     return values
+
+
+def _classed(sample: Sample, dist: Model, total: int) -> Source | None:
+    """New frequencies for a table of ranges, where it stands for many more rows than it has."""
+    if sample.columns.keys() != {"y", "upper", "weights"} or total < 10_000 or "exact" in sample.kinds:
+        return None
+    lower, upper = np.unique([sample.columns["y"], sample.columns["upper"]], axis=1)
+    if (upper[:-1] > lower[1:]).any():
+        return None
+    ends = np.unique([-np.inf, *lower, *upper, np.inf])
+    share = np.nan_to_num(np.exp(dist.log_between(ends[:-1], ends[1:], dist.at)))
+    columns = {"y": ends[:-1], "upper": ends[1:]}
+
+    def draw(rng: np.random.Generator, count: int) -> Replicates:
+        return Replicates(columns, {"weights": rng.multinomial(total, share / share.sum(), count) * 1.0}, count)
+
+    return Source(draw, len(share))
 
 
 def _tabulated(sample: Sample, dist: Model, total: int) -> Source | None:
