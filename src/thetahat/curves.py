@@ -47,10 +47,10 @@ def fit_curve(
     if y.size < len(parameters[0]):
         raise NotIdentified(f"{y.size} values cannot determine {', '.join(parameters[0])}. Fix some, or add data.")
     with np.errstate(all="ignore"):
-        return curve_fit(Curve(x, y, None if sigma is None else _error_bars(sigma, y), f, *parameters))
+        return _fit(Curve(x, y, None if sigma is None else _error_bars(sigma, y), f, *parameters))
 
 
-def curve_fit(curve: Curve) -> Fit:
+def _fit(curve: Curve) -> Fit:
     """The fit of a curve whose data has been checked."""
     point, count, known = least_squares(curve), curve.y.size, curve.sigma is not None
     values, jacobian = (part[0] for part in curve.report(point.theta[None], np.zeros(1, int)))
@@ -78,8 +78,23 @@ def curve_fit(curve: Curve) -> Fit:
         method="least_squares",
         covariance="classical",
         outcomes=outcomes,
-        extras={"rss": point.rss, "fixed": curve.fixed, "curve": (curve.function, curve.x, curve.y, curve.sigma)},
+        extras={
+            "rss": point.rss,
+            "fixed": curve.fixed,
+            "curve": (NamedCurve(curve), curve.x, curve.y, curve.sigma),
+            "curve_options": {"bounds": dict(zip(curve.names, curve.domains, strict=True))},
+        },
     )
+
+
+class NamedCurve:
+    """The user's curve as a function of x and the estimated parameters alone, by position or by name."""
+
+    def __init__(self, curve: Curve) -> None:
+        self.curve, self.__name__ = curve, curve.family
+
+    def __call__(self, x: Any, *values: float, **named: float) -> Any:
+        return self.curve.function(x, **self.curve.fixed, **dict(zip(self.curve.names, values, strict=False)), **named)
 
 
 def _finite(values: Any, name: str) -> Array:

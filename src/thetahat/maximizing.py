@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from thetahat.aliases import Array
 from thetahat.data.arrays import as_floats, require_whole_number, show
 from thetahat.errors import DataError, require_choice
 from thetahat.estimate.problem import Problem
@@ -46,19 +49,35 @@ def maximize(
     with np.errstate(all="ignore"):
         own = UserLikelihood(loglik, free, ranges, held)
         own.verify()
+    count = require_whole_number(nobs, "nobs", 1) if nobs is not None else int(own.rows[0]) if own.by_row else np.nan
+    fit = _fit(own, Options(prior=prior, solver=solver, start=free), count)
+    if not own.by_row:
+        return fit
+    inside = {name: value for name, value in fit.params.items() if ranges[name].contains(value)}
+    refit = partial(_reweighted, own, free | inside, fit.extras["options"])
+    return replace(fit, extras={**fit.extras, "reweighted": refit})
+
+
+def _reweighted(own: UserLikelihood, start: dict[str, float], options: Options, weights: Array) -> Fit:
+    """The fit with each row counted this many times, for the bootstrap."""
+    ranges = dict(zip(own.names, own.domains, strict=True))
+    with np.errstate(all="ignore"):
+        return _fit(UserLikelihood(own.function, start, ranges, own.fixed, weights=weights), options, len(weights))
+
+
+def _fit(own: UserLikelihood, options: Options, nobs: float) -> Fit:
     problem: Problem = own
-    if prior is not None:
+    if options.prior is not None:
         from thetahat.estimate.penalised import penalise
 
-        problem = penalise(own, prior)
-    counted = own.by_row or nobs is not None
+        problem = penalise(own, options.prior)
     return fit_from(
-        solve(problem, solver),
+        solve(problem, options.solver),
         0,
-        () if counted else ("The function gives only a sum, so nobs and BIC are unknown; nobs= gives them.",),
-        nobs=require_whole_number(nobs, "nobs", 1) if nobs is not None else int(own.rows[0]) if counted else np.nan,
-        method="mle" if prior is None else "map",
-        extras={"options": Options(prior=prior, solver=solver, start=free), "fixed": held},
+        ("The function gives only a sum, so nobs and BIC are unknown; nobs= gives them.",) * bool(np.isnan(nobs)),
+        nobs=nobs,
+        method="mle" if options.prior is None else "map",
+        extras={"options": options, "fixed": own.fixed},
     )
 
 

@@ -76,8 +76,9 @@ class UserLikelihood(UserProblem):
 
     unbounded = "Check the function's sign and its normalising terms, bound or fix that parameter, or give a prior."
 
-    def __init__(self, *args: Any) -> None:
+    def __init__(self, *args: Any, weights: Array | None = None) -> None:
         super().__init__(*args)
+        self.weights = weights
         self.at_start = call(self.function, **self.named(self.first)).copy()
         self.by_row = self.at_start.ndim > 0 and self.at_start.size > 1
         self.rows = np.array([self.at_start.size])
@@ -98,7 +99,7 @@ class UserLikelihood(UserProblem):
         """Each row's log-likelihood, or the sum alone."""
         values = call(self.function, **self.named(theta))
         if values.shape == self.at_start.shape:
-            return values.flatten()
+            return values.ravel() * (1.0 if self.weights is None else self.weights)
         if values.size == 1:  # an early return, for parameters that are not allowed
             return np.full(self.at_start.size, np.nan)
         raise DataError(

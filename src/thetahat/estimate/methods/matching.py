@@ -1,0 +1,192 @@
+"""The methods of moments and L-moments: find the parameters at which a model's statistics equal the sample's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.errors import DataError, NoMaximum, NotIdentified
+from thetahat.estimate.likelihood import Likelihood
+from thetahat.estimate.methods.answer import Answer, require_one_distribution, weights_of
+from thetahat.estimate.methods.statistics import LMoments, Moments, Points
+from thetahat.families.declaration import At
+
+MOST_STARTS = 6
+
+
+class Matching:
+    """The equations, in each parameter's link scale. Unlike the likelihood's charts, those can leave the data outside."""
+
+    def __init__(self, problem: Likelihood, kind: Moments, sampling: bool) -> None:
+        self.problem, self.model, self.kind = problem, problem.model, kind
+        y, weights = problem.sample.columns["y"], weights_of(problem)
+        order = np.argsort(y) if isinstance(kind, LMoments) else slice(None)
+        self.points = Points(y[order], weights[order] / weights.sum())
+        self.count = float(len(y) if sampling else weights.sum())
+        self.observed = kind.of_sample(self.points, self.count, 2 * problem.size + 2)
+        self.spread = kind.unit(self.observed) if np.ptp(y) > 0 else abs(y[0]) or 1.0
+        self.links = [domain.link for domain in problem.domains]
+        self.unit = np.array([self.spread if domain.role == "location" else 1.0 for domain in problem.domains])
+        self.rounding = 1e-15 * abs(self.observed[0]) / self.spread
+        self.orders = list(range(problem.size))
+
+    def values(self, eta: Array) -> Array:
+        """The estimated parameters."""
+        return np.array([link.inverse(e) for link, e in zip(self.links, eta, strict=True)], float)
+
+    def at(self, eta: Array) -> At:
+        """Every parameter."""
+        given = {name: np.float64(value) for name, value in self.model.given.items()}
+        return At(**given, **dict(zip(self.problem.names, self.values(eta), strict=True)))
+
+    def statistics(self, eta: Array, most: int) -> Array:
+        """The model's first statistics, or NaN where the parameters are not those of a distribution."""
+        at, most = self.at(eta), max(most, 2)
+        inside = all(d.contains(v) for d, v in zip(self.problem.domains, self.values(eta), strict=True))
+        if not inside or ((conflict := self.model.conflict(vars(at))) and conflict[0]):
+            return np.full(most, np.nan)
+        return self.kind.of_model(self.model, at, most)
+
+    def scaled(self, statistics: Array) -> Array:
+        """Statistics in a form that is nearly linear in the coordinates, and free of units."""
+        place = (statistics[0] - self.observed[0]) / self.spread
+        return np.r_[place, np.log(self.kind.unit(statistics) / self.spread), self.kind.ratios(statistics)]
+
+    def _scaled_at(self, most: int, eta: Array) -> Array:
+        return self.scaled(self.statistics(eta, most))
+
+    def misses(self, eta: Array) -> Array:
+        """How far each equation is from holding."""
+        reached = self._scaled_at(self.orders[-1] + 1, eta)[self.orders]
+        return np.arcsinh(reached) - np.arcsinh(self.scaled(self.observed)[self.orders])
+
+    def steps(self) -> Array:
+        """Moves for central differences, one to a row."""
+        return np.diag(self.unit * min(max(1e-5, self.rounding ** (1 / 3)), 1e-2))
+
+    def jacobian(self, function: Callable[[Array], Array], eta: Array) -> Array:
+        """The derivatives of a function of the coordinates."""
+        return np.array([(function(eta + s) - function(eta - s)) / (2 * s.sum()) for s in self.steps()]).T
+
+    def choose_orders(self, eta: Array) -> bool:
+        """Take the lowest orders that say something new: a symmetric family's skewness does not. False if one diverges."""
+        size, near = len(eta), eta + 0.03 * self.unit * (np.abs(eta) < 0.03)
+        own = self.kind.unit(self.statistics(near, 2))
+        for most in range(size, 2 * size + 3):
+            slopes = self.jacobian(partial(self._scaled_at, most), near)[:most] * self.unit
+            slopes[0] *= self.spread / own if 0 < own < np.inf else 1
+            if not np.isfinite(slopes).all():
+                return False
+            orders: list[int] = []
+            for order in range(most):
+                if np.linalg.matrix_rank(slopes[[*orders, order]], 1e-6 + 1e4 * self.rounding) > len(orders):
+                    orders.append(order)
+            if len(orders) == size:
+                self.orders = orders
+                return True
+        return False
+
+    def starts(self) -> Iterator[Array]:
+        """The family's own starts, each also with lighter tails so that the statistics exist."""
+        problem = self.problem
+        shapes = np.array([domain.role == "shape" for domain in problem.domains])
+        linear = np.array([link.name == "identity" for link in self.links])
+        problem.starts()  # checks the user's start
+        guesses = self.model.starts(problem.summary)
+        for guess in [{**guesses[0], **problem.guess}, *guesses[1:], *self.model.more_starts(problem.summary)[:4]]:
+            eta = np.array(
+                [link.forward(np.float64(guess[n])) for link, n in zip(self.links, problem.names, strict=True)]
+            )
+            eta = np.nan_to_num(eta, posinf=5, neginf=-5)
+            yield eta
+            for lighter in (1.0, 2.5, -1.0) if shapes.any() else ():
+                yield np.where(shapes, np.where(linear, eta * 0.4 ** (2 * lighter), eta + lighter), eta)
+
+    def approach(self, eta: Array) -> tuple[Array, float]:
+        """Newton's method with short steps, and the miss that is left: zero at a root."""
+        misses, tolerance, slow = self.misses(eta), 1e-9 + 100 * self.rounding, 0
+        for _ in range(40):
+            slopes, size = self.jacobian(self.misses, eta) * self.unit, float(np.linalg.norm(misses))
+            # On the way to an edge the misses can vanish too, but so do their slopes.
+            if not np.isfinite(slopes).all() or np.linalg.svd(slopes, compute_uv=False)[-1] < 1e-8:
+                break
+            step = -np.linalg.solve(slopes, misses)
+            if size < tolerance and np.abs(step).max() < 1e-3:
+                return eta + self.unit * step, 0.0
+            for share in min(1, 2 / np.abs(step).max()) * 0.3 ** np.arange(6):
+                if np.linalg.norm(reached := self.misses(eta + share * self.unit * step)) < size:
+                    eta, misses = eta + share * self.unit * step, reached
+                    break
+            else:
+                break
+            if (slow := slow + (np.linalg.norm(misses) > 0.98 * size)) == 3:
+                break
+        return eta, float(np.linalg.norm(misses)) + 1e-300
+
+    def solve(self) -> Array:
+        """The coordinates at which the statistics match."""
+        name, noun = self.model.name, self.kind.noun
+        tried: list[float] = []
+        for start in self.starts():
+            if np.isfinite(self.misses(start)).all() if tried else self.choose_orders(start):
+                if not np.isfinite(self.scaled(self.observed)[self.orders]).all():
+                    raise NoMaximum(
+                        f"The data is constant or too short to have {len(start)} {noun}s. Add data that varies."
+                    )
+                eta, left = self.approach(start)
+                if not left:
+                    return eta
+                tried.append(left)
+                if len(tried) == MOST_STARTS or sum(miss < 1.5 * min(tried) for miss in tried) == 3:
+                    break
+        if not tried:
+            raise (NotIdentified if np.isfinite(self.statistics(start, len(start))).all() else NoMaximum)(
+                f"{name} does not have {noun}s that determine {', '.join(self.problem.names)}: they are infinite, or "
+                "do not depend on each. Use method='mle'."
+            )
+        shown = np.r_[self.observed[:2], self.kind.ratios(self.observed)]
+        names = [*self.kind.names, *(f"standardised {noun} {r + 1}" for r in range(4, len(shown)))]
+        listed = ", ".join(f"{names[r]} {shown[r]:.6g}" for r in self.orders)
+        raise NoMaximum(
+            f"No {name} distribution was found with the sample's {listed}. Use method='mle', or another family."
+        )
+
+    def covariance(self, eta: Array, sampling: bool) -> Array:
+        """The delta method on the statistics' covariance: under the fitted model, or for a survey from the rows."""
+        most = max(self.orders[-1] + 1, 2)
+        if sampling:
+            terms = self.kind.influence(self.points, most)[self.orders] * self.points.share
+            inner = terms @ terms.T
+        else:
+            points = Points.of(self.model, self.at(eta))
+            terms = self.kind.influence(points, most)[self.orders]
+            inner = points.mean(terms[:, None] * terms) / self.count
+        slopes = self.jacobian(lambda e: self.statistics(e, most), eta)[self.orders]
+        size = np.abs(slopes * self.unit).max(axis=1)
+        change = self.jacobian(self.values, eta) @ np.linalg.inv(slopes / size[:, None]) / size
+        return change @ inner @ change.T
+
+
+def match(problem: Likelihood, method: str, sampling: bool) -> Answer:
+    """The estimate by moments or L-moments."""
+    require_one_distribution(problem, method)
+    if len(problem.names) != problem.size:
+        raise DataError(f"method={method!r} cannot estimate weights that add up to one. Use method='mle'.")
+    if problem.size > 1 and problem.sample.low[0] == problem.sample.high[0]:
+        raise NoMaximum(
+            f"Every value is {problem.sample.low[0]:g}, so there is no spread to match. Add data that varies."
+        )
+    matching = Matching(problem, LMoments() if method == "l_moments" else Moments(), sampling)
+    eta = matching.solve()
+    values, cov, notes = matching.values(eta), matching.covariance(eta, sampling), ()
+    if not np.isfinite(cov).all():
+        cov[:] = np.nan
+        notes = (
+            f"The fitted tail is so heavy that the sample's {matching.kind.noun}s have no finite variance, so there "
+            "are no standard errors. Use method='mle'.",
+        )
+    dist = problem.model.replaced(problem.model.given | dict(zip(problem.names, values.tolist(), strict=True)))
+    return Answer(values, cov, None, dist, notes)

@@ -1,0 +1,74 @@
+"""Maximum product of spacings: the likelihood of one row censored to each gap between neighbouring values."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.arrays import by_position, require_rows
+from thetahat.data.sample import Sample
+from thetahat.errors import DataError, NoMaximum
+from thetahat.estimate.likelihood import Likelihood
+from thetahat.estimate.methods.answer import Answer, require_one_distribution, weights_of
+from thetahat.estimate.outcomes import PEAK, Outcomes
+from thetahat.estimate.solve import solve
+from thetahat.families.model import Model
+from thetahat.inference.result import fit_from
+
+NARROW = 1e-4  # of the local scale: the density then gives a gap's probability more exactly than two CDFs do
+
+
+def gaps(y: Array, weights: Array, model: Model) -> Sample:
+    """The n + 1 spacings. That between tied values is zero, so the density stands in for it."""
+    values, index = np.unique(y, return_inverse=True)
+    ties, outer = np.bincount(index, weights) - 1, np.ones(2)
+    if model.moving_support:
+        # At an end the density can be infinite, so there the ties share the outer spacing.
+        outer += ties[[0, -1]]
+        ties[[0, -1]] = 0
+    lower, upper = np.r_[-np.inf, values], np.r_[values, np.inf]
+    middle, spread = (lower + upper) / 2, np.subtract(*np.quantile(values, [0.75, 0.25]))
+    narrow = upper - lower < NARROW * np.minimum(spread, np.minimum(middle - values[0], values[-1] - middle))
+    lower, upper = np.where(narrow, middle, lower), np.where(narrow, middle, upper)
+    counts = np.r_[outer[0], np.ones(len(values) - 1), outer[1], ties]
+    # A value on a fixed end of the support leaves a spacing of zero too.
+    if values[0] == model.support.low:
+        lower[0] = values[0]
+    columns = {"y": np.r_[lower, values], "upper": np.r_[upper, values], "weights": counts}
+    return Sample(
+        {name: column[counts > 0] for name, column in columns.items() if name != "weights" or counts.max() > 1}
+    )
+
+
+def spacings(problem: Likelihood, method: str, sampling: bool) -> Answer:
+    """The estimate, which exists where a threshold makes the likelihood unbounded."""
+    require_one_distribution(problem, method)
+    model, weights = problem.model, weights_of(problem)
+    if model.discrete or sampling:
+        reason = "cannot take sampling weights" if sampling else f"needs a continuous family, not {model.name}"
+        raise DataError(f"method='spacings' {reason}. Use method='mle'.")
+    require_rows(weights % 1 == 0, weights, "The weight", "method='spacings' needs whole counts", by_position)
+    if problem.size > 1 and problem.sample.low[0] == problem.sample.high[0]:
+        raise NoMaximum(f"Every value is {problem.sample.low[0]:g}, so there are no spacings. Add data that varies.")
+    spaced = problem.changed(sample=gaps(problem.sample.columns["y"], weights, model))
+    outcomes = solve(spaced)
+    fit = fit_from(outcomes)
+    if outcomes.kind[0] != PEAK:
+        notes = tuple(note.replace("likelihood", "product of spacings") for note in fit.notes)
+        return Answer(fit.vector, fit.cov, None, fit.dist, notes, fit.status)
+    cov, notes = fit.cov.copy(), ()
+    if problem.kinked:  # the curvature at a corner depends on how near the closest value happens to be
+        cov = Outcomes.at(problem, problem.locate({**model.given, **fit.params})).estimates[1][0]
+    if np.isnan(cov).any() or problem.pins():
+        # An end that the nearest value pins down converges faster than the rest, and not to a normal.
+        ends = [i for i, name in enumerate(problem.names) if name in {*model.pinned, "shift", "loc"}]
+        rest = [i for i in range(problem.size) if i not in ends] if "shift" in problem.names or problem.pins() else []
+        cov[:] = np.nan
+        if rest:
+            held = spaced.changed(fixed={problem.names[i]: fit.vector[[i]] for i in ends}, guess=None)
+            cov[np.ix_(rest, rest)] = solve(held).estimates[1][0]
+        notes = (
+            "The nearest value pins down an end of the support, so the usual standard errors do not all hold. Use "
+            "confint(method='bootstrap').",
+        )
+    return Answer(fit.vector, cov, None, fit.dist, notes)
