@@ -32,7 +32,7 @@ def debiased(fit: Fit) -> Fit:
             "fit.bootstrap()."
         )
     problem, theta = interior(fit, "The Cox-Snell bias")
-    if not problem.size:
+    if not fit.params:
         return fit
     with np.errstate(all="ignore"):
         smooth = not problem.kinked and np.isfinite(fit.cov).all()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,10 +14,12 @@ from thetahat.data.arrays import as_floats, show
 from thetahat.data.table import Table
 from thetahat.errors import DataError, unknown
 from thetahat.families import domains
+from thetahat.families.multivariate import Categorical, Joint
 from thetahat.inference.intervals import chosen_method, critical_value, interval, one_sided
-from thetahat.inference.predict import RowParameters, held_values, limiting, new_rows, require_family
-from thetahat.inference.quantities import Formula, OfParameters, Quantities, Scale
+from thetahat.inference.predict import RowParameters, curve_at, held_values, limiting, new_rows, require_family
+from thetahat.inference.quantities import Formula, OfParameters, Quantities
 from thetahat.inference.region import Face
+from thetahat.inference.scale import Scale
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -168,6 +170,9 @@ class OfDistribution(Quantities):
         if law.status == "boundary" and (undefined := np.isnan(self.values)).any():
             inside = [law.dist.given.get(name, value) for name, value in law.params.items()]
             self.values[undefined] = formula.delta(np.array(inside), law.cov)[0][undefined]
+        if self.method == "sf" and law.model.moving_support and not model.discrete and law.free:
+            # Beyond the estimated end of the support the slope is zero, but the end itself is uncertain.
+            self.se[(self.values == 0) | (self.values == 1)] = np.nan
         if self.is_count:
             self.se = np.full(len(self.rows), np.nan)  # a step function has no slope
 
@@ -182,9 +187,8 @@ class OfDistribution(Quantities):
 
     def on(self, face: Face) -> Formula:
         source = face.source
-        return self._formula(
-            source.model, getattr(source, "designs", {}), source.names, held_values(source, face.member)
-        )
+        law = source if hasattr(source, "model") else limiting(self.fit)
+        return self._formula(law.model, law.designs, source.names, held_values(source, face.member))
 
 
 def _of_distribution(fit: Fit, method: str, name: str, argument: Array | None, at: Any) -> Estimate:
@@ -229,14 +233,26 @@ def sf(fit: Fit, t: Any, at: Any) -> Estimate:
 
 
 def mean(fit: Fit, at: Any) -> Estimate:
-    """The mean of the distribution."""
+    """The mean of the distribution; for `fit_curve`, the height of the curve at the values `at`."""
+    if "curve" in fit.extras:
+        return replace(derive(fit, partial(curve_at, fit, x=at)), name="mean")
+    if isinstance(fit.model, Joint) and at is None:
+        fit.dist.mean()  # labels that are not numbers have none
+        return replace(derive(fit, partial(_joint_mean, fit.dist)), name="mean")
     return _of_distribution(fit, "mean", "mean", None, at)
+
+
+def _joint_mean(dist: Joint, params: Mapping[str, Any]) -> Any:
+    values = dict(params)
+    if isinstance(dist, Categorical):  # a step in one probability leaves a total that a distribution would refuse
+        return np.array([(dist.given | values)[name] for name in dist.parameters]) @ np.array(dist.labels, float)
+    return dist.replaced(dist.given | values).mean()
 
 
 def _percentiles(fit: Fit, quantities: Any, level: float, side: str) -> Array:
     """The bootstrap's percentile interval."""
-    estimates, count = np.asarray(fit.bootstrap().estimates), len(quantities.values)
-    estimates = estimates[~np.isnan(estimates).any(axis=1)]
+    refits, count = fit.bootstrap(), len(quantities.values)
+    estimates = refits.estimates
     # One infinite parameter, such as a df, is as good as a huge one. Two leave their ratio unknown.
     lone = np.isinf(estimates).sum(axis=1, keepdims=True) == 1
     estimates = np.where(lone & np.isinf(estimates), np.sign(estimates) * NEARLY_INFINITE, estimates)
@@ -247,7 +263,8 @@ def _percentiles(fit: Fit, quantities: Any, level: float, side: str) -> Array:
             f"The quantity is undefined in {undefined:.1%} of the bootstrap's refits, which is too many to leave out. "
             "Use method='profile'."
         )
-    return one_sided(np.nanquantile(values, [tail, 1 - tail], axis=1, method="inverted_cdf"), quantities.scale, side)
+    ends = np.array([refits.interval(row[~np.isnan(row)], level, side) for row in values]).T
+    return one_sided(ends, quantities.scale, side)
 
 
 def _count_interval(fit: Fit, counts: OfDistribution, level: float, method: str, side: str) -> Array:

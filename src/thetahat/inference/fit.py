@@ -97,7 +97,11 @@ class Fit:
     def search(self, purpose: str) -> Outcomes:
         """The search behind this fit, for a `purpose` that needs the data."""
         if self.outcomes is None:
-            raise DataError(f"{purpose} needs the data and its likelihood, which this fit does not hold.")
+            raise DataError(
+                f"{purpose} needs the data and its likelihood, which this fit does not hold: it was loaded from a "
+                "file, or fitted elsewhere or by another method. Fit the data again by maximum likelihood; "
+                "confint(method='wald_link') works without it."
+            )
         self.outcomes.problem.verify()
         return self.outcomes
 

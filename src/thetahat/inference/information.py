@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def interior(fit: Fit, purpose: str) -> tuple[Problem, Array]:
     """A fit's own problem, as a batch of one, and the coordinates of its interior maximum."""
     outcomes = fit.search(purpose)
-    if outcomes.kind[fit.member] != PEAK:
+    if outcomes.kind[fit.member] != PEAK or fit.status == "boundary":
         raise DataError(f"{purpose} needs an interior maximum, but this fit is at a boundary. {' '.join(fit.notes)}")
     return outcomes.problem.subset(np.array([fit.member])), outcomes.theta[fit.member]
 

@@ -12,8 +12,9 @@ import scipy
 from thetahat.aliases import Array
 from thetahat.errors import DataError, require_choice
 from thetahat.estimate.outcomes import AT_LIMIT, PEAK, Outcomes
-from thetahat.inference.quantities import Formula, Measure, OfParameters, Quantities, Scale
+from thetahat.inference.quantities import Formula, Measure, OfParameters, Quantities
 from thetahat.inference.region import OFF_THE_END, Face, faces
+from thetahat.inference.scale import Scale
 from thetahat.inference.tracing import drawn_in, extremes
 
 if TYPE_CHECKING:
@@ -112,8 +113,10 @@ def cutoff(level: float, degrees: Any = 1, side: str = "both") -> Any:
 def degrees_of_freedom(outcomes: Outcomes, member: int, quantities: Quantities) -> Array:
     """1 for each quantity, but 2 for each end of the data that sets it and pushes it the same way."""
     index = np.arange(len(quantities.values))
-    if outcomes.kind[member] != AT_LIMIT or not len((face := next(faces(outcomes, member, -np.inf))).folds):
+    on_data = outcomes.kind[member] == AT_LIMIT and outcomes.limits[outcomes.limit[member]][0].at_data_end
+    if not on_data:
         return np.ones_like(index)
+    face = next(faces(outcomes, member, -np.inf))
     measure = Measure(face, quantities.on(face), quantities.scale)
     gradient = measure.slopes(np.tile(face.origin, (len(index), 1)), index)[1]
     pushes = gradient[:, face.folds] / (2 * OFF_THE_END)
@@ -140,7 +143,7 @@ def profile_ends(outcomes: Outcomes, member: int, quantities: Quantities, level:
     wanted = sign != {"both": 0, "lower": 1, "upper": -1}[side]
     found = list(faces(outcomes, member, floor.min()))
     # At a boundary the estimate is exact, where a search only comes near it.
-    exact = np.tile(quantities.values, 2) if outcomes.kind[member] != PEAK else np.full(2 * count, np.nan)
+    exact = np.tile(quantities.values, 2) if _at_boundary(outcomes, member, found) else np.full(2 * count, np.nan)
     furthest = sign * scale.forward(exact, index)[0]
     # Limits go first: they show at once which ends are open.
     for face in sorted(found, key=lambda face: -len(face.edges)):
@@ -150,6 +153,10 @@ def profile_ends(outcomes: Outcomes, member: int, quantities: Quantities, level:
             furthest[runs] = np.fmax(furthest[runs], sign[runs] * ends)
     at_estimate = furthest <= sign * scale.forward(exact, index)[0]
     return np.where(at_estimate, exact, scale.inverse(sign * furthest, index)).reshape(2, count)
+
+
+def _at_boundary(outcomes: Outcomes, member: int, found: list[Face]) -> bool:
+    return outcomes.kind[member] != PEAK or not found[0].is_peak
 
 
 def _on_face(face: Face, quantities: Quantities, index: Array, sign: Array, floor: Array) -> Array:
@@ -165,7 +172,7 @@ def _on_face(face: Face, quantities: Quantities, index: Array, sign: Array, floo
         return ends
     # An infinite mean, or a tail beyond the end of the support, may be finite elsewhere in the region.
     names = len(face.source.names)
-    own = Measure(face, Formula(np.eye(names)[:, None]), Scale.of(face.source.domains))
+    own = Measure(face, Formula(np.eye(names)[:, None]), face.links)
     near = np.full(2 * names, floor.max() + 0.02 * (face.sums[0] - floor.max()))
     for point in extremes(own, np.arange(2 * names) // 2, np.resize([-1.0, 1.0], 2 * names), near)[1]:
         there = Measure(face.moved(point), measure.formula, measure.scale)

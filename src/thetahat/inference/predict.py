@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.data.arrays import as_floats
 from thetahat.data.table import Table, as_table
 from thetahat.errors import DataError
 from thetahat.estimate.outcomes import AT_LIMIT
 from thetahat.families.model import Model
+from thetahat.families.multivariate import Joint
+from thetahat.families.symmetric import Normal
 from thetahat.inference.result import fit_from
 from thetahat.models.design import Design
 
@@ -30,10 +33,12 @@ def limiting(fit: Fit) -> Fit:
     if "limit" in fit.extras or fit.outcomes is None:
         return fit.extras.get("limit", fit)
     last = outcomes = fit.outcomes
+    key = getattr(fit.model, "key", None)
     while outcomes.kind[fit.member] == AT_LIMIT:
         outcomes = outcomes.limits[outcomes.limit[fit.member]][1]
-        if outcomes.problem.family != last.problem.family:
-            last = outcomes
+        # An edge that only holds some values still has the same family, or names none.
+        if (model := getattr(outcomes.problem, "model", None)) is not None and model.key != key:
+            last, key = outcomes, model.key
     if last is fit.outcomes:
         return fit
     limit = fit_from(last, fit.member, method=fit.method)
@@ -131,8 +136,30 @@ def require_family(fit: Fit, purpose: str) -> None:
         )
 
 
+def curve_at(fit: Fit, params: Mapping[str, Any], x: Any) -> Array:
+    """The curve of `fit_curve` with these parameters, at new values of x."""
+    function, fitted = fit.extras["curve"][:2]
+    with np.errstate(all="ignore"):
+        heights = function(np.array(fitted if x is None else as_floats(x, "x")), **params, **fit.extras["fixed"])
+    return as_floats(heights, "The curve")[()]
+
+
+def _scatter(fit: Fit) -> Any:
+    """The standard deviation of a new point about a curve."""
+    bars, spare = fit.extras["curve"][3], fit.nobs - len(fit.params)
+    if bars is None:
+        return float(np.sqrt(fit.rss / spare)) if spare else np.nan
+    if np.ptp(bars):
+        raise DataError("The error bars differ, so that of a new point is unknown. For the curve, use fit.mean(at=x).")
+    return float(bars.flat[0])
+
+
 def predict(fit: Fit, data: Any) -> Any:
     """The fitted model with a value of each parameter for each new row."""
+    if "curve" in fit.extras:
+        return Normal().replaced({"mu": curve_at(fit, fit.params, data), "sigma": _scatter(fit)})
+    if isinstance(fit.model, Joint):
+        raise DataError(f"A fit of {fit.family} has no formula, so every row has the same distribution: fit.dist.")
     require_family(fit, "predict")
     table, law = new_rows(data, "predict"), limiting(fit)
     rows = RowParameters.of(law.model, law.designs, law.labels, table)

@@ -10,14 +10,15 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.errors import DataError, require_choice
 from thetahat.inference.intervals import cutoff, degrees_of_freedom, explorable, interval, profile_ends, profiled
-from thetahat.inference.quantities import Formula, Measure, OfParameters, Scale
+from thetahat.inference.quantities import Formula, Measure, OfParameters
 from thetahat.inference.region import faces
+from thetahat.inference.scale import Scale
 from thetahat.inference.tracing import hold
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
 
-CURVE_POINTS, SURFACE_POINTS = 61, 31
+CURVE_POINTS, SURFACE_POINTS = 61, 25
 CURVE_LEVEL, SURFACE_LEVEL = 0.997, 0.9995  # the intervals that they span; the second holds the 99% joint region
 OPEN_SPAN = 4.0  # how far an open end is drawn: in link units, or in widths of the other side
 
@@ -104,7 +105,7 @@ def profile(fit: Fit, name: str, other: str | None = None) -> Profile | Surface:
             _grid(whole, chosen, i, ends[:, i], CURVE_POINTS if other is None else SURFACE_POINTS)
             for i in range(len(names))
         ]
-        held = [(np.full(mesh.size, i), mesh.ravel(), np.ptp(mesh)) for i, mesh in enumerate(np.meshgrid(*axes))]
+        held = np.array([mesh.ravel() for mesh in np.meshgrid(*axes)])
         if other is not None and np.linalg.matrix_rank(_directions(whole), 1e-7) < 2:
             raise DataError(f"{name} and {other} fix each other, so they have no surface. Use profile({name!r}).")
         loglik = np.fmax.reduce([hold(m, held) for m in measures if m is whole or _can_hold(m, maximum)])

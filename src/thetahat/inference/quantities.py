@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.families.domains import Domain
 from thetahat.inference.region import Face
+from thetahat.inference.scale import Scale
 
 STEP = 0.01  # of a finite difference, in standard errors
 
@@ -78,33 +78,6 @@ class Formula:
 
 
 @dataclass(frozen=True)
-class Scale:
-    """The link of each quantity's range, for a whole array at once."""
-
-    low: Array
-    high: Array
-
-    @classmethod
-    def of(cls, domains: Sequence[Domain]) -> Scale:
-        """The scale of quantities with these domains."""
-        return cls(np.array([d.low for d in domains], float), np.array([d.high for d in domains], float))
-
-    def forward(self, values: Array, index: Any = slice(None)) -> tuple[Array, Array, Array]:
-        """The linked values, and the link's first and second derivatives there."""
-        low, high = self.low[index], self.high[index]
-        has_low, has_high = low > -np.inf, high < np.inf
-        above, below = np.where(has_low, values - low, 1.0), np.where(has_high, high - values, 1.0)
-        plain, up, down = ~(has_low | has_high), has_low / above, has_high / below
-        return np.where(plain, values, np.log(above) - np.log(below)), up + down + plain, down**2 - up**2
-
-    def inverse(self, linked: Array, index: Any = slice(None)) -> Array:
-        """The values at these points of the link scale."""
-        low, high = self.low[index], self.high[index]
-        from_low = np.where(high < np.inf, low + (high - low) / (1 + np.exp(-linked)), low + np.exp(linked))
-        return np.where(low > -np.inf, from_low, np.where(high < np.inf, high - np.exp(-linked), linked))
-
-
-@dataclass(frozen=True)
 class Measure:
     """Quantities on their link scale, as functions of a face's coordinates."""
 
@@ -114,13 +87,13 @@ class Measure:
 
     def values(self, theta: Array, index: Array) -> Array:
         """Quantity `index[r]` at each row r of coordinates."""
-        named = self.face.problem.report(theta, self.face.which(len(theta)))[0]
+        named = self.face.report(theta)[0]
         return self.scale.forward(self.formula(named, index), index)[0]
 
     def slopes(self, theta: Array, index: Array, second: bool = False) -> tuple[Array, Array, Any]:
         """The values, their gradients and, if `second`, their Hessians."""
         face, matrix = self.face, self.formula.matrix[index]
-        named, jacobian = face.problem.report(theta, face.which(len(theta)))
+        named, jacobian = face.report(theta)
         chain, steps = matrix @ jacobian, np.empty(0)
         if self.formula.function is not None:
             steps = STEP * np.linalg.norm(chain @ face.axes, axis=2)
@@ -135,6 +108,10 @@ class Measure:
             moved = face.problem.report(nudged, face.which(len(nudged)))[1].reshape(-1, *jacobian.shape)
             change = (slope[:, None] @ matrix @ (moved - jacobian))[:, :, 0] / self._nudges.sum(axis=1)[:, None, None]
             hessian[:, face.curved] += change.transpose(1, 0, 2)
+        else:
+            _, straight, bent = face.links.forward(named)
+            weights = np.nan_to_num((slope[:, None] @ matrix)[:, 0] * bent / straight)
+            hessian -= (jacobian.transpose(0, 2, 1) * weights[:, None]) @ jacobian
         hessian = first[:, None, None] * (hessian + hessian.transpose(0, 2, 1)) / 2
         hessian += curvature[:, None, None] * gradient[:, None] * gradient[:, :, None]
         return linked, first[:, None] * gradient, hessian
@@ -168,7 +145,7 @@ class OfParameters(Quantities):
     def on(self, face: Face) -> Formula:
         if not face.edges:
             return self.formula
-        named = face.problem.report(face.origin[None], face.which(1))[0]
+        named = face.report(face.origin[None])[0]
         nudged = named + np.diag(1e-3 * np.abs(named[0]) + 1e-9)
         depends = face.carried(nudged) != face.carried(named)
         used = (self.formula.matrix != 0).any(axis=1) @ depends.T

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +13,8 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.estimate.outcomes import AT_LIMIT, PEAK, Outcomes
 from thetahat.estimate.problem import Edge, Problem, unpack
+from thetahat.families.model import Model
+from thetahat.inference.scale import Scale
 
 OFF_THE_END = 0.3  # where a folded coordinate starts: at zero nothing depends on it
 
@@ -96,11 +99,32 @@ class Face:
 
     @cached_property
     def curved(self) -> Array:
-        """The coordinates in which the named values may not be linear: all but a regression's."""
-        curved = np.ones(self.problem.size, bool)
-        for slot in getattr(self.source, "slots", {}).values():
-            curved[slot] = False
-        return np.flatnonzero(curved)
+        """The coordinates to difference for the curvature of the named values, if their own links do not give it."""
+        layout = getattr(self.source, "layout", None)
+        if layout is None or not (layout.model.charts or len(self.folds)):
+            return np.empty(0, int)
+        return np.arange(len(layout.coordinates))
+
+    @cached_property
+    def links(self) -> Scale:
+        """The scale on which each named value is about linear in the coordinates."""
+        return Scale.of(self.source.domains)
+
+    def report(self, theta: Array) -> tuple[Array, Array]:
+        """The named values and their Jacobian. An angle is not wrapped, so that it moves without a jump."""
+        values, jacobian = self.problem.report(theta, self.which(len(theta)))
+        for place, coordinate, turns in self._angles:
+            values[:, place] = theta[:, coordinate] + turns
+        return values, jacobian
+
+    @cached_property
+    def _angles(self) -> list[tuple[int, int, float]]:
+        source = self.source
+        if not hasattr(source, "layout") or type(source.model).tidy is Model.tidy:
+            return []
+        tidied, coordinates = source.model.tidy(source.at(self.origin[None], self.which(1))), source.layout.coordinates
+        places = [(name, coordinates.index(name)) for name in tidied if name in coordinates]
+        return [(source.names.index(n), j, tidied[n] - self.origin[j]) for n, j in places if source.layout.linear[j]]
 
     def carried(self, values: Array) -> Array:
         """The fit's own named values, for rows of this face's."""
@@ -124,13 +148,40 @@ def faces(outcomes: Outcomes, member: int, floor: float, edges: tuple[Edge, ...]
                     yield from faces(beyond, member, floor, (*edges, edge, further))
             return
         yield from faces(best[1], member, floor, (*edges, edge))
-    if np.isfinite(outcomes.theta[member]).all():
+    if hasattr(outcomes.problem, "empty") and outcomes.problem.empty().any():
+        own = [_reopened(outcomes.problem, outcomes.theta[member])]
+    elif np.isfinite(outcomes.theta[member]).all():
         problem, is_peak = outcomes.problem, outcomes.kind[member] == PEAK
         own = [Face(problem, problem, member, outcomes.theta[member], outcomes.sums[member], is_peak, edges)]
     yield from (face for face in own if face.sums[0] > floor)
     for edge, limit in limits:
         if limit.heights()[member] > floor:
             yield from faces(limit, member, floor, (*edges, edge))
+
+
+def _reopened(problem: Any, theta: Array) -> Face:
+    """The face on which probabilities that are estimated as zero, and so have no coordinate, can rise."""
+    from thetahat.estimate.blocks import SharesBlock
+    from thetahat.estimate.joint import JointLikelihood, LabelLikelihood
+
+    total = problem.nobs[0] if isinstance(problem, LabelLikelihood) else problem.weights @ problem.x.sum(axis=0)
+    trace = 1e-3 / problem.empty().sum() / max(total, 1)
+
+    def lifted(block: Any, values: Any) -> dict[str, Array]:
+        p = values["p"] + trace * block.empty * values["p"][block.cells].sum()
+        p[block.cells] *= 1 - trace * block.empty.sum()
+        return {"p": p}
+
+    opened: Any = copy.copy(problem)
+    if isinstance(problem, LabelLikelihood):
+        opened.block = SharesBlock(lifted(problem.block, problem.block.values(theta)), (), problem.moving)
+        opened.size = opened.block.size
+    else:
+        weights, parts = problem.estimate(theta)
+        anchor = weights, [lifted(block, part) for block, part in zip(problem.blocks, parts, strict=True)]
+        opened = JointLikelihood(problem.model, problem.x, problem.weights, anchor)
+    origin = np.zeros(opened.size)
+    return Face(opened, opened, 0, origin, opened.evaluate(origin[None], np.zeros(1, int))[0], False)
 
 
 def _at_data_end(outcomes: Outcomes, member: int, edges: tuple[Edge, ...]) -> Face:

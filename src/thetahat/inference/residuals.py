@@ -9,7 +9,7 @@ import scipy
 
 from thetahat.aliases import Array
 from thetahat.data.arrays import require_whole_number
-from thetahat.inference.predict import require_family
+from thetahat.inference.predict import curve_at, require_family
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -17,9 +17,13 @@ if TYPE_CHECKING:
 
 def residuals(fit: Fit, seed: int = 0) -> Array:
     """One residual for each row that was fitted. A count or a censored row gets a random place within its range."""
+    if "curve" in fit.extras:
+        _, x, y, bars = fit.extras["curve"]
+        with np.errstate(all="ignore"):
+            return (y - curve_at(fit, fit.params, x)) / (fit.predict(x).given["sigma"] if bars is None else bars)
     require_family(fit, "A quantile residual")
-    problem = fit.search("A residual").problem
-    columns, dist = problem.subset(np.array([fit.member])).sample.columns, fit.dist
+    holder = fit.extras.get("prepared") or fit.search("A residual").problem.subset(np.array([fit.member]))
+    columns, dist = holder.sample.columns, fit.dist
     lower, upper = columns["y"], columns.get("upper", columns["y"])
     exact = lower == upper
     with np.errstate(all="ignore"):
@@ -30,5 +34,8 @@ def residuals(fit: Fit, seed: int = 0) -> Array:
             share = np.random.default_rng(require_whole_number(seed, "seed", 0)).random(len(lower))
             below = np.logaddexp(np.log(share) + below, np.log1p(-share) + dist.logcdf(lower))
             above = np.logaddexp(np.log(share) + above, np.log1p(-share) + dist.logsf(lower))
-        # The smaller tail holds the digits.
-        return np.where(below < above, 1, -1) * scipy.special.ndtri_exp(np.minimum(below, above))
+        tail = np.minimum(below, above)  # the smaller one holds the digits
+        if fit.status == "boundary":
+            # The value that sets an end of the support has no tail; it gets that of a sample's extreme.
+            tail = np.where(tail == -np.inf, -np.log(2 * len(tail)), tail)
+        return np.where(below < above, 1, -1) * scipy.special.ndtri_exp(tail)

@@ -25,7 +25,7 @@ FEW_CLUSTERS = 30
 
 def sandwich(fit: Fit, cluster: Any = None) -> Fit:
     """The fit with the covariance H^-1 (sum of s s') H^-1, where s is the score of a row or of a cluster."""
-    if fit.method not in BY_LIKELIHOOD and fit.outcomes is None:
+    if fit.method not in (*BY_LIKELIHOOD, "least_squares"):
         raise DataError(
             f"A sandwich needs each row's score, which a fit by method={fit.method!r} does not have. It carries that "
             "method's own covariance; for one free of the model, use fit.bootstrap(kind='nonparametric')."
@@ -35,7 +35,7 @@ def sandwich(fit: Fit, cluster: Any = None) -> Fit:
     codes = None if cluster is None else _cluster_codes(fit, cluster)
     note = f"{ROBUST}."
     if codes is not None:
-        count = codes.max() + 1
+        count = int(codes.max()) + 1
         few = f" With fewer than {FEW_CLUSTERS}, they tend to be too small." * (count < FEW_CLUSTERS)
         note = f"{ROBUST}, for {count:,} clusters.{few}"
     with np.errstate(all="ignore"):
@@ -66,7 +66,9 @@ def _robust(outcomes: Outcomes, member: int, codes: Array | None, sampling: bool
     try:
         scores, weights = problem.subset(members).row_scores(theta)
     except NotImplementedError:
-        raise DataError("A sandwich needs each row's log-likelihood, but this fit has only their sum.") from None
+        raise DataError(
+            "A sandwich needs each row's score, which this fit lacks. Use fit.bootstrap() instead."
+        ) from None
     if codes is None:
         scores = scores * (weights if sampling else np.sqrt(weights))[:, None]
     elif len(codes) == len(scores):

@@ -64,6 +64,8 @@ def settle(
     if problem.kinked:
         unit = face.source.unit * np.ones(problem.count)
         stages = [face.source.changed(smoothing=width * unit) for width in ROUNDINGS]
+    elif getattr(problem, "stops", None):  # the walls and corners of a prior
+        stages = [face.source.softened(softness) for softness in ROUNDINGS]
     theta, frame = starts.copy(), np.tile(face.frame, (count, 1))
     theta[:, face.folds] = np.maximum(np.abs(theta[:, face.folds]), 0.05)  # zero may have become a saddle
     for stage in stages:
@@ -79,28 +81,27 @@ def drawn_in(face: Face) -> Face:
     return face.moved(settle(face, face.origin[None], (), centre, 0.02)[0][0])
 
 
-def hold(measure: Measure, held: Sequence[tuple[Array, Array, float]]) -> Array:
-    """The profile with some quantities held: each is (index, values, span). NaN where they cannot be reached."""
-    face, count = measure.face, len(held[0][0])
+def hold(measure: Measure, held: Array) -> Array:
+    """The profile with quantity `i` held at each of `held[i]`. NaN where those values cannot be reached."""
+    face, count = measure.face, held.shape[1]
     theta, heights = np.tile(face.origin, (count, 1)), np.full(count, np.nan)
-    wanted, widths = np.array([values for _, values, _ in held]), np.array([[span / 8] for _, _, span in held])
-    tension, left, tolerance = np.zeros_like(wanted), np.arange(count), 1e-3 * widths
-    for _ in range(10):
-        anchors = wanted[:, left] + tension[:, left] * widths**2 / STIFFNESS
-        springs = [
-            (measure, index[left], anchor, np.full(len(left), width[0]))
-            for (index, _, _), anchor, width in zip(held, anchors, widths, strict=True)
-        ]
+    width = np.ptp(held, axis=1, keepdims=True) / 40
+    tension, left, missed = np.zeros_like(held), np.arange(count), np.full(count, np.inf)
+    for firmer in (width / 2**stage for stage in range(8)):
+        anchors = held[:, left] + tension[:, left] * firmer**2 / STIFFNESS
+        indices = [np.full(len(left), i) for i in range(len(held))]
+        springs = [(measure, i, a, np.full(len(left), w)) for i, a, w in zip(indices, anchors, firmer, strict=True)]
         theta[left], height, status = settle(face, theta[left], springs)
-        reached = np.array([measure.values(theta[left], index[left]) for index, _, _ in held])
-        tension[:, left] = STIFFNESS * (anchors - reached) / widths**2
-        miss = wanted[:, left] - reached
+        reached = np.array([measure.values(theta[left], index) for index in indices])
+        tension[:, left], miss = STIFFNESS * (anchors - reached) / firmer**2, held[:, left] - reached
+        error = np.abs(miss / width).max(axis=0)
         sound = (status < ESCAPED) & ~_on_spike(face, theta[left])
-        done = sound & (np.abs(miss) < tolerance).all(axis=0)
+        done = sound & (error < 0.02) & (status != RUNNING)
+        # The tension is the profile's slope, which covers what little of the way is left.
         heights[left[done]] = (height - (tension[:, left] * miss).sum(axis=0))[done]
-        if not len(left := left[sound & ~done]):
+        nearing, missed[left] = error < 0.7 * missed[left], error
+        if not len(left := left[sound & ~done & nearing]):
             break
-        widths = widths / 2
     return heights
 
 
@@ -142,7 +143,7 @@ def _solve_ends(measure: Measure, index: Array, sign: Array, floor: Array) -> tu
     scale = sign / se
     first *= scale[:, None]
     place, tension, left, curved = depth[:, None] * first, depth.copy(), np.flatnonzero(np.isfinite(scale)), False
-    for _ in range(12):
+    for _ in range(16):
         if not len(left):
             break
         theta[left] = points = face.origin + place[left] @ axes.T

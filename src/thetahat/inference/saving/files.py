@@ -1,0 +1,166 @@
+"""Write a fit to a file, and read it back."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from thetahat.data.atomic import replacing
+from thetahat.errors import DataError, require_choice
+from thetahat.families.model import Model
+from thetahat.families.multivariate import Joint
+from thetahat.inference.fit import Fit
+from thetahat.inference.pipeline import Options
+from thetahat.inference.predict import limiting
+from thetahat.inference.saving.formulas import read_design, write_design
+from thetahat.inference.saving.models import read_model, users_own, write_model
+from thetahat.inference.saving.values import expect, read_domain, read_numbers, write_domain, write_numbers
+
+FORMAT, VERSION = "thetahat fit", 1
+MOST_BYTES = 2**28  # the covariance of the largest model that can be fitted takes less
+
+
+def save(fit: Fit, path: Any) -> None:
+    """Write the fit, without its data. The file is replaced whole or not at all."""
+    target = _as_path(path)
+    text = json.dumps({"format": FORMAT, "version": VERSION, **_written(fit)}, allow_nan=False, indent=1)
+    try:
+        with replacing(target) as draft:
+            draft.write_text(text + "\n", "utf-8")
+    except OSError as error:
+        raise DataError(
+            f"Cannot write {str(target)!r}: {error.strerror}. Give a file in a folder that exists."
+        ) from None
+
+
+def load(path: Any, family: Any = None) -> Fit:
+    """Read a fit that `Fit.save` wrote. It prints, predicts and gives Wald intervals; nothing in the file is run.
+
+    Args:
+        path: the file.
+        family: for a fit of your own `th.family`, that family, or a list of them for a mixture.
+            Without it the fit has its estimates but no density.
+    """
+    source, own = _as_path(path), users_own(family)
+    name = repr(str(source))
+    try:
+        with source.open("rb") as file:
+            if len(content := file.read(MOST_BYTES + 1)) > MOST_BYTES:
+                raise DataError(f"{name} is larger than {MOST_BYTES >> 20} MiB, which no saved fit is.")
+    except OSError as error:
+        raise DataError(f"Cannot read {name}: {error.strerror}. Give a file that fit.save wrote.") from None
+    try:
+        stored = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{name} is not JSON ({error}). Give a file that fit.save wrote.") from None
+    if not isinstance(stored, dict) or stored.get("format") != FORMAT:
+        raise DataError(f'{name} is not a saved fit: it lacks "format": "{FORMAT}". Give a file that fit.save wrote.')
+    if stored.get("version") != VERSION:
+        raise DataError(
+            f"{name} has format version {stored.get('version')!r:.20}, but this thetahat reads version {VERSION}. "
+            "Upgrade thetahat, or save the fit again."
+        )
+    try:
+        return _read(stored, own)
+    except DataError as error:
+        raise DataError(f"Cannot load {name}. {error}") from None
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+        fault = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error)
+        raise DataError(f"{name} is damaged: {fault}. Save the fit again.") from None
+
+
+def _as_path(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
+        raise DataError(f"path is {path!r:.60}, but must be the name of a file, such as 'fit.json'.")
+    return Path(path)
+
+
+def _written(fit: Fit) -> dict[str, Any]:
+    limit, extras, options = limiting(fit), fit.extras, fit.extras.get("options")
+    has_model = isinstance(fit.model, Model | Joint)
+    prior = getattr(options, "prior", None)
+    stored = {
+        "family": fit.family,
+        "status": fit.status,
+        "method": fit.method,
+        "params": {name: write_numbers(value) for name, value in fit.params.items()},
+        "se": {name: write_numbers(value) for name, value in fit.se.items()},
+        "cov": write_numbers(fit.cov),
+        "covariance": fit.covariance,
+        "loglik": write_numbers(fit.loglik),
+        "nobs": write_numbers(fit.nobs),
+        "free": int(fit.free),
+        "notes": list(fit.notes),
+        "ranges": [write_domain(domain) for domain in fit.domains],
+        "weight_kind": getattr(options, "weight_kind", "frequency"),
+        "model": write_model(fit.model) if has_model else None,
+        "designs": {name: write_design(design) for name, design in fit.designs.items()},
+    }
+    if isinstance(prior, Mapping):
+        stored["notes"] = [*fit.notes, *(f"The prior of {name} is {belief!r}." for name, belief in prior.items())]
+    if limit is not fit:
+        stored["limit"] = _written(limit)
+    elif has_model:
+        values = {} if fit.dist is None else fit.dist.given
+        varying = {name for name, value in fit.model.given.items() if isinstance(value, str) or np.ndim(value)}
+        stored["filled"] = {name: write_numbers(values[name]) for name in sorted(values.keys() - varying)}
+    if fixed := {name: value for name, value in extras.get("fixed", {}).items() if isinstance(value, int | float)}:
+        stored["fixed"] = {name: write_numbers(value) for name, value in fixed.items()}
+    if "rss" in extras:
+        stored["rss"] = write_numbers(extras["rss"])
+    return stored | {key: extras[key] for key in ("response", "debiased") if key in extras}
+
+
+def _read(stored: Any, own: Mapping[str, Model]) -> Fit:
+    designs = {name: read_design(design) for name, design in stored["designs"].items()}
+    formulas = {name: design.formula for name, design in designs.items()}
+    model = None if stored["model"] is None and not designs else read_model(stored["model"], own, formulas)
+    extras: dict[str, Any] = {"options": Options(stored["weight_kind"])}
+    if "limit" in stored:
+        extras["limit"] = _read(stored["limit"], own)
+        extras["dist"] = extras["limit"].dist
+    elif model is not None:
+        filled = stored["model"] | {"given": stored["model"]["given"] | stored["filled"]}
+        extras["dist"] = read_model(filled, own, formulas)
+    extras |= {key: expect(stored[key], kind) for key, kind in (("response", str), ("debiased", bool)) if key in stored}
+    extras["fixed"] = {name: read_numbers(value) for name, value in stored.get("fixed", {}).items()}
+    if "rss" in stored:
+        extras["rss"] = expect(read_numbers(stored["rss"]), float)
+    require_choice("status", stored["status"], ("converged", "boundary"))
+    domains, nobs = tuple(map(read_domain, stored["ranges"])), expect(read_numbers(stored["nobs"]), float)
+    fit = Fit(
+        family=expect(stored["family"], str),
+        params={name: read_numbers(value) for name, value in stored["params"].items()},
+        cov=read_numbers(stored["cov"]).reshape(len(domains), len(domains)),
+        loglik=expect(read_numbers(stored["loglik"]), float),
+        nobs=int(nobs) if nobs.is_integer() else nobs,
+        free=expect(stored["free"], int),
+        status=stored["status"],
+        notes=tuple(expect(note, str) for note in expect(stored["notes"], list)),
+        domains=domains,
+        model=model,
+        designs=designs,
+        method=expect(stored["method"], str),
+        covariance=expect(stored["covariance"], str),
+        extras=extras,
+    )
+    _require_consistent(fit)
+    return fit
+
+
+def _require_consistent(fit: Fit) -> None:
+    if len(fit.vector) != len(fit.domains) or fit.nobs <= 0 or fit.free < 0:
+        raise ValueError("the estimates, their covariance and the counts do not agree")
+    for name, value, domain in zip(fit.labels, fit.vector, fit.domains, strict=True):
+        if value < domain.low or value > domain.high or (np.isnan(value) and fit.status != "boundary"):
+            raise ValueError(f"{name} is {value}, but must be {domain.rule}")
+    if isinstance(fit.model, Model):
+        needed = [f"{name}.{column}" for name, design in fit.designs.items() for column in design.names]
+        needed += [name for name in fit.model.parameters if name not in fit.model.given]
+        if lacking := [name for name in needed if not isinstance(fit.params.get(name), float)]:
+            raise ValueError(f"there is no estimate of {', '.join(lacking)}")

@@ -1,0 +1,39 @@
+"""The links of many ranges, applied to whole arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.families.domains import Domain
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The link of each quantity's range, for a whole array at once."""
+
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, domains: Sequence[Domain]) -> Scale:
+        """The scale of quantities with these domains."""
+        return cls(np.array([d.low for d in domains], float), np.array([d.high for d in domains], float))
+
+    def forward(self, values: Array, index: Any = slice(None)) -> tuple[Array, Array, Array]:
+        """The linked values, and the link's first and second derivatives there."""
+        low, high = self.low[index], self.high[index]
+        has_low, has_high = low > -np.inf, high < np.inf
+        above, below = np.where(has_low, values - low, 1.0), np.where(has_high, high - values, 1.0)
+        plain, up, down = ~(has_low | has_high), has_low / above, has_high / below
+        return np.where(plain, values, np.log(above) - np.log(below)), up + down + plain, down**2 - up**2
+
+    def inverse(self, linked: Array, index: Any = slice(None)) -> Array:
+        """The values at these points of the link scale."""
+        low, high = self.low[index], self.high[index]
+        from_low = np.where(high < np.inf, low + (high - low) / (1 + np.exp(-linked)), low + np.exp(linked))
+        return np.where(low > -np.inf, from_low, np.where(high < np.inf, high - np.exp(-linked), linked))
