@@ -2,6 +2,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special
 
 import thetahat as th
 from core.examples import MODELS, exact_density, holes, name, truth
@@ -109,6 +110,14 @@ def test_vector_functions_are_within_a_few_ulp_everywhere(function, monkeypatch)
     finite = np.isfinite(exact)
     assert np.array_equal(got[~finite], exact[~finite], equal_nan=True)
     assert np.max(np.abs(got[finite] - exact[finite]) / np.spacing(np.abs(exact[finite]))) <= 3
+
+
+@pytest.mark.parametrize("function", ["erfcx", "i0e", "i1e"])
+def test_vector_special_functions_match_scipy(function, monkeypatch):
+    monkeypatch.setenv("THETAHAT_ENGINE", "compiled")
+    x, column = np.r_[0, np.linspace(-5, 60, 20_000), np.geomspace(1e-200, 1e200, 4000)], symbol("x")
+    got = RowKernel([getattr(ops, function)(column)], [], [column]).runner(len(x))(np.empty(0), [x])[0]
+    assert_allclose(got, getattr(special, function)(x), rtol=1e-13)
 
 
 def test_results_do_not_depend_on_the_number_of_threads(engine, monkeypatch):

@@ -82,7 +82,8 @@ def _settle_on_kink(problem: Any, theta: Array, which: Array) -> Runs:
         tries[:-1, :, place] = np.take_along_axis(np.broadcast_to(values, (len(values), count)), nearest, axis=0)
     starts, members = tries.reshape(-1, problem.size), np.tile(which, len(tries))
     frame = problem.frame(starts, members)
-    frame[:, place] = 0
+    for name in problem.layout.estimated.intersection(getattr(problem.model, "kinks", [kink])):
+        frame[:, problem.slots.get(name) or problem.layout.coordinates.index(name)] = 0
     runs = newton(problem, starts, members, frame)
     height = np.where((runs.status == CONVERGED) | (runs.status == WEAK), runs.sums[:, 0], -np.inf)
     best = height.reshape(-1, count).argmax(axis=0) * count + np.arange(count)

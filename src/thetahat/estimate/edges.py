@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -25,10 +25,10 @@ def pinned_edges(problem: Any) -> list[Edge]:
     return edges
 
 
-def declared_edges(problem: Any) -> list[Edge]:
+def declared_edges(problem: Any, limits: Sequence[Limit] | None = None) -> list[Edge]:
     """The family's limits that can be reached with what is fixed and regressed here."""
     model, edges = problem.model, []
-    for limit in model.limits():
+    for limit in model.limits() if limits is None else limits:
         gone = {*limit.moves, *limit.derives}
         if not gone <= set(problem.layout.free):
             continue

@@ -35,21 +35,29 @@ class Prepared:
     response: str = "y"  # what to call the values
 
 
+def _locations(model: Model) -> list[str]:
+    """What "y ~ x" regresses: one parameter, or one for each component of a mixture."""
+    if hasattr(model, "families"):
+        return [f"{name}_{j}" for j, part in enumerate(model.families, 1) for name in _locations(part)]
+    return _locations(model.inner) if hasattr(model, "inner") else [n for n in REGRESSED if n in model.parameters][:1]
+
+
 def split_formula(y: Any, model: Model, table: Table | None) -> tuple[Any, Model]:
     """Move the right side of "y ~ x" onto the model's location, and leave the response."""
     if not is_formula(y) or (table is not None and y in table.names):
         return y, model
     response, _, terms = y.partition("~")
-    name = next((name for name in REGRESSED if name in model.parameters), None)
-    if name is None:
+    names = _locations(model)
+    if not names:
         example = f"{next(iter(model.parameters))}={'~' + terms!r}"
         raise DataError(f"{model.name} has no location or scale for {y!r}. Put the formula on a parameter: {example}.")
-    if name in model.given:
-        raise DataError(f"The formula {y!r} regresses {name}, but {model!r} already sets it. Keep one of the two.")
+    if taken := [name for name in names if name in model.given]:
+        raise DataError(f"The formula {y!r} regresses {taken[0]}, but {model!r} already sets it. Keep one of the two.")
+    model = model(**dict.fromkeys(names, "~" + terms))
     response, table = response.strip(), require_table(table, y)
     if response.strip("`") in table.names or response.isidentifier() or not response:
-        return response.strip("`"), model(**{name: "~" + terms})
-    return evaluate(response, table), model(**{name: "~" + terms})
+        return response.strip("`"), model
+    return evaluate(response, table), model
 
 
 def prepare(y: Any, model: Model, table: Table | None, weights: Any = None, missing: str = "raise") -> Prepared:
@@ -77,7 +85,7 @@ def prepare(y: Any, model: Model, table: Table | None, weights: Any = None, miss
         columns["y"] = columns["y"].copy()
     if scanned[0] != scanned[0]:
         others = {labels["y"]: columns["y"], **others}
-    kept, dropped = _complete_rows(others, columns.get("weights"), missing, place)
+    kept, dropped = complete_rows(others, columns.get("weights"), missing, place)
     if kept is not None:
         columns = {key: column[kept] for key, column in columns.items()}
         scanned, place = scan(columns["y"]), lambda row, outer=place: outer(int(kept[row]))  # type: ignore[misc]
@@ -123,7 +131,7 @@ def _gather(y: Any, model: Model, table: Table | None, weights: Any) -> tuple[di
     return columns, labels
 
 
-def _complete_rows(
+def complete_rows(
     columns: dict[str, Array], weights: Array | None, missing: str, place: Place
 ) -> tuple[Array | None, int]:
     """The rows to keep, or None for all, and how many lack a value. Rows of weight zero are left out too."""

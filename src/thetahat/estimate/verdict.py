@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.errors import Error
 from thetahat.estimate.climb import climb
 from thetahat.estimate.newton import TIGHT, Runs, grain, newton
 from thetahat.estimate.newton_step import CONVERGED, ESCAPED, FLAT, INFEASIBLE, RUNNING, STALLED, WEAK
@@ -31,7 +32,7 @@ from thetahat.estimate.outcomes import (
 from thetahat.estimate.problem import Edge, Problem, unpack
 
 TIE = 1e-7  # log-likelihoods closer than this are equal
-HOPELESS = 25.0  # a deficit on a subsample that the whole sample will not make up
+HOPELESS = 6.0  # a deficit on a subsample that the whole sample will not make up
 Limits = list[tuple[Edge, Outcomes]]
 
 
@@ -43,10 +44,20 @@ def search(problem: Problem, starts: Array | None = None, rough: bool = False) -
     refused = problem.refusals()
     if len(refused) == problem.count:
         return Outcomes.empty(problem, REFUSED, refused)
-    edges, scouted = list(problem.edges()), False
+    edges = list(problem.edges())
     if starts is None and problem.has_interior and (pilot := problem.pilot()) is not None:
-        starts, edges = _scout(pilot, edges)
-        scouted = starts is not None
+        leads, hopeful = _scout(pilot, edges)
+        if leads is not None:
+            found = _search(problem, leads, hopeful, refused, rough, scouted=True)
+            if found.kind[0] == PEAK or len(hopeful) == len(edges):
+                return found
+            starts = leads
+    return _search(problem, starts, edges, refused, rough, scouted=False)
+
+
+def _search(
+    problem: Problem, starts: Array | None, edges: list[Edge], refused: dict[int, Error], rough: bool, scouted: bool
+) -> Outcomes:
     limits = [(edge, search(edge.problem, rough=rough)) for edge in edges]
     if not problem.has_interior:
         found = Outcomes.empty(problem, AT_LIMIT, refused)
@@ -143,6 +154,11 @@ def _judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) -
         fields = ("theta", "sums", "status", "heading", "which")
         runs = Runs(*(np.concatenate([getattr(batch, name) for batch in batches]) for name in fields))
     value, settled = runs.sums[:, 0], runs.status == CONVERGED
+    if problem.has_poles:
+        # Against a pole the curvature is so great that a steep slope promises no gain.
+        slope = runs.sums[:, 1 : 1 + problem.size] * problem.frame(runs.theta, runs.which)[:, : problem.size]
+        if (steep := np.abs(slope).max(axis=1) > 0.01 * problem.nobs[runs.which]).any():
+            runs.status[steep & np.isin(runs.status, (CONVERGED, WEAK))], settled = STALLED, settled & ~steep
     spike = problem.degenerate(runs.theta, runs.which, settled)
     tie = TIE * grain(problem) * (1e5 if rough else 1)
     if (
@@ -172,7 +188,8 @@ def _judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) -
     if len(heights):
         limit = (heights >= edge - tie).argmax(axis=0)
     # A limit counts only if something leads to it: otherwise the way inward is uphill, to a spike.
-    near = np.abs(value.reshape(-1, count) - edge) < 0.05 * grain(problem)
+    shortfall, close = edge - value.reshape(-1, count), 0.05 * grain(problem) + 1e-3 * problem.nobs
+    near = (shortfall > -0.05 * grain(problem)) & (shortfall < close)
     approached = (peak > -np.inf) | (moving > -np.inf) | near.any(axis=0) | (spiked == -np.inf)
     approached |= not problem.unbounded
     at_limit = approached & (edge > -np.inf) & (edge >= np.maximum(peak, moving - 100 * tie) - tie)
@@ -192,7 +209,7 @@ def _judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) -
     )
     found.limit, found.status = limit, runs.status[chosen]
     if count == 1:
-        found.leads = _leads(runs, settled | loose, chosen[0], HOPELESS * grain(problem) / 5)
+        found.leads = _leads(runs, settled | loose, chosen[0], HOPELESS * grain(problem))
         run = chosen[0]
         for batch in batches:
             if run < len(batch.theta):
@@ -200,9 +217,9 @@ def _judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) -
                 break
             run -= len(batch.theta)
     weak = at_peak & (found.status == WEAK)
-    if weak.any() and not rough:
+    if not rough and (weak | (at_limit & (found.status == FLAT))).any():
         _probe(problem, found)
-    return found, ~(at_peak | at_limit) | (at_limit & (moving < edge - 0.05 * grain(problem)))
+    return found, ~(at_peak | at_limit) | (at_limit & ~near.any(axis=0))
 
 
 def _is_singular(problem: Problem, runs: Runs) -> Array:
@@ -229,6 +246,10 @@ def _leads(runs: Runs, usable: Array, chosen: int, margin: float) -> Array:
 def _probe(problem: Problem, found: Outcomes) -> None:
     """Tell apart the runs that ended level: step back along the flattest direction, and see if anything is lost."""
     level = ((found.kind == UNSETTLED) & (found.status == FLAT)) | ((found.kind == PEAK) & (found.status == WEAK))
+    # A run that reaches a limit's height exactly may have done so without going there.
+    level |= (
+        (found.kind == AT_LIMIT) & (found.status == FLAT) & (found.value - found.sums[:, 0] < 1e-11 * grain(problem))
+    )
     if not len(members := np.flatnonzero(level)):
         return
     theta, size, rows = found.theta[members], problem.size, np.arange(len(members))

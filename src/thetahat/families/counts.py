@@ -21,8 +21,8 @@ from thetahat.families.domains import (
 )
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
-from thetahat.kernels.ops import gammaln, log, log1p, numerical, weigh
-from thetahat.kernels.stable import log_hurwitz, log_rising_ratio
+from thetahat.kernels.ops import log, log1p, numerical, weigh
+from thetahat.kernels.stable import log_factorial, log_hurwitz, log_rising_ratio
 from thetahat.kernels.tails import STEP, flattened, log_beta_tail, log_gamma_tail
 
 TRIALS = replace(counts, role="data")
@@ -33,7 +33,7 @@ def _log_odds(p: Real) -> Real:
 
 
 def _log_choose(n: Real, k: Real) -> Real:
-    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+    return log_factorial(n) - log_factorial(k) - log_factorial(n - k)
 
 
 class Bernoulli(Model):
@@ -180,7 +180,7 @@ class Poisson(Model):
     support, closed_form = counts, True
 
     def log_density(self, x: Real, at: At) -> Real:
-        return weigh(x, log(at.rate)) - at.rate - gammaln(x + 1)
+        return weigh(x, log(at.rate)) - at.rate - log_factorial(x)
 
     def log_lower(self, x: Real, at: At) -> Real:
         return log_gamma_tail(x + 1, log(at.rate) - log(x + 1), 1.0)
@@ -212,7 +212,7 @@ class NegativeBinomial(Model):
 
     def log_density(self, x: Real, at: At) -> Real:
         dispersion = log_rising_ratio(at.size, x) - (at.size + x) * log1p(at.mean / at.size)
-        return weigh(x, log(at.mean)) - gammaln(x + 1) + dispersion
+        return weigh(x, log(at.mean)) - log_factorial(x) + dispersion
 
     def log_lower(self, x: Real, at: At) -> Real:
         return log_beta_tail(at.size, x + 1, log(at.size) - log(at.mean))

@@ -67,7 +67,8 @@ class Declaration:
     swept: str | None = None  # the parameter that `more_starts` steps through
     unbounded: str = ""  # why the likelihood can be unbounded, and what to do
     far_limit: Callable[[], Any] | None = None  # what it becomes as a threshold moves far away
-    far_values: Mapping[str, float] = {}  # where its parameters go then, if not to infinity; NaN if they stay
+    # On the way there, each parameter's link is a log(typical value) + b log(typical value / spread), with this (a, b).
+    far_axes: Mapping[str, tuple[float, float]] = {"shape": (0, 1), "scale": (1, 0)}
 
     # Where its parameters run to as all the data comes to lie in its far tail, which is then exponential or a power law.
     far_tail: tuple[Literal["exponential", "power"], Mapping[str, float]] | None = None

@@ -67,7 +67,7 @@ class Gamma(_GammaPower):
     density = "y^(shape - 1) exp(-y / scale) / (Gamma(shape) scale^shape)"
     scipy_equivalent = "gamma(shape, scale=scale)"
     parameters = {"shape": positive, "scale": scale}
-    far_limit, far_values = Normal, {"scale": 0.0}
+    far_limit, far_axes = Normal, {"shape": (0, 2), "scale": (1, -2)}
 
     def log_scale(self, at: At) -> Real:
         return log(at.shape) + log(at.scale)
@@ -114,7 +114,7 @@ class InverseGamma(_GammaPower):
     density = "scale^shape y^(-shape - 1) exp(-scale / y) / Gamma(shape)"
     scipy_equivalent = "invgamma(shape, scale=scale)"
     parameters = {"shape": positive, "scale": scale}
-    exponent, far_limit = -1, Normal
+    exponent, far_limit, far_axes = -1, Normal, {"shape": (0, 2), "scale": (1, 2)}
 
     def log_scale(self, at: At) -> Real:
         return log(at.scale) - log(at.shape)
@@ -138,7 +138,7 @@ class Nakagami(_GammaPower):
     density = "2 (shape / spread)^shape y^(2 shape - 1) exp(-shape y^2 / spread) / Gamma(shape)"
     scipy_equivalent = "nakagami(shape, scale=sqrt(spread))"
     parameters = {"shape": positive, "spread": positive}
-    exponent, far_limit = 2, Normal
+    exponent, far_limit, far_axes = 2, Normal, {"shape": (0, 2), "spread": (2, 0)}
 
     def log_scale(self, at: At) -> Real:
         return log(at.spread) / 2

@@ -90,7 +90,8 @@ class LogNormal(PowerScale):
     scipy_equivalent = "lognorm(sdlog, scale=exp(meanlog))"
     parameters = {"meanlog": real, "sdlog": positive}
     support, closed_form, far_limit = positive, True, Normal
-    far_values, far_tail = {"sdlog": 0.0}, ("power", {"meanlog": -np.inf, "sdlog": np.inf})
+    far_axes = {"meanlog": (1, 0), "sdlog": (0, -1)}
+    far_tail = "power", {"meanlog": -np.inf, "sdlog": np.inf}
 
     def standard(self, at: At) -> Standard:
         return standard.NORMAL
@@ -151,7 +152,7 @@ class BirnbaumSaunders(Transformed):
     density = "phi((r - 1 / r) / shape) (r + 1 / r) / (2 shape y), r = sqrt(y / scale)"
     scipy_equivalent = "fatiguelife(shape, scale=scale)"
     parameters = {"shape": positive, "scale": scale}
-    support, far_limit, far_values = positive, Normal, {"shape": 0.0}
+    support, far_limit, far_axes = positive, Normal, {"shape": (0, -1), "scale": (1, 0)}
 
     def standard(self, at: At) -> Standard:
         return standard.NORMAL
@@ -188,6 +189,7 @@ class InverseGaussian(Model):
     scipy_equivalent = "invgauss(mean / shape, scale=shape)"
     parameters = {"mean": scale, "shape": positive}
     support, closed_form, far_limit = positive, True, Normal
+    far_axes = {"mean": (1, 0), "shape": (1, 2)}
 
     def log_density(self, x: Real, at: At) -> Real:
         deviance = at.shape * ((x - at.mean) / at.mean) ** 2 / x

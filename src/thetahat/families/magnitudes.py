@@ -116,7 +116,7 @@ class Rice(Model):
     density = "(y / sigma^2) exp(-(y^2 + nu^2) / (2 sigma^2)) I0(y nu / sigma^2)"
     scipy_equivalent = "rice(nu / sigma, scale=sigma)"
     parameters = {"nu": replace(nonnegative, role="scale"), "sigma": scale}
-    support, far_limit, far_values = positive, Normal, {"sigma": np.nan}
+    support, far_limit, far_axes = positive, Normal, {"nu": (1, 0), "sigma": (1, -1)}
 
     def log_density(self, x: Real, at: At) -> Real:
         return log(x) - 2 * log(at.sigma) - ((x - at.nu) / at.sigma) ** 2 / 2 + log_i0e(x * at.nu / at.sigma**2)

@@ -11,9 +11,10 @@ from thetahat.families import domains
 from thetahat.families.declaration import At, Chart, Limit, Values
 from thetahat.families.summary import Summary
 from thetahat.families.wrapper import Wrapper
-from thetahat.kernels.ops import exp
+from thetahat.kernels.ops import exp, log
 
 GAPS = (1e-4, 1e-3, 0.01, 0.04, 0.15, 0.5, 1.5, 5.0, 15.0, 60.0)  # from the data to the threshold, in spreads
+FARTHEST = 1e3  # past this many ranges of the data, a threshold is as good as infinitely far
 
 
 class Shifted(Wrapper):
@@ -39,12 +40,27 @@ class Shifted(Wrapper):
             self.pinned = {"shift": "low" if self.side > 0 else "high"}
         else:
             self.charts, self.swept = (*self.charts, Chart(("shift",), self._from_gap, self._to_gap)), "shift"
+        if inner.far_limit and not inner.limits() and inner.far_axes.keys() == inner.parameters.keys():
+            # The spread and centre of the data barely move along the ridge that leads to a far threshold.
+            self.charts = (*self.charts, Chart(("shift", *inner.far_axes), self._from_ridge, self._to_ridge))
 
     def _from_gap(self, log_gap: Real, low: Real, high: Real) -> Sequence[Real]:
         return [(low if self.side > 0 else high) - self.side * exp(log_gap)]
 
     def _to_gap(self, shift: Real, low: Real, high: Real) -> Sequence[Real]:
         return [np.log(low - shift if self.side > 0 else shift - high)]
+
+    def _from_ridge(self, log_gap: Real, log_spread: Real, centre: Real, low: Real, high: Real) -> Sequence[Real]:
+        log_ratio, inner = log(exp(log_gap - log_spread) + centre), self.inner
+        linked = {name: a * log_spread + (a + b) * log_ratio for name, (a, b) in inner.far_axes.items()}
+        return [*self._from_gap(log_gap, low, high), *(inner.parameters[n].link.inverse(v) for n, v in linked.items())]
+
+    def _to_ridge(self, shift: Real, first: Real, second: Real, low: Real, high: Real) -> Sequence[Real]:
+        (log_gap,), inner = self._to_gap(shift, low, high), self.inner
+        u, v = (inner.parameters[n].link.forward(x) for n, x in zip(inner.far_axes, (first, second), strict=True))
+        (a, b), (c, d) = inner.far_axes.values()
+        log_typical, log_ratio = (d * u - b * v) / (a * d - b * c), (a * v - c * u) / (a * d - b * c)
+        return [log_gap, log_typical - log_ratio, np.exp(log_ratio) * -np.expm1(log_gap - log_typical)]
 
     def _excess(self, x: Real, at: At) -> Real:
         return self.side * (x - at.shift)
@@ -100,14 +116,23 @@ class Shifted(Wrapper):
         lifted = [Limit(self.rewrap(limit.model), limit.moves, limit.renames, limit.derives) for limit in limits]
         if self.inner.far_limit is None or self.side < 0:
             return lifted
-        moves = {name: self.inner.far_values.get(name, np.inf) for name in self.inner.parameters}
-        moves = {name: value for name, value in moves.items() if not np.isnan(value)}
+        links = {name: self.inner.parameters[name].link for name in self.inner.far_axes}
+        moves = {
+            name: float(links[name].inverse((a + b) * np.inf)) for name, (a, b) in self.inner.far_axes.items() if a + b
+        }
         return [*lifted, Limit(self.inner.far_limit(), {**moves, "shift": -np.inf})]
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
         nearest = np.maximum(1e-8 * self._first_step(y), 1e-15 * np.abs(y.low if self.side > 0 else y.high))
         nearest = np.minimum(nearest, 1e-5 * y.spread())
-        return {**self.inner.walls(y), **({} if self.pinned else {"shift": (np.log(nearest), np.inf)})}
+        return {
+            **self.inner.walls(y),
+            **(
+                {}
+                if self.pinned
+                else {"shift": (np.log(nearest), np.log(FARTHEST * np.abs(y.high - y.low) + FARTHEST * y.spread()))}
+            ),
+        }
 
     def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
         if "shift" not in free or self.pinned:

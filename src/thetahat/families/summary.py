@@ -73,6 +73,10 @@ class Summary:
 
     def median(self) -> Real:
         """The median: the midpoint, where a range of values would serve."""
+        if self.even and self._sorted is None and len(self.x) > 10_000:
+            half = len(self.x) // 2
+            split = np.partition(self.x, half, axis=0)
+            return split[half] if len(self.x) % 2 else (split[:half].max(axis=0) + split[half]) / 2
         return (self.quantile(0.5) + self.quantile(0.5 + 1e-11)) / 2
 
     def spread(self) -> Real:

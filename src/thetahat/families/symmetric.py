@@ -13,7 +13,8 @@ from thetahat.families.domains import location, positive, scale
 from thetahat.families.model import Model
 from thetahat.families.standard import LocationScale, Standard
 from thetahat.families.summary import Summary
-from thetahat.kernels.ops import LOG_2, exp, gammaln, log, log1mexp, log1p, numerical, sin, where
+from thetahat.kernels.graph import Node
+from thetahat.kernels.ops import LOG_2, cos, exp, gammaln, log, log1mexp, log1p, numerical, sin, where
 from thetahat.kernels.stable import kinked_power, log_i0e
 from thetahat.kernels.tails import FADED, STEP, flattened, log_gamma_tail, log_outward_integral
 
@@ -286,7 +287,10 @@ class VonMises(Model):
     parameters = {"mu": location, "kappa": positive}
 
     def log_density(self, x: Real, at: At) -> Real:
-        return _von_mises_density(x - at.mu, at.kappa)
+        if not isinstance(x, Node):
+            return _von_mises_density(x - at.mu, at.kappa)
+        # The same, spelled so that a kernel finds the sufficient statistics cos x and sin x.
+        return at.kappa * (cos(x) * cos(at.mu) + sin(x) * sin(at.mu) - 1) + _von_mises_density(0.0, at.kappa)
 
     def density_anywhere(self, x: Real, at: At) -> Real:
         return self.log_density(x, at)

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from thetahat.errors import NotIdentified, require_choice
-from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.outcomes import Outcomes
 from thetahat.estimate.prepare import Prepared
 from thetahat.estimate.problem import Problem
-from thetahat.estimate.solve import solve
+from thetahat.estimate.solve import likelihood_for, solve
 from thetahat.inference.fit import Fit
 from thetahat.inference.result import fit_from
 
@@ -43,7 +42,7 @@ def _require_identified(prepared: Prepared, options: Options) -> None:
 def build_problem(prepared: Prepared, options: Options) -> Problem:
     """The likelihood of each group of the sample, with the prior if there is one."""
     _require_identified(prepared, options)
-    problem = Likelihood(prepared.model, prepared.sample, prepared.designs, guess=options.start)
+    problem = likelihood_for(prepared.model, prepared.sample, prepared.designs, options.start, options.seed)
     if options.prior is None:
         return problem
     from thetahat.estimate.penalised import penalise

@@ -3,7 +3,7 @@
 from thetahat.kernels.graph import Node, where
 from thetahat.kernels.program import Program, uses
 
-_VECTORISED = ("exp", "expm1", "log", "log1p")
+_VECTORISED = ("exp", "expm1", "log", "log1p", "erfcx", "i0e", "i1e")
 
 
 def compilable(program: Program) -> bool:
@@ -15,7 +15,7 @@ def _call(node: Node, args: list[str]) -> str:
     name = node.op.name
     if node.op is where:
         name, args = "select", [f"{args[0]} != 0", *args[1:]]
-    elif node.op.home == "special":
+    elif node.op.home == "special" and name not in _VECTORISED:
         args = [*args, "0"]  # Cython's own trailing argument
     elif name not in _VECTORISED:
         name = f"np.{name}"
@@ -23,13 +23,15 @@ def _call(node: Node, args: list[str]) -> str:
 
 
 def _module(program: Program, kinds: list[str], arguments: list[str], body: list[str]) -> str:
-    special = sorted({node.op.name for stage in program.stages for node in stage if node.op.home == "special"})
+    special = sorted(
+        {node.op.name for stage in program.stages for node in stage if node.op.home == "special"} - {*_VECTORISED}
+    )
     columns = [f"column{j}" for j in range(len(program.columns))]
     return "\n".join(
         [
             "from math import inf, nan",
             "import numpy as np",
-            "from thetahat.kernels.vector_math import accumulate, exp, expm1, log, log1p, scipy_function, select",
+            f"from thetahat.kernels.vector_math import accumulate, scipy_function, select, {', '.join(_VECTORISED)}",
             *(f"{name} = scipy_function({name!r})" for name in special),
             f"KINDS = {kinds + ['vector'] * len(columns)}",
             f"def kernel({', '.join(arguments + columns)}):",

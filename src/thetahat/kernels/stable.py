@@ -28,9 +28,20 @@ SMOOTHING = symbol("smoothing")
 @macro()
 def stirling_error(r: Real) -> Real:
     """What Stirling's formula leaves of log Gamma(a), in r = 1 / a so that a may be infinite."""
-    series = r * polynomial(r * r, (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360))
-    a = 1 / r
-    return where(r < 1 / 15, series, gammaln(a) + (a - 0.5) * log(r) + a - LOG_ROOT_2PI)
+    # A small a is carried eight steps up by the recurrence, to where the series holds. No call stops vectorisation.
+    a, large = 1 / r, r < 1 / 8
+    rising = a * (a + 7)
+    steps = (a + 7.5) * log(a + 8) + (a - 0.5) * log(r) - log(polynomial(rising, (0, 720, 252, 28, 1))) - 8
+    r = where(large, r, 1 / (a + 8))
+    series = polynomial(r * r, (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156))
+    return r * series + where(large, 0.0, steps)
+
+
+def log_factorial(x: Real) -> Real:
+    """log(x!). In a kernel it comes from Stirling's formula, which vectorises."""
+    if not isinstance(x, Node):
+        return gammaln(x + 1)
+    return where(x < 2, 0.0, (x + 0.5) * log(x) - x + LOG_ROOT_2PI + stirling_error(1 / x))
 
 
 def log_rising_ratio(a: Real, b: Real) -> Real:

@@ -1,4 +1,4 @@
-"""What compiled kernels call: `exp` and `log` that vectorise, an accumulator, and SciPy's functions.
+"""What compiled kernels call: functions that vectorise, an accumulator, and the rest of SciPy's.
 
 Numba's own `exp` and `log` are calls into the C library, one value at a time. These are branch-free
 polynomials that LLVM inlines and runs on whole vectors. Importing this module imports Numba.
@@ -12,6 +12,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import njit, types
 from numba.extending import get_cython_function_address, intrinsic
+from scipy import special
 
 inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
@@ -105,8 +106,8 @@ def _log_near(x: float, residue: float | None) -> float:
     k = _from_bits(_bits(ROUNDER) + whole) - ROUNDER - select(subnormal, 54.0, 0.0)
     s = f / (2.0 + f)
     value = k * LN2_HIGH + (f - (s * (f - s * s * _log_series(s * s)) - k * LN2_LOW))
-    special = select(x == 0.0, -math.inf, select(x < 0.0, math.nan, x))
-    return select((x > 0.0) & (x < math.inf), value, special)
+    edge = select(x == 0.0, -math.inf, select(x < 0.0, math.nan, x))
+    return select((x > 0.0) & (x < math.inf), value, edge)
 
 
 @inlined
@@ -120,6 +121,38 @@ def log1p(x: float) -> float:
     """log(1 + x), to about an ulp."""
     total = 1.0 + x
     return _log_near(total, x - (total - 1.0))
+
+
+def _interpolated(function: Any, middle: float, degree: int) -> Any:
+    """A smooth function on [0, inf], as a polynomial in (x - middle) / (x + middle) through SciPy's own values."""
+    chebyshev = np.polynomial.chebyshev
+    series = chebyshev.chebinterpolate(lambda t: function(middle * (1 + t) / (1 - t)), degree)
+    polynomial = _estrin(tuple(chebyshev.cheb2poly(series).tolist()))
+    return inlined(lambda x: polynomial(1.0 - 2 * middle / (x + middle)))
+
+
+_erfcx = _interpolated(lambda x: (1 + 2 * x) * special.erfcx(x), 3.75, 22)
+_i0e = _interpolated(lambda x: np.sqrt(1 + x) * special.i0e(x), 6.0, 40)
+_i1e = _interpolated(lambda x: (1 + x) ** 1.5 * special.i1e(x) / x, 6.0, 40)
+
+
+@inlined
+def erfcx(x: float) -> float:
+    """exp(x^2) erfc(x)."""
+    value = _erfcx(abs(x)) / (1.0 + 2.0 * abs(x))
+    return select(x < 0.0, 2.0 * exp(x * x) - value, value)
+
+
+@inlined
+def i0e(x: float) -> float:
+    """exp(-|x|) I0(x)."""
+    return _i0e(abs(x)) / math.sqrt(1.0 + abs(x))
+
+
+@inlined
+def i1e(x: float) -> float:
+    """exp(-|x|) I1(x)."""
+    return _i1e(abs(x)) * (x / (1.0 + abs(x))) / math.sqrt(1.0 + abs(x))
 
 
 @cache

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import keyword
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,6 +30,13 @@ CONTEXT = {
 }
 
 
+# In a Python expression: a quoted name, or a bare one that is not called, an attribute, a keyword or inside a string.
+NAME = re.compile(
+    r"""`([^`]+)`|\bQ\(['"](.+?)['"]\)|'[^']*'|"[^"]*"|(?<![\w.])(?!(?:%s)\b)([^\W\d]\w*)(?!\w|\s*\(|\s*=[^=])"""
+    % "|".join([*keyword.kwlist, "int", "float", "str", "bool"])
+)
+
+
 def parse(formula: str) -> Any:
     """The terms on the right of a formula."""
     import formulaic
@@ -43,13 +52,17 @@ def variables(formula: str, table: Table) -> list[str]:
     from formulaic.transforms import TRANSFORMS
 
     names = set()
-    for variable in parse(formula).required_variables:
-        name = str(variable) if variable in table.names else str(variable).partition(".")[0]
-        if name in table.names or (name not in CONTEXT and name not in TRANSFORMS):
-            require_choice("column", name, table.names)
-            names.add(name)
-    # formulaic leaves out a column that shares its name with a transform, such as `scale`.
-    return sorted(names | {name for name in TRANSFORMS if name in table.names and name in formula})
+    for factor in (factor for term in parse(formula) for factor in term.factors):
+        if factor.eval_method.value == "lookup":
+            require_choice("column", factor.expr, table.names)
+            names.add(factor.expr)
+        elif factor.eval_method.value == "python":
+            # formulaic's own list leaves out the arguments of transforms that keep state, such as bs(x).
+            for name in ("".join(match) for match in NAME.findall(factor.expr)):
+                if name and (name in table.names or (name not in CONTEXT and name not in TRANSFORMS)):
+                    require_choice("column", name, table.names)
+                    names.add(name)
+    return sorted(names)
 
 
 def frame(table: Table, names: Sequence[str], rows: Array | None = None) -> Any:
