@@ -64,7 +64,10 @@ def _ranking(ranking: Any, best: Result, arguments: Namespace) -> Show:
         say(f"note: Left out: {', '.join(ranking.left_out)}. Without --json or --csv, each one's reason is shown.")
     if arguments.json:
         return partial(print_json, [best.record(), *map(fit_record, list(ranking)[1:])])
-    first, *others = ranking.table().to_dict("records")
+    first, *others = (
+        row | {"estimates": "; ".join(f"{name}={value!r}" for name, value in member.params.items())}
+        for row, member in zip(ranking.table().to_dict("records"), ranking, strict=True)
+    )
     return partial(print_records, [first | best.flat(), *others], arguments)
 
 

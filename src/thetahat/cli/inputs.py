@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from thetahat.cli.calls import Call, Known
@@ -15,7 +16,7 @@ from thetahat.data.files import read_table
 from thetahat.data.reading.options import ReadOptions
 from thetahat.data.table import Table
 from thetahat.errors import DataError
-from thetahat.fitting import open_any
+from thetahat.partitioned.sources import find_files, open_data
 
 
 @contextmanager
@@ -39,9 +40,11 @@ def opened(arguments: Namespace, whole: bool = False) -> Iterator[Known]:
             raise DataError("The file is -, but nothing is piped in. Name a file, or pipe the data to the command.")
         data = Known(repr(Call("read_table", "data.csv", **options)), read_table(sys.stdin.buffer, **options))
     elif options or whole:
+        if find_files(path) != [Path(path)]:
+            raise DataError(f"{path} stands for several files, but this command and its options take one. Name it.")
         data = Known(repr(Call("read_table", path, **options)), read_table(path, **options))
     else:
-        data = Known(repr(path), open_any(None, path))
+        data = Known(repr(path), open_data(path))
     try:
         yield data
     finally:

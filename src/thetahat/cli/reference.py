@@ -12,15 +12,20 @@ def families(arguments: Namespace) -> None:
     records = []
     for name in arguments.names or CLASSES | MULTIVARIATE:
         model = family(name).run()
-        univariate = model.name not in MULTIVARIATE
-        rules = {parameter: domain.rule for parameter, domain in model.parameters.items()} if univariate else {}
+        rules = {parameter: domain.rule for parameter, domain in model.parameters.items()}
+        if model.name in MULTIVARIATE:
+            rules |= {p: ("a vector", "a matrix")[axes - 1] for p, axes in model.dimensions.items()}
+            values = "a row of several columns" if rules else "labels"
+            rules = rules or {"p_<label>": "a probability for each label"}
+        else:
+            values = model.support.rule
         records.append(
             {
                 "family": model.name,
                 "density": model.density,
-                "values": model.support.rule if univariate else "labels, or several columns",
+                "values": values,
                 "parameters": rules if arguments.json else "; ".join(f"{p}: {rule}" for p, rule in rules.items()),
-                "scipy": model.scipy_equivalent,
+                "scipy": getattr(model, "scipy_equivalent", ""),
             }
         )
     if arguments.json or arguments.csv:

@@ -83,7 +83,7 @@ class Result:
 
     def flat(self) -> dict[str, Any]:
         """The extra results as further cells of a table's row."""
-        rows = [*self.parameters * self.other_intervals, *self.quantities]
+        rows = [*self.parameters * (self.other_intervals or self.arguments.sandwich), *self.quantities]
         ends = {"estimate": "", "se": "_se", "low": "_low", "high": "_high"}
         cells = {row["name"] + suffix: row[key] for row in rows for key, suffix in ends.items()}
         return cells | {f"{name}_{key}": value for name, test in self.tests.items() for key, value in test.items()}

@@ -65,7 +65,7 @@ class TextTable(Table):
         """Text declares no order of labels."""
         return None
 
-    def _some_cells(self, name: str) -> list[str]:
+    def _some_cells(self, name: str) -> Sequence[str]:
         """A sample of the cells that are not missing."""
         for step in (max(len(self) // HEAD_ROWS, 1), 1):
             cells = self._cells(name, slice(None, None, step))
@@ -182,6 +182,7 @@ class TextTable(Table):
             others = f" ({len(rows):,} cells of the column are not numbers.)" if len(rows) > 1 else ""
             cell = cells[rows[0]].strip()
             fault = self._fault(name, cell, rows)
+            self.marks.pop(rows[0], None)  # it is another column's
             raise DataError(f"Column {name!r} is {cell[:60]!r} in {self.place(rows[0])}, {fault}{advice}{others}")
         self._mark(cells, missing)
         values |= dict.fromkeys(missing, np.nan)
@@ -231,6 +232,7 @@ class TextTable(Table):
         return f"which is not a number. Correct it, or count it as missing with read_table(na=[{cell[:60]!r}])."
 
     def _summary_row(self, row: int, why: str) -> DataError:
+        self.marks.pop(row, None)
         return DataError(
             f"There seems to be a Total or summary row in {self.place(row)}: {why}. Leave it out "
             f"with read_table(skip_lines=[{self.lines[row]}]), or keep it with read_table(keep_totals=True)."

@@ -6,6 +6,7 @@ number therefore ends up in a column, and is reported with its line.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 from thetahat.data.reading.cells import MISSING, TRUTH, is_number, is_word, looks_numeric
@@ -55,7 +56,8 @@ def find_layout(head: Sequence[Row], header: bool | None, unit: str) -> Layout:
         names = [tidy(cell).removeprefix("# ") for cell in cells]
         notes = []
     else:
-        titles = skipped = next((i for i, row in enumerate(head[:first]) if not _is_title(row)), first) * bool(columns)
+        above = head[:first] if columns else []
+        titles = skipped = sum(1 for _ in takewhile(lambda row: _is_title(row, head[first]), above))
         names = [""] * len(head[skipped].cells)
         notes = ["The file has no header, so its columns are called column_1, column_2, ..."] * (len(names) > 1)
         if header is None:
@@ -89,9 +91,9 @@ def _first_data_row(head: Sequence[Row]) -> tuple[int, list[int]]:
                 columns.append(column)
         for index, row in enumerate(head if columns else ()):
             cells = [_cell(row, column) for column in columns]
-            if sum(map(test, cells)) > sum(is_word(cell) and not test(cell) for cell in cells):
-                if not _is_caption(head, index, columns):
-                    return index, columns
+            words = sum(is_word(cell) and not test(cell) for cell in cells)
+            if sum(map(test, cells)) > words and not _is_caption(head, index, columns):
+                return index, columns
     return len(head), []
 
 
@@ -124,13 +126,16 @@ def _header_row(above: Sequence[Row], columns: Sequence[int], data: Sequence[Row
     for index, later in zip(best, best[1:], strict=False):
         cells = _filled(above[index])
         sentence = len(cells) == 1 and (len(cells[0].split()) > 2 or cells[0].startswith("#") or ":" in cells[0])
-        if not (sentence or above[later].line - above[index].line > later - index):  # the second: a blank between
+        set_off = above[later].line - above[index].line > later - index
+        dirty_value = len(cells) == 1 and any(map(is_number, _filled(above[later])[0].split()))
+        if dirty_value or not (sentence or set_off):
             return index
     return best[-1] if best else None
 
 
-def _is_title(row: Row) -> bool:
-    return any(map(is_word, row.cells)) and not any(map(looks_numeric, row.cells))
+def _is_title(row: Row, data: Row) -> bool:
+    narrower = len(_filled(row)) < len(_filled(data))
+    return narrower and any(map(is_word, row.cells)) and not any(map(looks_numeric, row.cells))
 
 
 def _require_plainly_data(rows: Sequence[Row], unit: str) -> None:

@@ -1,0 +1,262 @@
+"""Files as people save them give the clean file's values, or a message with the line, the cause and the way on."""
+
+import io
+import json
+import pickle
+
+import numpy as np
+import openpyxl
+import polars
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import thetahat as th
+from thetahat.data import files
+from thetahat.data.files import parse_rows, read_table, sniff
+from thetahat.data.reading import delimited
+
+VALUES = [1234.5, 87.25, 2500.75, 310.0, 45.5, 999.125]
+SITES = ["Süd", "Nord", "Süd", "West", "Nord", "West"]
+
+
+def text(separator=",", number=repr, header=("site", "load"), end="\n"):
+    rows = [header, *((site, number(value)) for site, value in zip(SITES, VALUES, strict=True))]
+    return "".join(separator.join(row) + end for row in rows)
+
+
+def german(value):
+    return f"{value:,}".translate(str.maketrans(",.", ".,"))
+
+
+def table(content, **options):
+    return read_table(io.BytesIO(content.encode() if isinstance(content, str) else content), **options)
+
+
+def workbook(*sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets:
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def parquet():
+    polars.DataFrame({"Site": SITES, "load ": VALUES}).write_parquet(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+ROWS = [["site", "load"], *map(list, zip(SITES, VALUES, strict=True))]
+RECORDS = [dict(zip(ROWS[0], row, strict=True)) for row in ROWS[1:]]
+SAME = {
+    "clean": text(),
+    "tabs": text("\t"),
+    "bars": text("|"),
+    "spaces": text("   "),
+    "semicolons": text(";"),
+    "decimal commas": text(";", lambda value: repr(value).replace(".", ",")),
+    "thousands points": text(";", german),
+    "thousands commas": text(",", '"{:,}"'.format),
+    "thousands spaces": text(";", lambda value: german(value).replace(".", "\u202f")),
+    "thousands apostrophes": text(";", lambda value: f"{value:,}".replace(",", "'")),
+    "exponents": text(",", "{:.8E}".format),
+    "space after the separator": text(", "),
+    "windows": text(end="\r\n").encode("cp1252"),
+    "old mac": text(end="\r"),
+    "byte-order mark": text().encode("utf-8-sig"),
+    "utf-16": text("\t").encode("utf-16"),
+    "decomposed accents": text().replace("ü", "u\u0308"),
+    "title": "Loads, 2024\n\n" + text(),
+    "padded title": "Loads;\n;\n" + text(";"),
+    "export details": "Exported: today\nBy,the logger\n\n" + text(),
+    "comments": "# logger 7\n# loads\n" + text(),
+    "separator line": "sep=;\n" + text(";"),
+    "blank rows": text(end="\n\n") + ",\n,\n",
+    "trailing separator": text(end=",\n"),
+    "header case and spaces": text(header=(" SITE", "Load  ")),
+    "parquet": parquet(),
+    "json lines": "\n".join(map(json.dumps, RECORDS)),
+    "json array": json.dumps(RECORDS, indent=1),
+    "xlsx": workbook(("data", ROWS)),
+    "xlsx with notes and a title": workbook(("notes", [["Read me"]]), ("data", [["Loads"], [], *ROWS])),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_forms_give_the_clean_values(form):
+    read = table(SAME[form])
+    assert read.numbers("load").tolist() == VALUES
+    assert read.column("site").tolist() == SITES
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("1.5\n2.5\n4\n", [1.5, 2.5, 4]),
+        ("1.5 2.5 4", [1.5, 2.5, 4]),
+        ("1.5, 2.5, 4\n", [1.5, 2.5, 4]),
+        ("1.5,2.5,4\n", [1.5, 2.5, 4]),
+        ("7", [7]),
+        ("1,5\n2,25\n4\n", [1.5, 2.25, 4]),
+        ("size\n1,5\n2,5\n4,0\n", [1.5, 2.5, 4]),
+        ("size\n987\n1,234\n12,345\n", [987, 1234, 12345]),
+        ("size\n1,234,567\n2,345\n", [1234567, 2345]),
+        ("size\n1.234\n2.345\n", [1.234, 2.345]),
+        ("Sizes of the parts\nsize\n1\n2\n4\n", [1, 2, 4]),
+        ("Sizes\n\nsize\n1\n2\n4\n", [1, 2, 4]),
+        ("size in mm\n−1.5\n２\n", [-1.5, 2]),
+        ("2019 sales\n3\n4\n5\n", [3, 4, 5]),
+        ("t °C,€\n1,2\n3,4\n", [2, 4]),
+        ("1 10.5\n2 11.5\n3 12\n", [10.5, 11.5, 12]),
+        ("# t y\n1 10.5\n2 11.5\n", [10.5, 11.5]),
+        ("a,b\n1,5\n2,6\n", [5, 6]),
+        ("ok\nTRUE\nfalse\nYes\n", [1, 0, 1]),
+        ('y\n1\n""\n3\n', [1, np.nan, 3]),
+        ("a,NA\nb,1.5\na,2\n", [np.nan, 1.5, 2]),
+        ("n/a\n1\n2\n", [np.nan, 1, 2]),
+        ("g,y\na,\nb,\nc,3\nd,4\n", [np.nan, np.nan, 3, 4]),
+        ("g,y\n" + "a,\n" * 300 + "c,3\n", [*[np.nan] * 300, 3]),
+        ("y\n0\n1\n1\n2\n1\n5\n", [0, 1, 1, 2, 1, 5]),
+    ],
+)
+def test_the_last_column_of_small_files(content, expected):
+    read = table(content)
+    np.testing.assert_array_equal(read.numbers(read.names[-1]), expected)
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options", "expected"),
+    [
+        ('y\n"1,234"\n"2,345"\n', r"'1,234' in line 2.*1234 or 1.234", {"decimal": "."}, [1234, 2345]),
+        ("y\n1,234\n2,345\n", r"'1,234' in line 2.*decimal=','", {"decimal": ","}, [1.234, 2.345]),
+        ("g;y\na;1.234\nb;2.345\n", r"'1.234' in line 2", {"decimal": ","}, [1234, 2345]),
+        ("1,5\n2,5\n", "one number or several", {"decimal": ","}, [1.5, 2.5]),
+        ("1,5\n2,5\n", "one number or several", {"separator": ","}, [5, 5]),
+        ("y\nkg\n1\n2\n", r"'kg' in line 2.*units.*skip_lines=\[2\]", {"skip_lines": [2]}, [1, 2]),
+        ("x,y\ns,m/s\n1,3\n2,4\n", r"'m/s' in line 2.*units", {"skip_lines": [2]}, [3, 4]),
+        ("g,y\na,1\nb,2\nTotal,3\n", r"Total or summary row in line 4", {"skip_lines": [4]}, [1, 2]),
+        ("g,y\na,1\nb,2\nMean,1.5\n", r"line 4.*keep_totals", {"keep_totals": True}, [1, 2, 1.5]),
+        ("y\n1.5\n2\n3\n4\n\n10.5\n", r"line 7.*sum of the values", {"skip_lines": [7]}, [1.5, 2, 3, 4]),
+        ("y\n1\n2\nlost\n3\n", r"'lost' in line 4.*na=\['lost'\]", {"na": ["lost"]}, [1, 2, np.nan, 3]),
+        ("g,y\na,1\ng,y\nb,2\nc,3\n", "line 3.*repeats the header", {"skip_lines": [3]}, [1, 2, 3]),
+        ("g,y\na,1\nb,2,5\nc,3\n", "Line 3.*3 cells", {"skip_lines": [3]}, [1, 3]),
+        ("g,y\na,1\nb,2\nc,3\nSource: us\n", "Line 5.*1 cell", {"skip_lines": [5]}, [1, 2, 3]),
+        ("site,2023\na,1.5\nb,2.5\n", "names of the columns or", {"header": True}, [1.5, 2.5]),
+        ("0\n1.5\n2.5\n3.5\n4.5\n0.5\n", "names of the columns or", {"header": True}, [1.5, 2.5, 3.5, 4.5, 0.5]),
+    ],
+)
+def test_what_is_unclear_is_refused_and_the_option_named_settles_it(content, message, options, expected):
+    def last_column(**options):
+        read = table(content, **options)
+        return read.numbers(read.names[-1])
+
+    with pytest.raises(th.DataError, match=message):
+        last_column()
+    np.testing.assert_array_equal(last_column(**options), expected)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("y\n", "no rows"),
+        ("y\n1\n<0.05\n2\n", r"'<0.05' in line 3.*censored"),
+        ("y\n<0.05\n1\n2\n", r"'<0.05' in line 2"),
+        ("y\n1\nn/a\n2\n", r"line 3 \('n/a'\).*missing='drop'"),
+        ("y\n1\n#DIV/0!\n2\n", r"line 3 \('#DIV/0!'\)"),
+        (workbook(("s", [[], ["y"], [1], ["#DIV/0!"], [2]])), r"row 4 \('#DIV/0!'\)"),
+        ("y\n\nabout 3\n1\n2\n", "'about 3' in line 3"),
+        ("y\n5%\n6%\n", "line 2.*Remove units"),
+        ("y\n1\n10²\n", "line 3"),
+        ("y\n1\n1_0\n", "line 3"),
+        ("g;y\na;1.5\nb;2.5\nc;3,5\n", "line 4.*decimal mark"),
+        ('Title\n\ng,y\n"two\nlines",1\n\nb,-2\n', "-2 in line 7"),
+        ('g,y\n"a,1\nb,2\nc",3\nd,4\n', "Line 2.*quotation"),
+        ('{"y": 1}\n\n{"y": -2}\n', "-2 in line 3"),
+        ('{"y": 1}\n{"y": 2,}\n', "Line 2 is not valid JSON"),
+        ("y,y\n1,2\n3,4\n", "2 columns are called"),
+        (b"\x1f\x8b\x08\x00\x00\x00\x81\x8d", "not a table"),
+        (b"PK\x03\x04 cut short", "Cannot read the workbook"),
+        (b"PAR1 cut short", "Cannot read the Parquet"),
+        (("a," * 20_001 + "\n") + "1," * 20_001, "limit is 20,000"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_faults_are_named_with_their_line(content, message):
+    with pytest.raises(th.DataError, match=message):
+        th.fit("y", "gamma", data=table(content))
+
+
+def test_only_the_columns_in_use_must_be_clean(tmp_path):
+    (path := tmp_path / "a.csv").write_text("x,y,z\n1,2,oops\n2,3.5,1\nlost,4,2\n4,7,3\n")
+    assert th.fit("y", "normal", data=path).params["mu"] == pytest.approx(4.125)
+    with pytest.raises(th.DataError, match=r"'lost' in line 4.*labels=\['x'\]"):
+        th.fit("y ~ x", "normal", data=path)
+    assert read_table(path, labels=["x"]).column("x").tolist() == ["1", "2", "lost", "4"]
+
+
+def test_a_column_called_c_does_not_hide_the_function_of_formulas():
+    read = table("c,G,y\n9,1,1\n8,1,2\n7,2,4\n6,2,7\n")
+    assert th.fit("Y ~ C(g)", "normal", data=read).params["mu.C(g)[T.2]"] == pytest.approx(4)
+
+
+def test_typed_numbers_are_never_taken_for_thousands():
+    read = table(workbook(("s", [["a", "y"], ["1,5", 1.234], ["2,5", 2.345]])))
+    assert read.numbers("y").tolist() == [1.234, 2.345]
+
+
+def test_limits_in_cells_become_ranges():
+    lower, upper = table("y\n<0.05\n0.3\n> 9\n").ranges("y")
+    assert (lower.tolist(), upper.tolist()) == ([-np.inf, 0.3, 9], [0.05, 0.3, np.inf])
+
+
+def test_another_encoding_can_be_named():
+    assert table("город,y\nТверь,1\nОмск,2\n".encode("cp1251"), encoding="windows-1251").names == ["город", "y"]
+
+
+def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "LARGEST_WHOLE_FILE", 10)
+    (path := tmp_path / "a.csv").write_text(text(), "utf-8")
+    with pytest.raises(th.DataError, match="Parquet"):
+        read_table(path)
+
+
+@pytest.mark.parametrize("form", ["clean", "thousands points", "windows", "byte-order mark", "title", "blank rows"])
+def test_a_file_read_in_parts_gives_the_same_rows(form, tmp_path):
+    raw = SAME[form].encode() if isinstance(SAME[form], str) else SAME[form]
+    (path := tmp_path / "a.csv").write_bytes(raw)
+    dialect, whole = pickle.loads(pickle.dumps(sniff(path))), read_table(path)
+    lines = raw[dialect.start :].splitlines(keepends=True)
+    parts = [parse_rows(b"".join(lines[i : i + 2]), dialect, dialect.first_line + i) for i in range(0, len(lines), 2)]
+    assert [value for part in parts for value in part.numbers("load")] == VALUES
+    assert [part.place(row) for part in parts for row in range(len(part))] == list(map(whole.place, range(6)))
+
+
+def outcome(content):
+    try:
+        read = table(content)
+        return [(read.column(name).astype(str).tolist(), list(read.lines)) for name in read.names]
+    except th.DataError as error:
+        return str(error)
+
+
+CELLS = st.sampled_from(["1", "2.5", "-3e2", " 4", "", "NA", "nan", "1,5", '"7"', '"a\nb"', "x", "1.234", "<1", "inf"])
+
+
+@settings(max_examples=80, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.lists(CELLS, min_size=1, max_size=3), max_size=4), st.sampled_from(",;\t"))
+def test_the_quick_reader_of_large_files_agrees_with_the_careful_one(rows, separator):
+    content = "\n".join(separator.join(row) for row in [["a", "b"], *[["1", "2"]] * 6, *rows]) + "\n"
+    careful = outcome(content)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "WORTH_POLARS", 0)
+        assert outcome(content) == careful
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(st.text('01,.;"\t\n\r -ax<{[', max_size=30))
+def test_any_text_gives_a_table_or_a_message(content):
+    assert outcome(content)
