@@ -20,6 +20,7 @@ from thetahat.display.text import number
 from thetahat.errors import DataError
 from thetahat.estimate.problem import Problem
 from thetahat.estimate.solvers import gradient
+from thetahat.families.model import Model
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -37,20 +38,27 @@ class Animation:
 
     def save(self, path: Any) -> None:
         """Write the GIF."""
-        if Path(path).suffix.lower() != ".gif":
-            raise DataError(f"An animation is written as a GIF, so {str(path)!r} must end in .gif.")
-        write_bytes(path, self.gif)
+        write_bytes(_gif_path(path), self.gif)
 
     def _repr_html_(self) -> str:
         data = base64.b64encode(self.gif).decode()
         return f'<img alt="The density moving as the likelihood climbs" src="data:image/gif;base64,{data}">'
 
 
+def _gif_path(path: Any) -> Path:
+    if Path(path).suffix.lower() != ".gif":
+        raise DataError(f"An animation is written as a GIF, so {str(path)!r} must end in .gif.")
+    return Path(path)
+
+
 def animate(fit: Fit, path: Any = None) -> Animation:
     """The solver's climb. Where it began at or beside the answer, steepest ascent from a poor guess instead."""
+    path = None if path is None else _gif_path(path)
     outcomes = fit.search("An animation").innermost(fit.member)
-    if fit.dist is None or fit.method not in ("mle", "map") or not outcomes.problem.size:
-        raise DataError("An animation needs a distribution with a parameter fitted by its likelihood. Use plot().")
+    if not isinstance(fit.model, Model) or fit.method not in ("mle", "map") or not outcomes.problem.size:
+        raise DataError(
+            "An animation needs a family of single numbers with a parameter fitted by its likelihood. Use plot()."
+        )
     with np.errstate(all="ignore"):
         seen = observe(fit)
         if varies_by_row(fit):

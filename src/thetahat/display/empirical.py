@@ -33,9 +33,15 @@ class Empirical:
         return np.concatenate(([0.0], self.cdf[:-1]))[: len(self.cdf)]
 
     @property
-    def middle(self) -> Array:
-        """Plotting positions: halfway up each step, which is (i - 1/2) / n for distinct values."""
-        return (self.before + self.cdf) / 2
+    def ranged(self) -> Array:
+        """Which steps are spread over a range."""
+        return self.start < np.nextafter(self.x, -np.inf)
+
+    def points(self, most: int = 400) -> tuple[Array, Array]:
+        """Values and their plotting positions: halfway up a step, as in (i - 1/2) / n, but at the top of a range."""
+        shown = self.thinned(most)
+        x, p = self.x[shown], np.where(self.ranged, self.cdf, (self.before + self.cdf) / 2)[shown]
+        return x[p < 1 - 1e-13], p[p < 1 - 1e-13]
 
     def quantile(self, q: Array | list[float]) -> Array:
         """The first step at or above each share of the mass that is seen."""
@@ -91,8 +97,9 @@ def turnbull(lower: Array, upper: Array, weights: Array | None, entry: Array | N
     if size > MOST_TURNBULL_ROWS:
         chosen = spread_rows(size, MOST_TURNBULL_ROWS)
         rows, weights, name = rows[chosen], weights[chosen], f"Turnbull, {MOST_TURNBULL_ROWS:,} of the rows"
-    rows, index = np.unique(rows, axis=0, return_inverse=True)
-    weights, (lower, upper, entered) = np.bincount(index.ravel(), weights), rows.T
+    distinct = np.unique(rows, axis=0, return_inverse=True)
+    rows, weights = distinct[0], np.bincount(distinct[1].ravel(), weights)
+    lower, upper, entered = rows.T
     lower = np.where(lower == upper, np.nextafter(lower, -np.inf), np.maximum(lower, entered))
     # Mass can lie only from a lower end to an upper end (or an entry) with no other end between.
     closing = np.concatenate([upper, entered[entered > -np.inf]])

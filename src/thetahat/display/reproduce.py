@@ -35,6 +35,10 @@ def _spelled(thing: Any) -> str:
         return "..."
 
 
+def _names(code: str) -> set[str]:
+    return {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
+
+
 def _keywords(fit: Fit) -> list[str]:
     """The options that differ from their defaults."""
     options, written = fit.extras.get("options", Options()), []
@@ -68,12 +72,16 @@ def _table(fit: Fit, with_values: bool) -> tuple[list[str], list[str], Any]:
     if "weights" in sample.columns:
         arguments.append(f"weights={added('weights', 'weights')!r}")
     given = {
-        name: added(value if isinstance(value, str) else name, f"given:{name}")
+        name: added(value if isinstance(value, str) else name.replace("truncation_", "limit_"), f"given:{name}")
         for name, value in fit.model.given.items()
         if f"given:{name}" in sample.columns
     }
     lines = [f"data = ...  # your table, with the columns {', '.join(map(repr, columns))}"]
-    if with_values and sample.size * len(columns) <= MOST_VALUES and sample.nobs[0] == fit.nobs:
+    if (
+        with_values
+        and sample.size * len(columns) <= MOST_VALUES
+        and sample.size == fit.search("Code").problem.rows[fit.member]
+    ):
         lines = ["data = {", *(f"    {name!r}: {_listed(values)}," for name, values in columns.items()), "}"]
         lines += [
             "data[{0!r}] = pandas.Categorical(data[{0!r}], {1!r})".format(*pair) for pair in _ordered(table, used)
@@ -119,6 +127,8 @@ def fit_code(fit: Fit) -> str:
         lines = ["# y is your data, with any weights= too.", _call("fit", "y", _spelled(fit.model), *_keywords(fit))]
     else:
         lines, (y, *arguments), model = _table(fit, with_values=True)
+        if own := sorted(_names(_spelled(model)) - {"th", "float"}):
+            lines.append(f"# First define {', '.join(own)}, with th.family or th.from_scipy.")
         lines.append(_call("fit", y, _spelled(model), *arguments, *_keywords(fit)))
         if fit.covariance == "sandwich" and "weight_kind" not in lines[-1]:
             lines.append("fit = fit.sandwich()  # with cluster=, if the rows were clustered")
@@ -143,7 +153,7 @@ def ranking_code(ranking: Any) -> str:
 def groups_code(first: Fit | None, by: list[str]) -> str:
     """Code for a fit of each group, given one of the fits and the columns of labels."""
     lines, arguments = ["# y, model and data are yours."], ["y", "model", "data=data"]
-    if first is not None and isinstance(first.model, Model):
+    if first is not None and first.outcomes is not None and isinstance(first.model, Model):
         lines, (y, *rest), model = _table(first, with_values=False)
         lines[0] += f", {', '.join(map(repr, by))}"
         arguments = [y, _spelled(model), *rest, *_keywords(first)]

@@ -96,8 +96,17 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
         facts.append(("fixed", ", ".join(fixed)))
     prior = getattr(fit.extras.get("options"), "prior", None)
     if isinstance(prior, Mapping):
-        facts += [("prior", f"{name} ~ {belief!r}") for name, belief in prior.items()]
+        facts += [("prior", f"{name} ~ {_belief(belief)}") for name, belief in prior.items()]
+    elif prior is not None and fit.method != "firth":
+        facts.append(("prior", _belief(prior)))
     return facts
+
+
+def _belief(prior: object) -> str:
+    if hasattr(prior, "marginals"):
+        return "an earlier posterior"
+    scipy_name = getattr(getattr(prior, "dist", None), "name", None)
+    return f"SciPy's {scipy_name}" if scipy_name else repr(prior)
 
 
 def _estimates(fit: Fit, method: str) -> tuple[list[list[str]], int]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter
+from matplotlib.ticker import LogFormatter, LogLocator
 
 from thetahat.display.text import printable
 from thetahat.errors import DataError
@@ -76,9 +76,19 @@ def remark(ax: Axes, text: str) -> None:
     ax.set_title(text, loc="right", fontsize="x-small", color=MUTED)
 
 
+class _PlainLog(LogFormatter):
+    """Labels the ticks that Matplotlib would, but as 0.2 and not as 2e-01."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        if not super().__call__(x, pos):
+            return ""
+        return f"{x:g}" if 1e-3 <= x <= 1e5 else f"{x:.0e}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+
+
 def logarithmic(ax: Axes, which: str = "x") -> None:
     """Give an axis a log scale, with ticks written as plain numbers."""
     ax.set(**{f"{which}scale": "log"})
     axis = ax.xaxis if which == "x" else ax.yaxis
-    axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.3)))
+    axis.set_major_locator(LogLocator(numticks=7))
+    axis.set_major_formatter(_PlainLog())
+    axis.set_minor_formatter(_PlainLog(minor_thresholds=(1, 0.3)))

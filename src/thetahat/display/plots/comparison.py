@@ -46,7 +46,11 @@ def plot_ranking(ranking: Any, ax: Any = None, top: int = 4, bins: int | None = 
             draw_steps(axes, seen, log, falling=True)
         for place, (name, fit, delta) in enumerate(leaders):
             words, colour = f"{name} (+{delta:.1f})" if place else name, COLOURS[(0, 2, 3, 6, 4, 5, 1)[place % 7]]
-            style = {"linestyle": STYLES[place % 4], "linewidth": 1.3 if place else 2.2, "zorder": 3 - place / top}
+            style: dict[str, Any] = {
+                "linestyle": STYLES[place % 4],
+                "linewidth": 1.3 if place else 2.2,
+                "zorder": 3 - place / top,
+            }
             dist = observe(fit).dist if seen.entry is not None else fit.dist
             if histogram is None:
                 draw_curve(axes, dist, words, colour, falling=True, **style)
@@ -71,7 +75,9 @@ def plot_groups(groups: Any, ax: Any = None, name: str | None = None) -> Any:
         values = np.ravel(groups.params[key])
         if not few:
             finite = values[np.isfinite(values)]
-            panel.hist(finite, 40, color=DATA, range=np.quantile(finite, [0.002, 0.998]) if len(finite) > 999 else None)
+            panel.hist(
+                finite, 40, color=DATA, range=tuple(np.quantile(finite, [0.002, 0.998])) if len(finite) > 999 else None
+            )
             label(panel, f"{len(finite):,} groups", literal(key), "groups")
             continue
         for place, (fit, ends) in enumerate(zip(few.values(), intervals, strict=True)):

@@ -23,6 +23,8 @@ class Histogram:
 
     def __init__(self, ax: Axes, seen: Observed, bins: int | None = None, log: bool | None = None) -> None:
         self.ax, self.seen, self.log = ax, seen, _use_log(seen, log)
+        if self.log and seen.dist.discrete:
+            raise DataError("Bars for counts need an even axis, so they cannot have log=True. Plot 'cdf' with it.")
         steps, (low, high) = seen.empirical, seen.span(self.log)
         self.edges = self._edges(None if bins is None else require_whole_number(bins, "bins", 1))
         self.widths = np.diff(np.log10(self.edges) if self.log else self.edges)
@@ -36,7 +38,7 @@ class Histogram:
         else:
             self.x = (np.geomspace if self.log else np.linspace)(low, high, 500)
             ax.stairs(mass / self.widths, self.edges, fill=True, color=FILL, label=steps.name)
-            if len(steps.x) <= 100 and seen.complete:
+            if len(seen.lower) <= 100 and seen.complete:
                 ax.plot(steps.x, 0 * steps.x + 0.025, "|", color=DATA, transform=ax.get_xaxis_transform())
         if self.log:
             logarithmic(ax)
@@ -45,30 +47,27 @@ class Histogram:
             remark(ax, f"{100 * beyond:.2g}% of the data is off the axis")
 
     def _edges(self, bins: int | None) -> Array:
-        seen = self.seen
-        if seen.dist.discrete and not self.log:
-            first, last = (np.ceil, np.floor)[0](seen.span(False)[0]), np.floor(seen.span(False)[1])
+        seen, x = self.seen, self.seen.empirical.x
+        low, high = seen.span(self.log)
+        if seen.dist.discrete:
+            first, last = np.ceil(low), np.floor(high)
             width = np.ceil((last - first + 1) / (bins or MOST_BARS))
             return first - 0.5 + width * np.arange(np.ceil((last - first + 1) / width) + 1)
-        low, high = (seen.span(True)[0] * 1.3, seen.span(True)[1] / 1.3) if self.log else seen.fences
-        if low == high or not len(seen.empirical.x):
-            low, high = seen.span(self.log)
-        count = bins or int(
-            np.clip(2.5 * min(seen.size, len(seen.lower)) ** (1 / 3) * (1 + seen.long_tailed), 3, MOST_BARS)
-        )
-        gaps = np.diff(seen.empirical.x)
-        if not (bins or self.log) and seen.complete and len(gaps) > 4 and (grain := gaps.min()) > (high - low) / 400:
-            if np.allclose(gaps / grain, np.rint(gaps / grain), atol=0.01):
-                # Rounded values: bars that hold unequal numbers of the possible values would look like a comb.
-                width = grain * max(round((high - low) / count / grain), 1)
-                low = seen.empirical.x[seen.empirical.x.searchsorted(low)] - grain / 2
-                return low + width * np.arange(np.ceil((high - low) / width) + 1)
+        if seen.fences[0] < seen.fences[1]:
+            low, high = (seen.least, seen.greatest) if self.log else seen.fences
+        usual = 2.5 * min(seen.size, len(seen.lower)) ** (1 / 3) * (1 + seen.long_tailed)
+        count, gaps = bins or int(np.clip(usual, 3, MOST_BARS)), np.diff(x)
+        coarse = not (bins or self.log) and seen.complete and len(gaps) > 4 and gaps.min() > (high - low) / 400
+        if coarse and np.allclose(gaps / (grain := gaps.min()), np.rint(gaps / grain), atol=0.01):
+            # Rounded values: bars that hold unequal numbers of the possible values would look like a comb.
+            width, low = grain * max(round((high - low) / count / grain), 1), x[x.searchsorted(low)] - grain / 2
+            return low + width * np.arange(np.ceil((high - low) / width) + 1)
         return (np.geomspace if self.log else np.linspace)(low, high, count + 1)
 
     def _below(self, edges: Array) -> Array:
         """The share of the data below each edge, with the mass of a range spread evenly over it."""
         steps = self.seen.empirical
-        if (steps.start < np.nextafter(steps.x, -np.inf)).any() and not self.seen.dist.discrete:
+        if steps.ranged.any() and not self.seen.dist.discrete:
             starts = np.maximum(steps.start, min(self.seen.span(self.log)[0], steps.x[0]))
             return np.interp(edges, np.ravel([starts, steps.x], "F"), np.ravel([steps.before, steps.cdf], "F"))
         places = steps.x.searchsorted(edges)
@@ -100,15 +99,14 @@ class Histogram:
 
 
 def _use_log(seen: Observed, log: bool | None) -> bool:
-    if log and (least := seen.span(True)[0] * 1.3) <= 0:
-        raise DataError(f"log=True needs values above zero, but the least is {least:g}. Leave it out.")
+    if log and seen.least <= 0:
+        raise DataError(f"log=True needs values above zero, but the least is {seen.least:g}. Leave it out.")
     return seen.wants_log if log is None else log
 
 
 def components(dist: Any) -> list[tuple[float, Any]]:
     """A mixture's weights and components; nothing for any other distribution."""
-    parts = getattr(dist, "components", ())
-    return [(float(dist.given[f"weight_{place}"]), part) for place, part in enumerate(parts, 1)]
+    return list(zip(dist.weights, dist.components, strict=True)) if hasattr(dist, "components") else []
 
 
 def density(ax: Axes, seen: Observed, bins: int | None = None, log: bool | None = None) -> None:
@@ -152,15 +150,16 @@ def draw_steps(ax: Axes, seen: Observed, log: bool | None, falling: bool) -> Non
         return 1 - below if falling else below
 
     # Within one of Turnbull's ranges the curve is unknown, and is drawn as a slope.
-    x = np.concatenate([[low], np.ravel([np.maximum(steps.start[shown], low), steps.x[shown]], "F"), [steps.end]])
+    end = max(high, steps.end) if seen.complete else steps.end
+    x = np.concatenate([[low], np.ravel([np.maximum(steps.start[shown], low), steps.x[shown]], "F"), [end]])
     below = np.append(0.0, np.ravel([steps.before[shown], steps.cdf[shown]], "F"))
     ax.plot(x, height(np.append(below, below[-1])), color=DATA, linewidth=1.3, label=steps.name)
     if steps.variance is not None and len(shown):
         above = 1 - steps.cdf[shown]
         stretch = np.exp(Z95 * np.sqrt(steps.variance[shown]) / np.log(above))  # on the log-log scale
-        ends = [height(1 - np.append(end, end[-1])) for end in (above**stretch, above ** (1 / stretch))]
+        one, other = (height(1 - np.append(end, end[-1])) for end in (above**stretch, above ** (1 / stretch)))
         where = np.append(steps.x[shown], steps.end)
-        ax.fill_between(where, *ends, step="post", color=FILL, alpha=0.6, linewidth=0, label="95% pointwise band")
+        ax.fill_between(where, one, other, step="post", color=FILL, alpha=0.6, linewidth=0, label="95% pointwise band")
     if steps.variance is not None and 0 < len(stopped := np.unique(seen.lower[seen.upper == np.inf])) <= 200:
         level = np.append(0.0, steps.cdf)[steps.x.searchsorted(stopped, "right")]
         ax.plot(stopped, height(level), "|", color=DATA, markersize=7, label="censored")

@@ -96,9 +96,11 @@ def diagnostics(fit: Fit) -> list[str]:
         first = ["regression"] if regression.lone_column(fit) else []
         return [*first, "residuals", "qq", "density", "coefficients" if fit.designs else "pp"][:4]
     special = "return_level" if fit.family in EXTREMES else "pp"
+    if sample.censored and sample.kinds.keys() in ({"right"}, {"left"}):
+        return ["survival"]
     if sample.censored or any(map(np.ndim, fit.dist.given.values())):
         paper = fit.family.removeprefix("truncated_") in LIFETIMES and fit.params.get("shift", 0) >= 0
-        return ["survival", "weibull" if paper else "qq", special, "residuals"]
+        return ["survival", "weibull" if paper else "qq", special, "density"]
     return ["density", "cdf", "qq", special]
 
 

@@ -33,10 +33,15 @@ def plot_profile(profile: Profile | Surface, ax: Any = None, level: float = 0.95
 
 def _curve(ax: Axes, profile: Profile, level: float) -> None:
     x, drop, line = profile.values, profile.loglik - profile.maximum, profile.cutoff(level) - profile.maximum
+    if np.isfinite(profile.estimate):  # an estimate at an edge lies beyond the last point
+        place = x.searchsorted(profile.estimate)
+        x, drop = np.insert(x, place, profile.estimate), np.insert(drop, place, 0.0)
     low, high = profile.confint(level)
     width = (high - low) / 4
     words = f"{100 * level:g}%: {number(low, width, 3)} to {number(high, width, 3)}"
-    ax.axvspan(max(low, x.min()), min(high, x.max()), color=FILL, alpha=0.6, linewidth=0, label=words)
+    ax.fill_between(
+        [max(low, x.min()), min(high, x.max())], 2.6 * line, 0, color=FILL, alpha=0.6, linewidth=0, label=words
+    )
     ax.axhline(line, color=MUTED, linewidth=0.8, linestyle="--")
     ax.plot(x, drop, color=MODEL, linewidth=2)
     words = f"estimate {number(profile.estimate, width, 3)}"
@@ -58,7 +63,7 @@ def _surface(ax: Axes, surface: Surface) -> None:
     for which, values in (("x", surface.x), ("y", surface.y)):
         if values.min() > 0 and values.max() > 30 * values.min() and np.median(values) < values.max() / 3:
             logarithmic(ax, which)
-    label(ax, "Joint confidence regions", *map(literal, surface.names), "best")
+    label(ax, "Joint confidence regions", literal(surface.names[0]), literal(surface.names[1]), "best")
 
 
 def likelihood(target: Any, fit: Fit, name: str | None = None, level: float = 0.95) -> Axes:

@@ -45,18 +45,19 @@ def shares(ax: Axes, fit: Fit) -> None:
     else:
         parts = components(dist) or [(1.0, dist)]
         names, seen = _column_names(fit), data.x @ data.weights
-        fitted = sum(weight * part.given["p"] for weight, part in parts)
+        fitted = np.sum([weight * part.given["p"] for weight, part in parts], axis=0)
     shown = np.sort(np.argsort(-seen, kind="stable")[:MOST_BARS])
     if len(shown) < len(seen):
         remark(ax, f"the {MOST_BARS} commonest of {len(seen):,}")
     places = -np.arange(len(shown))
     ax.barh(places, seen[shown] / seen.sum(), color=FILL, label="data")
     ax.plot(fitted[shown], places, "o", color=MODEL, markersize=4, label=literal(fit.family))
+    ax.margins(x=0.4)
     ax.set_yticks(places, [literal(names[i]) for i in shown], fontsize="small" if len(shown) < 20 else "xx-small")
     label(ax, "Frequencies", "probability", response_label(fit) if isinstance(dist, Categorical) else "", "best")
 
 
-def _column_names(fit: Fit) -> Sequence[Any]:
+def _column_names(fit: Fit) -> list[Any]:
     return fit.extras.get("columns") or [f"column {j}" for j in range(len(_data(fit).x))]
 
 
@@ -76,10 +77,9 @@ def plot_classes(classifier: Any, X: Any, labels: Any, ax: Any = None) -> Any:
     classes, codes = encode(labels)
     if codes.shape != x.shape[1:]:
         raise DataError(f"X has {x.shape[1]:,} rows and labels has {codes.size:,}; they must be as many.")
-    names = list(getattr(X, "columns", ())) or [f"column {j}" for j in range(len(x))]
     wrong = np.asarray(classifier.predict(X), object) != np.asarray(labels, object)
     with np.errstate(all="ignore"):
-        return figure_of(_pair_plot(ax, x, np.ones(len(codes)), names, codes, classes, [], wrong))
+        return figure_of(_pair_plot(ax, x, np.ones(len(codes)), classifier.columns_, codes, classes, [], wrong))
 
 
 def _pair_plot(
@@ -98,7 +98,9 @@ def _pair_plot(
     if isinstance(target, Axes):
         cells = [(min(count - 1, 1), 0)]
     axes = panels(target, len(cells), count, (max(2.1, 6.4 / count), max(1.9, 5.6 / count)))
-    looks = [{"color": COLOURS[c % len(COLOURS)], "marker": MARKERS[c % len(MARKERS)]} for c in range(len(classes))]
+    looks: list[dict[str, Any]] = [
+        {"color": COLOURS[c % len(COLOURS)], "marker": MARKERS[c % len(MARKERS)]} for c in range(len(classes))
+    ]
     limits = [_limits(column) for column in x[:count]]
     shown = np.zeros(len(codes), bool)
     shown[spread_rows(len(codes), min(len(codes), MOST_POINTS))] = True
@@ -117,7 +119,11 @@ def _pair_plot(
             _outline(ax, part, weight, i, j, limits[j], look["color"])
         if i > j and ringed is not None:
             ax.plot(*x[[j, i]][:, ringed & shown], "o", markerfacecolor="none", color="black", markeredgewidth=0.7)
-        ax.set(xlim=limits[j], **({"yticks": []} if i == j else {"ylim": limits[i]}))
+        if i == j:
+            ax.set_yticks([])
+        else:
+            ax.set_ylim(limits[i])
+        ax.set_xlim(limits[j])
         ax.xaxis.set_major_locator(MaxNLocator(4))
         ax.set_xlabel(literal(names[j]) if i == cells[-1][0] else "")
         ax.set_ylabel(literal(names[i]) if i > j == 0 else "")

@@ -55,6 +55,16 @@ class Observed:
         return np.quantile(ends[np.isfinite(ends)], [0, 0.25, 0.5, 0.75, 1])
 
     @property
+    def least(self) -> float:
+        """The least value."""
+        return self._landmarks[0]
+
+    @property
+    def greatest(self) -> float:
+        """The greatest value."""
+        return self._landmarks[-1]
+
+    @property
     def fences(self) -> tuple[float, float]:
         """The range of the data, less any tail so long that it would squeeze the rest into one bar."""
         least, first, _, third, greatest = self._landmarks
@@ -66,18 +76,17 @@ class Observed:
     @property
     def long_tailed(self) -> bool:
         """Whether the fences leave some data out."""
-        return self.fences != (self._landmarks[0], self._landmarks[-1])
+        return self.fences != (self.least, self.greatest)
 
     @property
     def wants_log(self) -> bool:
         """Whether the data is positive and covers so many powers of ten that it needs a log axis."""
-        least, _, median, _, greatest = self._landmarks
-        return bool(least > 0 and greatest > 50 * median and not self.dist.discrete)
+        return bool(self.least > 0 and self.greatest > 50 * self._landmarks[2] and not self.dist.discrete)
 
     def span(self, log: bool) -> tuple[float, float]:
         """The limits of an axis for the data."""
         if log:
-            return self._landmarks[0] / 1.3, self._landmarks[-1] * 1.3
+            return self.least / 1.3, self.greatest * 1.3
         low, high = self.fences
         margin = (high - low) * (0.04 + 2 / self.size) or abs(high) * 0.5 or 1.0
         if self.dist.discrete:
@@ -113,7 +122,9 @@ def observe(fit: Fit) -> Observed:
     """The data and the fitted distribution; where rows differ in distribution, the residuals and the normal."""
     sample, dist = sample_of(fit), fit.dist
     lower, weights, size = sample.columns["y"], sample.columns.get("weights"), float(sample.nobs[0])
-    if weights is not None and getattr(fit.extras.get("options"), "weight_kind", "") == "sampling":
+    # A row has one randomised residual whatever its weight, so there a weight adds no more than a survey's does.
+    randomised = varies_by_row(fit) and (dist.discrete or sample.censored)
+    if weights is not None and (randomised or getattr(fit.extras.get("options"), "weight_kind", "") == "sampling"):
         size = weights.sum() ** 2 / (weights @ weights)  # Kish's effective size
         weights = weights * (size / weights.sum())
     if varies_by_row(fit):

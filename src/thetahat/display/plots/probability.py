@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import scipy
 from matplotlib.axes import Axes
-from matplotlib.ticker import FixedLocator, NullLocator
+from matplotlib.ticker import AsinhLocator, FixedLocator, NullLocator
 
 from thetahat.aliases import Array
 from thetahat.display.plots.canvas import BAND, DATA, MODEL, label, literal, logarithmic, remark
@@ -34,8 +34,7 @@ def _order_band(p: Array, size: float) -> tuple[Array, Array]:
 def qq(ax: Axes, seen: Observed) -> None:
     """The data's quantiles against the model's."""
     steps, dist = seen.empirical, seen.dist
-    shown = steps.thinned(400)
-    p, values = steps.middle[shown], steps.x[shown]
+    values, p = steps.points()
     expected = dist.quantile(p)
     _points(ax, expected, values, steps.name)
     if len(p):
@@ -47,6 +46,8 @@ def qq(ax: Axes, seen: Observed) -> None:
         width = (seen.fences[1] - seen.fences[0]) / 5
         ax.set_xscale("asinh", linear_width=width)
         ax.set_yscale("asinh", linear_width=width)
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_locator(AsinhLocator(width, numticks=7))
         remark(ax, "the tails are compressed")
     if seen.complete:
         ax.set_ylim(ax.get_ylim())  # the band's far ends must not set the scale
@@ -58,10 +59,9 @@ def qq(ax: Axes, seen: Observed) -> None:
 def pp(ax: Axes, seen: Observed) -> None:
     """The data's probabilities against the model's."""
     steps = seen.empirical
-    shown = steps.thinned(400)
-    # At a count, or at the end of a range, it is the top of the step that estimates the CDF.
-    at_top = seen.dist.discrete | (steps.start < np.nextafter(steps.x, -np.inf))
-    _points(ax, seen.dist.cdf(steps.x[shown]), np.where(at_top, steps.cdf, steps.middle)[shown], steps.name)
+    # At a count, it is the top of the step that estimates the CDF.
+    values, p = (steps.x[steps.thinned()], steps.cdf[steps.thinned()]) if seen.dist.discrete else steps.points()
+    _points(ax, seen.dist.cdf(values), p, steps.name)
     ax.plot([0, 1], [0, 1], color=MODEL, label=literal(seen.model_label))
     if seen.complete:
         p = np.linspace(0, 1, 101)
@@ -80,17 +80,15 @@ def weibull(ax: Axes, fit: Fit) -> None:
     seen = _one_distribution(fit, "Weibull paper")
     steps = seen.empirical
     low, high = seen.span(log=True)
-    if low <= 0:
-        raise DataError(f"Weibull paper needs values above zero, but the least is {steps.x[0]:g}. Plot 'qq'.")
-    shown = steps.thinned(400)
-    shown = shown[steps.middle[shown] < 1]
-    _points(ax, steps.x[shown], np.log(-np.log1p(-steps.middle[shown])), steps.name)
+    if seen.least <= 0:
+        raise DataError(f"Weibull paper needs values above zero, but the least is {seen.least:g}. Plot 'qq'.")
+    values, p = steps.points()
+    heights = np.log(-np.log1p(-p))
+    _points(ax, values, heights, steps.name)
     x = np.geomspace(low, high, 200)
-    line = np.log(-seen.dist.logsf(x))
-    ax.plot(x, line, color=MODEL, label=literal(seen.model_label))
-    if len(shown):
-        first, last = np.log(-np.log1p(-steps.middle[shown[[0, -1]]]))
-        ax.set_ylim(first - 0.7, max(last + 0.7, min(np.nanmax(line), 2)))
+    ax.plot(x, np.log(-seen.dist.logsf(x)), color=MODEL, label=literal(seen.model_label))
+    first, last = heights[[0, -1]] if len(heights) else (-4, 0)
+    ax.set_ylim(first - 0.7, last + 0.7)
     logarithmic(ax)
     ticks = PAPER_TICKS if seen.size < 1000 else np.delete(PAPER_TICKS, [5, 7, 9, 10])
     ax.yaxis.set_major_locator(FixedLocator(list(np.log(-np.log1p(-ticks)))))
@@ -109,8 +107,8 @@ def return_level(ax: Axes, fit: Fit, per_period: float = 1.0, longest: float | N
         raise DataError(f"longest is {longest!r}, but must be a return period above {shortest:g}, such as 1000.")
     periods = np.geomspace(shortest, longest or max(10 * seen.size, 200) / per_period, 40)
     p = 1 - 1 / (periods * per_period)
-    shown = seen.empirical.thinned(400)
-    _points(ax, 1 / (per_period * (1 - seen.empirical.middle[shown])), seen.empirical.x[shown], seen.empirical.name)
+    values, positions = seen.empirical.points()
+    _points(ax, 1 / (per_period * (1 - positions)), values, seen.empirical.name)
     ax.plot(periods, seen.dist.quantile(p), color=MODEL, label=literal(seen.model_label))
     if fit.status == "converged" and np.isfinite(fit.cov).all() and not seen.dist.discrete and seen.entry is None:
         ends = fit.quantile(p).confint(method="wald_link")

@@ -19,15 +19,16 @@ if TYPE_CHECKING:
 MOST_POINTS = 4000
 
 
-def scatter(ax: Axes, x: Array, y: Array, colour: str = DATA, most: int = MOST_POINTS, **style: Any) -> None:
+def scatter(ax: Axes, x: Array, y: Array, colour: str = DATA, **style: Any) -> None:
     """Points; of very many, an even subsample with the highest and lowest."""
-    if (size := len(x)) > most:
+    if (size := len(x)) > MOST_POINTS:
         extremes = np.argpartition(y, [20, size - 21])
-        rows = np.concatenate([spread_rows(size, most), extremes[:20], extremes[-20:]])
+        rows = np.concatenate([spread_rows(size, MOST_POINTS), extremes[:20], extremes[-20:]])
         x, y = x[rows], y[rows]
         remark(ax, f"a subsample of {size:,} rows")
-    look = {"markersize": 4, "alpha": 0.8} if size < 300 else {"markersize": 2.2, "alpha": 0.4}
-    ax.plot(x, y, **{"marker": "o", "linestyle": "", "color": colour, "markeredgewidth": 0} | look | style)
+    look: dict[str, Any] = {"markersize": 4, "alpha": 0.8} if size < 300 else {"markersize": 2.2, "alpha": 0.4}
+    look |= {"marker": "o", "linestyle": "", "color": colour, "markeredgewidth": 0} | style
+    ax.plot(x, y, **look)
 
 
 def residuals(ax: Axes, fit: Fit) -> None:
