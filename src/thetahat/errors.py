@@ -11,6 +11,12 @@ class DataError(Error, ValueError):
     """The input breaks a rule. The message names the value, its place and the rule."""
 
 
+class NoRows(DataError):
+    """There is no row to fit. `dropped` is how many were left out for a missing value."""
+
+    dropped = 0
+
+
 class NoMaximum(Error):
     """No estimate exists. The message names the cause and what to use instead."""
 

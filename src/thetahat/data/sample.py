@@ -66,6 +66,8 @@ class Sample:
     optional, and a parameter may have "given:name" (its value), "design:name" and "offset:name".
     """
 
+    in_memory = True  # false where the rows are in partitions, and `columns` can be listed but not read
+
     def __init__(self, columns: Mapping[str, Array], offsets: Array | None = None, scanned: Any = None) -> None:
         self.columns, self.size = columns, len(columns["y"])
         self.offsets = np.array([0, self.size]) if offsets is None else offsets
@@ -92,6 +94,14 @@ class Sample:
     def take(self, rows: Array, offsets: Array | None = None) -> Sample:
         """Some rows, as one group or cut at `offsets`."""
         return Sample({name: column.take(rows, axis=-1) for name, column in self.columns.items()}, offsets)
+
+    def near(self, points: Array, count: int) -> Array:
+        """Values that include the `count` nearest to each of some points."""
+        return self.columns["y"]
+
+    def about_median(self) -> Sample:
+        """A sample in memory with the same median, and the same mean distance from it."""
+        return self
 
     def groups(self, chosen: Array) -> Sample:
         """Some of the groups."""

@@ -75,7 +75,8 @@ def _settle_on_kink(problem: Any, theta: Array, which: Array) -> Runs:
     place = problem.slots.get(kink) or problem.layout.coordinates.index(kink)
     tries = theta[None]
     if kink not in problem.slots:
-        values = problem.summary.x[:, which] if problem.count > 1 else problem.sample.columns["y"][:, None]
+        lone = problem.count == 1
+        values = problem.sample.near(theta[:, place], NEIGHBOURS)[:, None] if lone else problem.summary.x[:, which]
         reach = min(NEIGHBOURS if len(values) < 50_000 else 2, len(values))
         nearest = np.argpartition(np.abs(values - theta[:, place]), reach - 1, axis=0)[:reach]
         tries = np.repeat(tries, reach + 1, axis=0)

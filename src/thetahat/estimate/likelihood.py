@@ -118,8 +118,8 @@ class Likelihood(Problem):
 
     def summarise_all(self) -> bool:
         """Base the starts on every row, if they can all be laid side by side."""
-        self.small = self.sample
-        return len(self.summary.x) == self.sample.sizes.max()
+        self.small = self.sample.about_median()
+        return len(self.summary.x) == self.small.sizes.max()
 
     def at(self, theta: Array, which: Array) -> At:
         """The parameters at some coordinates; for one that varies by row, a typical value."""

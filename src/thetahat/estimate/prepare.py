@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from thetahat.data.arrays import Place, as_vector, by_position, is_missing, list
 from thetahat.data.censored import Censored, as_censored
 from thetahat.data.sample import Sample, scan
 from thetahat.data.table import Table, require_table, resolve
-from thetahat.errors import DataError, require_choice
+from thetahat.errors import DataError, NoRows, require_choice
 from thetahat.families.declaration import At
 from thetahat.families.model import Model, is_formula
 from thetahat.kernels.threads import spread
@@ -60,8 +61,15 @@ def split_formula(y: Any, model: Model, table: Table | None) -> tuple[Any, Model
     return evaluate(response, table), model
 
 
-def prepare(y: Any, model: Model, table: Table | None, weights: Any = None, missing: str = "raise") -> Prepared:
-    """Gather and check everything that has a value for each row."""
+def prepare(
+    y: Any,
+    model: Model,
+    table: Table | None,
+    weights: Any = None,
+    missing: str = "raise",
+    designs: Mapping[str, Design] | None = None,
+) -> Prepared:
+    """Gather and check everything that has a value for each row. `designs` are those of a larger input."""
     require_choice("missing=", missing, ("raise", "drop"))
     response = _response_name(y)
     y, model = split_formula(y, model, table)
@@ -79,7 +87,7 @@ def prepare(y: Any, model: Model, table: Table | None, weights: Any = None, miss
         if len(column) != size:
             raise DataError(f"{label} has {len(column):,} rows and {labels['y']} has {size:,}; they must be as many.")
     if not size:
-        raise DataError(f"{labels['y']} has no values, so there is nothing to fit.")
+        raise NoRows(f"{labels['y']} has no values, so there is nothing to fit.")
     scanned = scan(columns["y"])
     if scanned[2] is None or "upper" in columns:
         columns["y"] = columns["y"].copy()
@@ -91,9 +99,14 @@ def prepare(y: Any, model: Model, table: Table | None, weights: Any = None, miss
         scanned, place = scan(columns["y"]), lambda row, outer=place: outer(int(kept[row]))  # type: ignore[misc]
     _check_parameters(model, columns, place)
     (_check_ranges if "upper" in columns else _check_values)(model, columns, labels["y"], place, scanned)
-    designs = {}
+    designs = dict(designs or {})
     for name, formula in formulas.items():
-        designs[name], columns[f"design:{name}"], offset = build_design(formula, require_table(table, formula), kept)
+        source = require_table(table, formula)
+        if name in designs:
+            encoded, offset = designs[name].encode(source, kept)
+            columns[f"design:{name}"] = designs[name].coordinates(encoded)
+        else:
+            designs[name], columns[f"design:{name}"], offset = build_design(formula, source, kept)
         if offset is not None:
             columns[f"offset:{name}"] = offset
     return Prepared(
@@ -152,7 +165,9 @@ def complete_rows(
         require_rows(valid, weights, "The weight", "weights must be finite and not negative", place)
         unused = unused | (weights == 0)
     if np.all(unused):
-        raise DataError("Every row is missing or has a weight of zero, so there is nothing to fit.")
+        error = NoRows("Every row is missing or has a weight of zero, so there is nothing to fit.")
+        error.dropped = dropped
+        raise error
     return np.flatnonzero(~unused) if np.any(unused) else None, dropped
 
 

@@ -217,7 +217,7 @@ def _judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) -
                 break
             run -= len(batch.theta)
     weak = at_peak & (found.status == WEAK)
-    if not rough and (weak | (at_limit & (found.status == FLAT))).any():
+    if not rough and (weak | (at_limit & (np.abs(edge - value[chosen]) < 1e-4 * tie))).any():
         _probe(problem, found)
     return found, ~(at_peak | at_limit) | (at_limit & ~near.any(axis=0))
 
@@ -247,9 +247,8 @@ def _probe(problem: Problem, found: Outcomes) -> None:
     """Tell apart the runs that ended level: step back along the flattest direction, and see if anything is lost."""
     level = ((found.kind == UNSETTLED) & (found.status == FLAT)) | ((found.kind == PEAK) & (found.status == WEAK))
     # A run that reaches a limit's height exactly may have done so without going there.
-    level |= (
-        (found.kind == AT_LIMIT) & (found.status == FLAT) & (found.value - found.sums[:, 0] < 1e-11 * grain(problem))
-    )
+    exactly = np.abs(found.value - found.sums[:, 0]) < 1e-4 * TIE * grain(problem)
+    level |= (found.kind == AT_LIMIT) & exactly & ((found.status == FLAT) | (found.status == WEAK))
     if not len(members := np.flatnonzero(level)):
         return
     theta, size, rows = found.theta[members], problem.size, np.arange(len(members))

@@ -1,6 +1,7 @@
 """Skewed families on the real line."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,10 @@ from thetahat.kernels.ops import (
 )
 from thetahat.kernels.stable import arcsinh, log1p_remainder, log_scaled_ndtr, stirling_error
 from thetahat.kernels.tails import fading_distance, flattened, log_gamma_tail, log_outward_integral
+
+
+def _reciprocal(name: str, at: At) -> Real:
+    return 1 / getattr(at, name)
 
 
 def _skew_normal_density(z: Real, shape: Real) -> Real:
@@ -159,7 +164,7 @@ class JohnsonSU(Transformed):
         return (nobs < 60) | (at.b < 0.6)
 
     def limits(self) -> Sequence[Limit]:
-        derives = {"b": lambda at: 1 / at.sdlog}
+        derives = {"b": partial(_reciprocal, "sdlog")}
         return [
             Limit(Normal(), {"scale": np.inf, "a": 0.0, "b": np.inf}, {"loc": "mu"}),
             Limit(Shifted(LogNormal()), {"scale": 0.0, "a": -np.inf}, {"loc": "shift"}, derives),
@@ -219,7 +224,7 @@ class ExGaussian(Model):
     def limits(self) -> Sequence[Limit]:
         return [
             Limit(Normal(), {"tau": 0.0}),
-            Limit(Shifted(Exponential()), {"sigma": 0.0}, {"mu": "shift"}, {"tau": lambda at: 1 / at.rate}),
+            Limit(Shifted(Exponential()), {"sigma": 0.0}, {"mu": "shift"}, {"tau": partial(_reciprocal, "rate")}),
         ]
 
     def as_scipy(self, at: At) -> Any:

@@ -197,6 +197,14 @@ class Uniform(Model):
         return scipy.stats.uniform(at.lower, at.upper - at.lower)
 
 
+def _midpoint(at: At) -> Real:
+    return (at.lower + at.upper) / 2
+
+
+def _half_width(at: At) -> Real:
+    return (at.upper - at.lower) / 2
+
+
 class GeneralizedNormal(LocationScale):
     """The exponential power distribution: Laplace at `shape` 1, normal at 2, uniform at infinity."""
 
@@ -251,8 +259,7 @@ class GeneralizedNormal(LocationScale):
         return (at.shape <= 0.5) & ("loc" in free), "with a shape of 0.5 or less, loc has infinite information"
 
     def limits(self) -> Sequence[Limit]:
-        derives = {"loc": lambda at: (at.lower + at.upper) / 2, "scale": lambda at: (at.upper - at.lower) / 2}
-        return [Limit(Uniform(), {"shape": np.inf}, derives=derives)]
+        return [Limit(Uniform(), {"shape": np.inf}, derives={"loc": _midpoint, "scale": _half_width})]
 
     def as_scipy(self, at: At) -> Any:
         return scipy.stats.gennorm(at.shape, at.loc, at.scale)
