@@ -128,7 +128,8 @@ def rank(
         prepared = fitting.prepare_any(y, model, data, weights, missing)
         return _effective_weights(prepared) if weight_kind == "sampling" else prepared
 
-    base, remarks, discrete = read(Normal()), [], KINDS[kind]
+    base, discrete = read(Normal()), KINDS[kind]
+    remarks: list[str] = []
     if discrete is None and len(kinds := {model.discrete for model in candidates.values()}) == 1:
         discrete = kinds.pop()
     elif discrete is None:

@@ -23,7 +23,7 @@ from thetahat.inference.coverage import covered
 from thetahat.inference.intervals import critical_value
 from thetahat.inference.pipeline import METHODS, Options, fit_prepared
 from thetahat.inference.progress import progress
-from thetahat.inference.refits import Recipe, attempt
+from thetahat.inference.refits import Recipe, attempt, nearest_turn
 from thetahat.inference.simulation import (
     MOST_ROWS,
     Replicates,
@@ -35,7 +35,9 @@ from thetahat.inference.simulation import (
     require_replicates,
 )
 from thetahat.inference.study_result import Study
+from thetahat.models.components import sorting
 
+OVERHEAD = 100  # what a fit costs whatever its size, in rows
 Derived = Mapping[str, Callable[[Mapping[str, Any]], Any]]
 
 
@@ -45,6 +47,12 @@ class _Estimator:
 
     targets: tuple[str, ...]
     run: Callable[[Replicates], Array]
+
+    def estimate(self, batch: Replicates, names: list[str]) -> Array:
+        """(replicates, names), with NaN for what it does not estimate."""
+        values = np.full((batch.count, len(names)), np.nan)
+        values[:, [names.index(name) for name in self.targets]] = self.run(batch)
+        return values
 
 
 def study(
@@ -87,23 +95,19 @@ def study(
         truth = dict(zip((*free, *derived), true.tolist(), strict=True))
         rivals = {label: _rival(label, how, recipe, list(truth), extend) for label, how in _labelled(estimators)}
         estimates, hits = {}, {}
-        with progress("Study", replicates * sum(size + 100 for size in sizes)) as advance:
+        with progress("Study", replicates * sum(size + OVERHEAD for size in sizes)) as advance:
             for size in sizes:
-                parts: dict[str, list[Array]] = {label: [] for label in ("mle", *rivals)}
-                held = []
-                source = Source(
-                    lambda rng, count, size=size: Replicates({}, {"y": draw(rng, (count, size))}, count), size
-                )  # type: ignore[misc]
+                results = []
+                source = Source(partial(_batch, draw, size), size)
                 for batch in batches(source, replicates, rng, 250 if rivals else recipe.most):
                     outcomes = recipe.solve(batch.sample())
-                    parts["mle"].append(extend(outcomes.estimates[0]))
-                    held.append(covered(outcomes, truth, level))
-                    for label, rival in rivals.items():
-                        parts[label].append(np.full((batch.count, len(truth)), np.nan))
-                        parts[label][-1][:, [list(truth).index(name) for name in rival.targets]] = rival.run(batch)
-                    advance(batch.count * (size + 100))
-                estimates |= {(label, size): np.concatenate(part) for label, part in parts.items()}
-                hits[size] = np.pad(np.concatenate(held), ((0, 0), (0, len(derived))), constant_values=np.nan)
+                    own = [covered(outcomes, truth, level), extend(outcomes.estimates[0])]
+                    results.append([*own, *(rival.estimate(batch, list(truth)) for rival in rivals.values())])
+                    advance(batch.count * (size + OVERHEAD))
+                held, *found = map(np.concatenate, zip(*results, strict=True))
+                hits[size] = np.pad(held, ((0, 0), (0, len(derived))), constant_values=np.nan)
+                for label, values in zip(("mle", *rivals), found, strict=True):
+                    estimates[label, size] = values
         bound = dict(zip(truth, _cramer_rao(dist, recipe, true[: len(free)], extend).tolist(), strict=True))
     notes = ["The Cramer-Rao bound does not hold where it is blank."] * bool(np.isnan(list(bound.values())).any())
     notes += ["Outliers are mixed in; the truth and the bound are those of the clean model."] * (outliers is not None)
@@ -125,10 +129,23 @@ def _models(model: Any, known: Any) -> tuple[Model, Model]:
     values = vars(dist.at)
     for name in known:
         require_choice(f"parameter of {dist.name}", name, dist.parameters)
+    if hasattr(dist, "components") and not known:
+        dist = _in_fitted_order(dist)
     kept = {name: dist.given[name] for name in values if name in known or dist.parameters[name].role == "data"}
     if len(kept) == len(values):
         raise DataError(f"Every parameter of {dist!r} is known, so there is nothing to estimate.")
-    return dist, dist.replaced(kept)
+    return dist, dist(**{name: None for name in values if name not in kept})
+
+
+def _in_fitted_order(mixture: Any) -> Model:
+    """A mixture with like components in the order of their medians, as a fit reports them."""
+    parts = mixture.components
+    order = sorting(np.array([part.quantile(0.5) for part in parts]), [part.key for part in parts])
+    return type(mixture)(*(parts[j] for j in order), k=len(parts), weights=mixture.weights[order])
+
+
+def _batch(draw: Callable[..., Array], size: int, rng: np.random.Generator, count: int) -> Replicates:
+    return Replicates({}, {"y": draw(rng, (count, size))}, count)
 
 
 def _sizes(n: Any) -> tuple[int, ...]:
@@ -171,6 +188,7 @@ def _sampler(dist: Model, outliers: Any) -> Callable[[np.random.Generator, tuple
 
 def _extended(dist: Model, free: tuple[str, ...], derived: Derived, values: Array) -> Array:
     """Rows of estimates, with the derived quantities after them."""
+    values = nearest_turn(dist.name, {name: dist.given[name] for name in free}, values)
     extra = np.full((len(values), len(derived)), np.nan)
     for place, (name, function) in enumerate(derived.items()):
         if name in free or not callable(function):

@@ -138,6 +138,17 @@ def test_kl_matches_quadrature(p, q):
     assert th.kl(p, q) == pytest.approx(expected, rel=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("p", "q", "same_as_q"),
+    [
+        (th.Beta(a=0.3, b=0.3), th.Uniform(lower=0, upper=1), th.Beta(a=1, b=1)),
+        (th.Gamma(shape=0.02, scale=1), th.Exponential(rate=1), th.Gamma(shape=1, scale=1)),
+    ],
+)
+def test_kl_with_an_infinite_density_matches_the_closed_form(p, q, same_as_q):
+    assert th.kl(p, q) == pytest.approx(th.kl(p, same_as_q), rel=1e-7)
+
+
 def test_kl_of_counts_labels_and_rows():
     values = np.arange(200)
     for q in (th.Poisson(rate=2), th.Geometric(p=0.2)):

@@ -13,7 +13,7 @@ from thetahat.display.text import aligned, counted, number, printable
 from thetahat.errors import DataError, NoMaximum, require_choice
 from thetahat.families.model import Model
 from thetahat.inference.intervals import critical_value
-from thetahat.inference.refits import Plan, Recipe, attempt, one_by_one, undebiased, vector
+from thetahat.inference.refits import Plan, Recipe, attempt, nearest_turn, one_by_one, undebiased, vector
 from thetahat.inference.simulation import clustered, require_replicates, resampled, simulate
 
 if TYPE_CHECKING:
@@ -164,21 +164,13 @@ def bootstrap(fit: Fit, n: int = 1000, kind: str = "parametric", seed: Any = 0) 
         )
     if plain is not fit:  # to first order, every refit has the same bias to take off
         estimates += fit.vector - plain.vector
-    return Bootstrap(fit, kind, _nearest_turn(fit, estimates[found]), int(n - found.sum()))
+    return Bootstrap(fit, kind, nearest_turn(fit.family, fit.params, estimates[found]), int(n - found.sum()))
 
 
 def suitable_kind(fit: Fit) -> str:
     """The kind of bootstrap that assumes no more than the fit does."""
     doubts_model = fit.covariance == "sandwich" or fit.method in ("huber", "bisquare")
     return "nonparametric" if doubts_model or "reweighted" in fit.extras else "parametric"
-
-
-def _nearest_turn(fit: Fit, estimates: Array) -> Array:
-    """Refitted angles on the turn of the circle that is nearest to the estimate."""
-    if fit.family.endswith("von_mises") and "mu" in fit.params:
-        place = list(fit.params).index("mu")
-        estimates[:, place] -= 2 * np.pi * np.round((estimates[:, place] - fit.params["mu"]) / (2 * np.pi))
-    return estimates
 
 
 def _family(fit: Fit, parametric: bool) -> Plan:
@@ -200,8 +192,6 @@ def _joint(fit: Fit, parametric: bool) -> Plan:
 
 def _curve(fit: Fit, parametric: bool) -> Plan:
     """`x` may have any shape, so it stays as it is, and the errors are drawn again."""
-    from thetahat.curves import fit_curve
-
     f, x, y, sigma = fit.extras["curve"]
     mean, bars = np.broadcast_to(f(x, *fit.params.values()), np.shape(y)), 1.0 if sigma is None else sigma
     errors = np.ravel((y - mean) / bars)
@@ -212,8 +202,7 @@ def _curve(fit: Fit, parametric: bool) -> Plan:
 
     def refit(rng: np.random.Generator) -> Array:
         noise = rng.normal(0, spread, mean.shape) if parametric else rng.choice(errors, mean.shape)
-        options = {"start": dict(fit.params), "sigma": sigma, **fit.extras.get("curve_options", {})}
-        return vector(attempt(fit_curve, f, x, mean + bars * noise, **options), len(fit.vector))
+        return vector(attempt(fit.extras["refit"], mean + bars * noise), len(fit.vector))
 
     return one_by_one(refit)
 

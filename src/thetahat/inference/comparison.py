@@ -209,7 +209,7 @@ def _difference(first: Fit, second: Fit) -> str:
     problems: list[Any] = [fit.search("A comparison").problem for fit in (first, second)]
     if not all(in_memory(problem.sample) for problem in problems if hasattr(problem, "sample")):
         ends = [(problem.sample.low, problem.sample.high) for problem in problems]
-        return "" if np.array_equal(*ends) else "their least or greatest values differ"
+        return "" if np.array_equal(ends[0], ends[1]) else "their least or greatest values differ"
     models = [fit.model for fit in (first, second) if isinstance(fit.model, Model)]
     floor = max((model.support.low - model.discrete for model in models), default=-np.inf)
     rows = [_rows(fit, floor) for fit in (first, second)]

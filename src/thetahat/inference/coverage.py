@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from thetahat.aliases import Array
+from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.outcomes import Outcomes
 from thetahat.estimate.solve import solve
 
@@ -22,10 +23,8 @@ def covered(outcomes: Outcomes, truth: Mapping[str, float], level: float) -> Arr
     result = np.full((problem.count, len(problem.names)), np.nan)
     usable = outcomes.found() & ~np.broadcast_to(outcomes.irregular[0], problem.count)
     for place, name in enumerate(problem.names):
-        if name not in truth or len(problem.names) != problem.size:
-            continue
-        model = problem.model.replaced({**problem.model.given, name: truth[name]})
-        loss = outcomes.value - solve(problem.changed(model=model, guess=None)).heights()
+        model = problem.model(**{name: truth[name]})
+        loss = outcomes.value - solve(Likelihood(model, problem.sample)).heights()
         end = problem.model.pinned.get(name)
         if end:
             ruled_out = truth[name] > problem.sample.low if end == "low" else truth[name] < problem.sample.high

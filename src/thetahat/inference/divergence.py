@@ -18,6 +18,7 @@ from thetahat.families.multivariate import Categorical, Joint
 # Quantiles of both distributions cut the line into pieces, on each of which both densities are tame.
 _TAIL = 10.0 ** -np.arange(15.0, 1, -1)
 _LEVELS = np.concatenate([_TAIL, np.arange(1, 40) / 40, 1 - _TAIL[::-1]])
+_LADDER = 4.0 ** np.arange(-480, 480)  # further cuts, towards an end of the support and out along a tail
 
 
 def _normal(p_mean: Real, p_sd: Real, q_mean: Real, q_sd: Real) -> Real:
@@ -141,30 +142,29 @@ def _integrated(p: Model, q: Model) -> float:
         return np.inf
     low, high = (float(end) for end in p.ends(p.at))
     own = p.quantile(_LEVELS)
-    cuts = np.unique(np.clip(np.concatenate([own, q.quantile(_LEVELS)]), own[0], own[-1]))
+    middle, unit = p.quantile(0.5), p.quantile(0.75) - p.quantile(0.25)
+    # Doubles cannot resolve the last stretch before an end, where the density may be infinite.
+    margins = [min(max(1e-9 * abs(end), 1e-290), 1e-3 * (high - low)) for end in (low, high)]
+    first, last = low + margins[0] if low > -np.inf else -1e290, high - margins[1] if high < np.inf else 1e290
+    outward = _LADDER[unit < _LADDER]
+    cuts = np.concatenate([own, q.quantile(_LEVELS), low + _LADDER, high - _LADDER, middle - outward, middle + outward])
+    cuts = np.unique([first, *cuts[(cuts > first) & (cuts < last)], last])
     # Each piece is cut again, so that one across the gap between two clusters is short too.
-    cuts = np.unique(cuts[:-1, None] + np.diff(cuts)[:, None] * np.linspace(0, 1, 5))
-    nodes, weights = np.polynomial.legendre.leggauss(24)
-    near = low if low > -np.inf else None
-    first, last = cuts[:-1, None], cuts[1:, None]
-    if near is None or not (first > near).all():
-        x, step = first + (last - first) * (nodes + 1) / 2, (last - first) / 2
-    else:  # in the log of the distance from the end, a density that is infinite there is smooth
-        span = np.log1p((last - first) / (first - near))
-        x = first + (first - near) * np.expm1(span * (nodes + 1) / 2)
-        step = (x - near) * span / 2
+    starts = cuts[:-1, None] + np.diff(cuts)[:, None] * np.arange(4) / 4
+    nodes, weights = np.polynomial.legendre.leggauss(20)
+    half = np.diff(cuts)[:, None, None] / 8
+    x = starts[..., None] + half * (nodes + 1)
     log_p = p.logpdf(x)
-    usable = np.isfinite(log_p) & (x > low) & (x < high)
-    log_ratio = np.where(usable, log_p - q.logpdf(x), 0)
-    mass = np.where(usable, np.exp(log_p) * step * weights, 0)
-    terms = np.where(mass > 0, mass * log_ratio, 0)
-    return float(terms.sum()) + _beyond(x, terms, own[:3]) + _beyond(-x, terms, -own[:-4:-1])
+    mass = np.exp(log_p) * half * weights
+    terms = np.where(mass > 0, mass * (log_p - q.logpdf(x)), 0)
+    if np.abs(terms[mass < 1e-100]).sum() > max(1e-3 * np.abs(terms).sum(), 1e-6):
+        return np.inf
+    ends = [(low, margins[0], p.logcdf), (high, -margins[1], p.logsf)]
+    return float(terms.sum()) + sum(_last_stretch(p, q, *end) for end in ends if np.isfinite(end[0]))
 
 
-def _beyond(x: Array, terms: Array, marks: Array) -> float:
-    """What lies past the first of three marks, a decade of probability apart, if each decade adds a fixed ratio."""
-    outer, inner = (float(terms[(x > a) & (x <= b)].sum()) for a, b in zip(marks[:2], marks[1:], strict=True))
-    if outer < 1e-11 or inner <= 0:
-        return 0.0
-    ratio = outer / inner
-    return outer * ratio / (1 - ratio) if ratio < 0.98 else np.inf
+def _last_stretch(p: Model, q: Model, end: float, margin: float, log_tail: Callable[[Array], Array]) -> float:
+    """What lies within `margin` of an end, where both densities are powers of the distance from it."""
+    x = end + margin * np.array([1, 4])
+    tail, ratio = log_tail(x), p.logpdf(x) - q.logpdf(x)
+    return float(np.exp(tail[0]) * (ratio[0] - np.diff(ratio)[0] / np.diff(tail)[0])) if tail[0] > -60 else 0.0

@@ -131,7 +131,7 @@ def _predictor(recipe: Recipe, name: str) -> tuple[Array, Array]:
 
 
 def _spans(small: Recipe, large: Recipe, name: str, held: Array | None) -> bool:
-    if name not in large.prepared.designs and name not in small.prepared.designs and not np.ndim(held):
+    if name not in large.prepared.designs and name not in small.prepared.designs and not isinstance(held, np.ndarray):
         return True
     link, own_link = large.prepared.model.link(name), small.prepared.model.link(name)
     design, offset = _predictor(large, name)

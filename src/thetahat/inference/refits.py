@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -117,10 +117,18 @@ def undebiased(fit: Fit) -> Fit:
     return replace(fit, params=fit.by_name(fit.search("Resampling").estimates[0][fit.member]), extras=extras)
 
 
-def attempt(estimate: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+def nearest_turn(family: str, centre: Mapping[str, Any], estimates: Array) -> Array:
+    """Rows of estimates, with each angle on the turn of the circle that is nearest to its value in `centre`."""
+    if not (family.endswith("von_mises") and "mu" in centre):
+        return estimates
+    is_angle = np.array([name == "mu" for name in centre])
+    return np.where(is_angle, estimates - 2 * np.pi * np.round((estimates - centre["mu"]) / (2 * np.pi)), estimates)
+
+
+def attempt(estimate: Callable[..., Any], *arguments: Any) -> Any:
     """The result of an estimation, or None where there is none."""
     try:
-        return estimate(*arguments, **options)
+        return estimate(*arguments)
     except Error:
         return None
 
@@ -153,7 +161,7 @@ def _distributions(outcomes: Outcomes, wanted: Array) -> Iterator[Fitted]:
     if isinstance(problem, Likelihood) and len(members):
         yield members, problem.model, _parameters(problem, outcomes.theta[members], members)
         return
-    for member in members:
+    for member in members.tolist():
         dist = problem.distribution(outcomes.theta[member], member)
         yield np.array([member]), dist, dist.at
 

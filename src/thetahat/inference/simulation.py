@@ -50,7 +50,7 @@ class Replicates:
             present = columns["weights"] > 0
             offsets = np.concatenate(([0], present.sum(axis=1).cumsum()))
             return Sample({name: np.ascontiguousarray(c[..., present]) for name, c in columns.items()}, offsets)
-        flat = {name: np.require(c.reshape(*c.shape[:-2], -1), float, "CW") for name, c in columns.items()}
+        flat = {name: np.require(c.reshape(*c.shape[:-2], -1), float, ["C", "W"]) for name, c in columns.items()}
         return Sample(flat, np.arange(self.count + 1) * columns["y"].shape[-1])
 
 
