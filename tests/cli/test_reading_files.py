@@ -138,6 +138,7 @@ def test_the_last_column_of_small_files(content, expected):
         ("y\nkg\n1\n2\n", r"'kg' in line 2.*units.*skip_lines=\[2\]", {"skip_lines": [2]}, [1, 2]),
         ("x,y\ns,m/s\n1,3\n2,4\n", r"'m/s' in line 2.*units", {"skip_lines": [2]}, [3, 4]),
         ("g,y\na,1\nb,2\nTotal,3\n", r"Total or summary row in line 4", {"skip_lines": [4]}, [1, 2]),
+        ("g,y\na,1\nb,2\nGrand total (all),3\n", r"summary row in line 4", {"skip_lines": [4]}, [1, 2]),
         ("g,y\na,1\nb,2\nMean,1.5\n", r"line 4.*keep_totals", {"keep_totals": True}, [1, 2, 1.5]),
         ("y\n1.5\n2\n3\n4\n\n10.5\n", r"line 7.*sum of the values", {"skip_lines": [7]}, [1.5, 2, 3, 4]),
         ("y\n1\n2\nlost\n3\n", r"'lost' in line 4.*na=\['lost'\]", {"na": ["lost"]}, [1, 2, np.nan, 3]),

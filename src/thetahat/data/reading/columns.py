@@ -18,7 +18,7 @@ from thetahat.data.table import Table
 from thetahat.errors import DataError
 
 SUMMARY_LABEL = re.compile(
-    r"((grand|sub|overall)[- ]?)?(totals?|sum|mean|average|summe|gesamt|totale|totaal|somme|suma)\s*:?", re.IGNORECASE
+    r"(.{0,30}\W|sub)?totals?(\W.{0,30})?|(sum|mean|average|summe|gesamt|totale|totaal|somme|suma)\s*:?", re.IGNORECASE
 )
 FOOT_ROWS = 5
 LIMIT = re.compile(r"([<≤>≥])=?\s*(.*)")

@@ -206,7 +206,7 @@ def _regular_columns(text: str, dialect: Dialect) -> list[Any] | None:
 
     if dialect.options.skip_lines or dialect.separator == " " or f'{dialect.separator} "' in text:
         return None
-    raw = text.rstrip("\r\n").encode()
+    raw, separator = text.rstrip("\r\n").encode(), dialect.separator.encode()
     try:
         frame = polars.read_csv(raw, has_header=False, separator=dialect.separator, infer_schema=False)
     except polars.exceptions.PolarsError:
@@ -214,7 +214,7 @@ def _regular_columns(text: str, dialect: Dialect) -> list[Any] | None:
     if frame.shape != (raw.count(b"\n") + 1, len(dialect.names)):
         return None
     if frame[:, -1].null_count():  # an empty cell, or a row that is short or blank
-        full = b'"' not in raw and raw.count(dialect.separator.encode()) == frame.height * (frame.width - 1)
+        full = '"' not in text and {line.count(separator) for line in raw.split(b"\n")} == {frame.width - 1}
         if not full or frame.select(polars.all_horizontal(polars.all().is_null()).any()).item():
             return None
     return frame.fill_null("").get_columns()
