@@ -55,10 +55,8 @@ def animate(fit: Fit, path: Any = None) -> Animation:
     """The solver's climb. Where it began at or beside the answer, steepest ascent from a poor guess instead."""
     path = None if path is None else _gif_path(path)
     outcomes = fit.search("An animation").innermost(fit.member)
-    if not isinstance(fit.model, Model) or fit.method not in ("mle", "map") or not outcomes.problem.size:
-        raise DataError(
-            "An animation needs a family of single numbers with a parameter fitted by its likelihood. Use plot()."
-        )
+    if not isinstance(fit.model, Model) or fit.method not in ("mle", "map"):
+        raise DataError("An animation needs a family of single numbers fitted by its likelihood. Use plot().")
     with np.errstate(all="ignore"):
         seen = observe(fit)
         if varies_by_row(fit):
@@ -108,7 +106,7 @@ def _value(problem: Problem, theta: Array) -> float:
 def _route(problem: Problem, own: list[Array], peak: Array) -> tuple[Array, str]:
     """The coordinates to move through, and what to call a step."""
     if not len(peak) or not np.isfinite(peak).all():
-        raise DataError("This estimate was read off the data, with no climb to show. Use plot('likelihood').")
+        raise DataError("This fit is fixed or read off the data, with no climb to show. Use plot('likelihood').")
     if own and WORTH_WATCHING * problem.nobs[0] < _value(problem, peak) - _value(problem, own[0]) < np.inf:
         return np.array([*own, peak]), "step of the solver"
     away = problem.frame(peak[None], np.zeros(1, np.int64))[0, : problem.size] * np.resize([-1.0, 0.6], problem.size)

@@ -129,13 +129,9 @@ def _estimates(fit: Fit, method: str) -> tuple[list[list[str]], int]:
         name, value, se, low, high = entries[row]
         cells = [printable(name), number(value, se), *("-" if x != x else number(x, se) for x in (se, low, high))]
         if tested:
-            cells.append(probability(_p_value(fit, value / se)) if name in tested and se > 0 else "")
+            cells.append(probability(math.erfc(abs(value / se) / 2**0.5)) if name in tested and se > 0 else "")
         rows.append(cells)
     return rows, max(sum(shown) - MOST_ROWS, 0)
-
-
-def _p_value(fit: Fit, z: float) -> float:
-    return math.erfc(abs(z) / math.sqrt(2))
 
 
 def _criteria(fit: Fit) -> list[tuple[str, str]]:

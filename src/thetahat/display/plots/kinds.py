@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from thetahat.display.plots import distribution, likelihood, multivariate, probability, regression
-from thetahat.display.plots.canvas import figure_of, literal, panels
+from thetahat.display.plots.canvas import figure_of, literal, panels, remark
 from thetahat.display.plots.observed import Observed, observe, sample_of, varies_by_row
 from thetahat.display.plots.posterior import plot_posterior
 from thetahat.errors import require_choice
@@ -121,6 +121,8 @@ def plot_fit(fit: Fit, kind: str = "auto", ax: Any = None, **options: Any) -> An
         for panel, each in zip(axes, chosen, strict=True):
             own = {option: value for option, value in options.items() if option in each.options}
             each.draw(panel, seen if each.observed else fit, **own)
+    if seen is not None and len(seen.lower) < fit.search("A plot").problem.rows[fit.member]:
+        remark(axes[0], f"a subsample of {len(seen.lower):,} rows")
     if ax is None and len(axes) > 1:
         figure_of(axes[0]).suptitle(f"{literal(fit.family)}, {fit.nobs:,.10g} rows")
     return figure_of(axes[0])

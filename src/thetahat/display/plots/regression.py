@@ -25,7 +25,7 @@ def scatter(ax: Axes, x: Array, y: Array, colour: str = DATA, **style: Any) -> N
         extremes = np.argpartition(y, [20, size - 21])
         rows = np.concatenate([spread_rows(size, MOST_POINTS), extremes[:20], extremes[-20:]])
         x, y = x[rows], y[rows]
-        remark(ax, f"a subsample of {size:,} rows")
+        remark(ax, f"{MOST_POINTS:,} of {size:,} rows")
     look: dict[str, Any] = {"markersize": 4, "alpha": 0.8} if size < 300 else {"markersize": 2.2, "alpha": 0.4}
     look |= {"marker": "o", "linestyle": "", "color": colour, "markeredgewidth": 0} | style
     ax.plot(x, y, **look)
