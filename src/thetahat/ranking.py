@@ -23,6 +23,7 @@ from thetahat.inference.criteria import CRITERIA, Comparison
 from thetahat.inference.fit import Fit
 from thetahat.inference.pipeline import Options, fit_prepared
 from thetahat.inference.progress import progress
+from thetahat.inference.refits import Recipe
 from thetahat.inference.simulation import at_hand, in_memory
 
 KINDS = {"auto": None, "continuous": False, "discrete": True, "counts": True}
@@ -57,12 +58,15 @@ class Ranking(Comparison):
 
     def _misfit(self) -> list[str]:
         try:
-            test = self.best.gof(CHECK_REFITS, self._seed)
+            best, recipe = self.best, Recipe.of(self.best, "A ranking")
+            if not in_memory(recipe.sample):
+                best = fit_prepared(recipe.on(at_hand(recipe.sample)).prepared, recipe.options)
+            test = best.gof(CHECK_REFITS, self._seed)
         except Error as error:
             return [f"The best family was not checked against the data. {error}"]
         if min(test.ad.pvalue, test.ks.pvalue) > 0.01:
             return []
-        if self._rounding and test.ks.statistic < self._rounding / 2 + 0.9 / np.sqrt(self.best.nobs):
+        if self._rounding and test.ks.statistic < self._rounding / 2 + 0.9 / np.sqrt(best.nobs):
             return []  # the steps that rounding makes are all that the test has found
         return [
             f"Even the best family, {self.names[0]}, fits badly: its CDF is up to {test.ks.statistic:.3f} from the "

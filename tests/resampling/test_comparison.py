@@ -59,6 +59,15 @@ def test_a_regression_matches_statsmodels():
     assert test.statistic == pytest.approx(2 * (large.llf - small.llf))
 
 
+def test_a_likelihood_function_may_return_its_sum():
+    def loglik(mu, sigma):
+        return stats.norm.logpdf(Z, mu, sigma).sum()
+
+    null = th.maximize(loglik, start={"sigma": 1.0}, fixed={"mu": 0.0})
+    test = th.lrtest(null, th.maximize(loglik, start={"mu": 0.0, "sigma": 1.0}))
+    assert test.pvalue == pytest.approx(ratio(Z, th.Normal(mu=0), "normal").pvalue, rel=1e-4)
+
+
 def test_simulation_matches_the_exact_t_test():
     y = Z[:6] + 0.9
     test = ratio(y, th.Normal(mu=0), "normal", method="bootstrap", n=4000)
@@ -70,6 +79,7 @@ def test_simulation_matches_the_exact_t_test():
     [
         (TIMES, "exponential", "lognormal"),
         (TIMES, "gamma", "burr"),
+        (TIMES + 1, "exponential", th.Truncated("weibull", lower=1)),
         (TIMES, "gamma", "weibull"),
         (TIMES, "gamma", "exponential"),
         (Z, "logistic", "student_t"),

@@ -202,7 +202,7 @@ def _is_probability(fit: Fit) -> bool | None:
 
 def _difference(first: Fit, second: Fit) -> str:
     """How two fits' data differ, as far as they hold it. Neither the order of rows nor merging them counts."""
-    if not np.isclose(first.nobs, second.nobs, rtol=1e-12, atol=0):
+    if not np.isclose(first.nobs, second.nobs, rtol=1e-12, atol=0, equal_nan=True):
         return f"{first.nobs:,} and {second.nobs:,} observations"
     if any(fit.model is None or fit.outcomes is None for fit in (first, second)):
         return ""

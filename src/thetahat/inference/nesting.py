@@ -16,6 +16,7 @@ from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, PEAK
 from thetahat.estimate.solve import solve
 from thetahat.families import expectation
+from thetahat.families.declaration import At
 from thetahat.families.model import Model
 from thetahat.families.shifted import Shifted
 from thetahat.inference.refits import Recipe
@@ -170,14 +171,16 @@ def _by_imitation(small: Recipe, large: Recipe, dist: Model) -> Place | None:
     )
     density = dist.logpdf(points)
     used = (weights > 1e-13) & np.isfinite(density)
-    if not model.support.contains(points[used]).all():
-        return None
     columns = {name: np.ascontiguousarray(column[..., rows[used.nonzero()[1]]]) for name, column in by_row.items()}
+    known = model.given | {name.removeprefix("given:"): column for name, column in columns.items()}
+    first, last = model.window(At(**known))
+    if not np.all(model.support.contains(points[used]) & (points[used] >= first) & (points[used] <= last)):
+        return None
     weights = weights[used] * (used.sum() / weights[used].sum())
     ideal = Sample({**columns, "y": points[used], "weights": weights})
     outcomes = solve(Likelihood(model, ideal, designs))
     # The quadrature's own error, as at a kink, can only favour the larger model.
-    if not outcomes.value[0] > weights @ density[used] - SAME * ideal.size:
+    if not -SAME < (outcomes.value[0] - weights @ density[used]) / ideal.size < 1e-2:
         return None
     kind, inner = outcomes.kind[0], outcomes.innermost(0)
     if kind == PEAK:
