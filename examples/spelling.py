@@ -163,7 +163,7 @@ def distances(typed: np.ndarray, words: np.ndarray, lengths: np.ndarray) -> np.n
     steps = np.arange(words.shape[1] + 1, dtype=np.int8)[:, None]
     before = last = steps + np.zeros(len(words), np.int8)
     for i, letter in enumerate(typed):
-        same, row = words.T == letter, last + 1
+        same, row = letter == words.T, last + 1
         row[1:] = np.minimum(row[1:], last[:-1] + ~same)
         if i:
             swapped = same[:-1] & (words.T[1:] == typed[i - 1])
@@ -173,7 +173,7 @@ def distances(typed: np.ndarray, words: np.ndarray, lengths: np.ndarray) -> np.n
 
 
 def read_pairs(path: Path | None) -> list[tuple[str, str]]:
-    """Lines of 'misspelling->word' or 'misspelling word'. Those with several corrections, or not of letters, are skipped."""
+    """Lines of 'misspelling->word' or 'misspelling word', less those that are not just two runs of letters."""
     text = (path or corpus.installed("codespell_lib", "data/dictionary.txt")).read_text("utf-8-sig")
     lines = (line.lower().replace("->", " ").split() for line in text.splitlines())
     pairs = [tuple(line) for line in lines if len(line) == 2 and all(w.isalpha() and len(w) <= LONGEST for w in line)]

@@ -25,7 +25,7 @@ def test_by_column_is_naive_bayes():
 
 def test_joint():
     model = th.Classifier("multivariate_normal").fit(X, Y)
-    classes = [stats.multivariate_normal(X[Y == k].mean(0), np.cov(X[Y == k].T, ddof=0)) for k in range(3)]
+    classes = [stats.multivariate_normal(X[k == Y].mean(0), np.cov(X[k == Y].T, ddof=0)) for k in range(3)]
     logs = np.array([each.logpdf(X) for each in classes]).T - np.log(3)
     assert model.predict_proba(X) == pytest.approx(special.softmax(logs, axis=1), abs=1e-9)
     assert model.score_samples(X) == pytest.approx(special.logsumexp(logs, axis=1))

@@ -133,6 +133,33 @@ def test_quadrature_in_two_parameters_and_in_steps():
     assert first.log_evidence + second.log_evidence == pytest.approx(post.log_evidence)
 
 
+def test_vague_priors_keep_their_constants():
+    prior = th.InverseGamma(shape=0.001, scale=0.001)
+    post = th.fit(REAL, th.Normal(mu=3), prior={"sigma": prior}).posterior()
+    assert_matches_integral(post, "sigma", lambda v: stats.norm.logpdf(REAL, 3, v).sum() + prior.logpdf(v), 0.1, 60)
+    with pytest.raises(th.NotConverged, match="piles up"):
+        th.fit([0, 0], th.NegativeBinomial(size=2), prior={"mean": th.Gamma(shape=0.001, scale=1000)}).posterior()
+
+
+def test_an_angle_near_the_cut():
+    y = np.array([3.0, -3.1, 3.1, -2.9, 2.8])
+    post = th.fit(y, th.VonMises(kappa=4), prior={"mu": th.VonMises(mu=3, kappa=2)}).posterior()
+    pull = 4 * np.exp(1j * y).sum() + 2 * np.exp(3j)
+    assert post.interval(0.9)["mu"] == pytest.approx(stats.vonmises(abs(pull), np.angle(pull)).interval(0.9), abs=1e-5)
+
+
+def test_separated_data_under_normal_priors():
+    x = np.linspace(-1, 2, 10)
+    prior = dict.fromkeys(["p.Intercept", "p.x"], th.Normal(mu=0, sigma=5))
+    post = th.fit("y ~ x", "bernoulli", data={"x": x, "y": x > 0.5}, prior=prior).posterior()
+    a, b = np.meshgrid(*[np.arange(-35, 35, 0.25)] * 2)
+    mass = np.prod([special.expit(np.sign(v - 0.5) * (a + b * v)) for v in x], axis=0) * np.exp(-(a**2 + b**2) / 50)
+    assert post.evidence == pytest.approx(mass.sum() / 16 / (50 * np.pi), rel=1e-5)
+    assert list(post.mean.values()) == pytest.approx(
+        np.array([(mass * a).sum(), (mass * b).sum()]) / mass.sum(), rel=1e-5
+    )
+
+
 def test_a_linear_model_is_exact_and_updates_in_steps():
     x, model = np.arange(12.0), th.Normal(sigma=2)
     design = np.column_stack([np.ones(12), x, x**2])

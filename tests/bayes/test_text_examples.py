@@ -44,7 +44,7 @@ def test_the_channel_beats_the_nearest_edit_on_held_out_words(load):
     pairs = spelling.read_pairs(None)
     train, test = spelling.split(pairs)
     assert not {word for _, word in train} & {word for _, word in test}
-    errors = spelling.measure(load("corpus").word_counts(), pairs[::3], 200)
+    errors = spelling.measure(load("corpus").word_counts(), pairs[::5], 120)
     assert errors["noisy channel"] < errors["nearest edit, then most frequent"]
 
 

@@ -94,7 +94,7 @@ def _scalar(problem: Any) -> Exact | None:
     model, (name,), prior = problem.model, problem.names, _general_form(problem.terms[0].model)
     key = (model.name, name, prior.name)
     allowed = {"exact", "right"} if model.name in RIGHT_CENSORED_TOO else {"exact"}
-    if key not in PAIRS or not isinstance(model, tuple(UNIVARIATE)) or not problem.sample.kinds.keys() <= allowed:
+    if key not in PAIRS or type(model) not in UNIVARIATE or not problem.sample.kinds.keys() <= allowed:
         return None
     first, second = problem.sample.total(partial(_adder, key, model.given))()
     if model.name == "uniform":

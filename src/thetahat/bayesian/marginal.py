@@ -16,7 +16,7 @@ from thetahat.estimate.named import to_line
 
 FINE = 16_385  # points at which the interpolated density is added up
 NEGLIGIBLE = 80.0  # a drop in the log density past which it counts as zero
-FAR = 30.0  # on the line: a tail that still matters out there, in logs or in widths, does not converge
+FAR = np.array([10.0, 15.0])  # in logs: a tail that does not fall between these distances never converges
 
 
 def from_line(u: Array, low: Any, high: Any) -> tuple[Array, Array]:
@@ -51,14 +51,15 @@ class Marginal:
         """The parameter at some steps."""
         return from_line(self.centre + self.width * np.sinh(steps), self.low, self.high)[0]
 
-    def unfinished(self, terms: Array | None = None, tolerance: float = 1e-4) -> tuple[bool, bool]:
-        """Whether the sum of `terms`, or of the mass, was still growing where each tail leaves the range of floats."""
-        terms = np.exp(self.log_mass - self.log_mass.max()) if terms is None else np.abs(terms)
-        ends = np.flatnonzero(self.log_mass > -np.inf)[[0, -1]]
-        unit = self.width if np.isinf(self.low) and np.isinf(self.high) else 1.0
-        far = np.abs(np.sinh(self.steps[ends])) * self.width / unit > FAR
-        left, right = far & ~(terms[ends] < tolerance * terms.sum() * (self.steps[1] - self.steps[0]))
-        return bool(left), bool(right)
+    def unfinished(self, terms: Array | None = None) -> Array:
+        """For the lower and the upper tail, whether the sum of `terms`, or of the mass, fails to converge."""
+        logs = self.log_mass if terms is None else np.log(np.abs(terms))
+        distance = self.steps
+        if np.isfinite([self.low, self.high]).any():  # the line is a logarithm already
+            distance, logs = self.width * np.sinh(self.steps), logs - np.log(np.cosh(self.steps))
+        reach = np.outer([-1, 1], FAR * max(1.0, self.width**2 / 8) if distance is not self.steps else FAR)
+        near, far = np.interp(reach, distance, logs, left=-np.inf, right=-np.inf).T
+        return (far > near - 0.02) & (far > logs.max() - 25)
 
     @cached_property
     def _moments(self) -> tuple[float, float]:

@@ -20,7 +20,7 @@ from thetahat.estimate.newton import newton
 from thetahat.estimate.newton_step import CONVERGED, WEAK
 from thetahat.estimate.problem import Problem, unpack
 
-COARSEST, FURTHEST = 0.25, 24.0  # the first step of a grid, and the most that it reaches, in t
+COARSEST, FURTHEST = 0.25, 16.0  # the first step of a grid, and the most that it reaches, in t
 TOLERANCE = 1e-6  # between a grid and every other point of it
 MOST_POINTS = {1: 20_000, 2: 70_000}  # of a grid, by its number of axes
 MOST_ROW_VISITS = 2e8  # points times rows
@@ -33,6 +33,7 @@ class Result(NamedTuple):
     marginals: list[Any]
     log_evidence: float
     notes: tuple[str, ...] = ()
+    error: float = 0.0  # of a quadrature, relative to the posterior's total and its spread
 
 
 class OnTheLine(Problem):
@@ -47,7 +48,9 @@ class OnTheLine(Problem):
         """The problem's own coordinates, and the log of the map's Jacobian: -inf where there are none."""
         values, log_slopes = from_line(u, self.low, self.high)
         theta = locate(self.problem, self.places, values, np.tile(self.theta, (len(u), 1)), np.zeros(len(u), int))
-        usable = np.isfinite(theta).all(axis=1) & np.isfinite(to_line(values, self.low, self.high)[0]).all(axis=1)
+        usable: Array = np.isfinite(theta.sum(axis=1)) & np.isfinite(
+            to_line(values, self.low, self.high)[0].sum(axis=1)
+        )
         return np.where(usable[:, None], theta, self.theta), np.where(usable[:, None], log_slopes, -np.inf)
 
     def log_density(self, u: Array) -> Array:
@@ -130,9 +133,12 @@ def quadrature(problem: Problem, peak: Peak, ends: Array, cover: Array) -> Resul
         for place in range(len(problem.names))
     ]
     marginals, totals, errors = zip(*(grid.integrate() for grid in grids), strict=True)
-    error = max(*errors, np.ptp(totals))
-    notes = (f"The posterior is irregular, and the quadrature may be off by {error:.0e} of its size.",)
-    return Result(list(marginals), totals[int(np.argmin(errors))], notes if error > 1e-3 else ())
+    return Result(list(marginals), totals[int(np.argmin(errors))], error=max(*errors, np.ptp(totals)))
+
+
+def _is_vectorised(problem: Problem) -> bool:
+    """Whether many points cost little more than their rows. A regression or a user's function takes them in turn."""
+    return hasattr(problem, "layout") and not getattr(problem, "slots", None)
 
 
 class _Grid:
@@ -143,27 +149,49 @@ class _Grid:
         self.root = 2 * np.linalg.cholesky(peak.cov[np.ix_(line.places, line.places)])
         offset = np.nan_to_num(cover[line.places] - self.centre, posinf=0, neginf=0)
         wanted = np.clip(np.round(np.arcsinh(np.linalg.solve(self.root, offset))), -8, 8)
-        self.affordable = MOST_ROW_VISITS / float(line.rows[0])
+        self.affordable = MOST_ROW_VISITS / float(line.rows[0] + (0 if _is_vectorised(line.problem) else 10_000))
+        # At some places along the first axis: how far the ridge is from a straight line, and its relative width.
+        self.ridge = np.array([[0.0], [0.0], [1.0]])
         wanted *= self.affordable > 2000
         self.box = np.array([np.minimum(wanted - 1, -2.5), np.maximum(wanted + 1, 2.5)])
 
     def _evaluate(self, step: float) -> tuple[list[Array], Array]:
         axes = [np.arange(low, high + step / 2, step) for low, high in self.box.T]
         t = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
-        u = self.centre + np.sinh(t) @ self.root.T
-        log_mass = self.line.log_density(u.reshape(-1, len(axes))).reshape(t.shape[:-1])
-        return axes, log_mass + np.log(np.cosh(t) * self.root.diagonal()).sum(axis=-1)
+        z, slopes = np.sinh(t), np.cosh(t) * self.root.diagonal()
+        if len(axes) == 2:
+            offset, width = self._ridge_at(axes[0])
+            z[..., 1], slopes[..., 1] = offset + width * z[..., 1], width * slopes[..., 1]
+        log_mass = self.line.log_density((self.centre + z @ self.root.T).reshape(-1, len(axes)))
+        return axes, log_mass.reshape(t.shape[:-1]) + np.log(slopes).sum(axis=-1)
 
-    def _grow(self, axes: list[Array], log_mass: Array) -> bool:
-        """Move out each side at which the mass, or the first name's second moment, is not yet negligible."""
+    def _ridge_at(self, steps: Array) -> list[Array]:
+        return [np.interp(np.sinh(steps), self.ridge[0], part)[:, None] for part in self.ridge[1:]]
+
+    def _follow(self, axes: list[Array], log_mass: Array) -> bool:
+        """Lay each line of the second axis over its mass, and say whether one that matters had missed it."""
+        rows = np.flatnonzero(log_mass.max(axis=1) > -np.inf)
+        steps, density = axes[1], log_mass[rows] - np.log(np.cosh(axes[1]))
+        top = steps[density.argmax(axis=1)]
+        # The mass over the height: 1 for the normal that the grid was laid out for.
+        area = np.exp(scipy.special.logsumexp(log_mass[rows], axis=1) - density.max(axis=1)) * (steps[1] - steps[0])
+        stretch = area / np.sqrt(np.pi / 2)
+        offset, width = (part[:, 0] for part in self._ridge_at(axes[0][rows]))
+        self.ridge = np.array([np.sinh(axes[0][rows]), offset + width * np.sinh(top), width * stretch])
+        matters = log_mass[rows].max(axis=1) > log_mass.max() - 20
+        return bool((matters & ((np.abs(top) > 1) | (np.abs(np.log(stretch)) > 1))).any())
+
+    def _grow(self, axes: list[Array], log_mass: Array, count: int) -> bool:
+        """On the first `count` axes, move out each side at which the mass or the second moment still matters."""
         values = self._summary(axes, log_mass, 1)[0].values
         distance = np.abs(values(axes[0]) - values(np.zeros(1)))
         second = np.nan_to_num(log_mass.T + 2 * np.log(distance), nan=-np.inf, posinf=-np.inf, neginf=-np.inf).T
         height, grown = np.maximum(log_mass - log_mass.max(), second - second.max()), False
-        for axis in range(len(axes)):
+        for axis in range(count):
             for side, (index, way) in enumerate(((0, -1), (-1, 1))):
                 if height.take(index, axis).max() > -25 and abs(self.box[side, axis]) < FURTHEST:
-                    self.box[side, axis] += way * max(1.0, abs(self.box[side, axis]) // 2)
+                    reach = abs(self.box[side, axis])
+                    self.box[side, axis] = way * min(reach + max(1.0, reach // 2), FURTHEST)
                     grown = True
         return grown
 
@@ -180,15 +208,17 @@ class _Grid:
         step, size = COARSEST, self.line.size
         if size == 1 and self.affordable > 2000:  # cheap enough to look far afield for another peak
             step, self.box = 1 / 64, np.array([np.minimum(self.box[0], -6), np.maximum(self.box[1], 6)])
+        moves = 0
         while True:
             axes, log_mass = self._evaluate(step)
-            if self._grow(axes, log_mass):
+            moved = size == 2 and self._follow(axes, log_mass) and step == COARSEST and (moves := moves + 1) < 12
+            if self._grow(axes, log_mass, 1 if moved else size) or moved:
                 continue
             (fine, total), (coarse, rough) = (self._summary(axes, log_mass, every) for every in (1, 2))
             sd = np.sqrt(fine.var())
             changes = [total - rough, (fine.mean() - coarse.mean()) / sd, np.sqrt(coarse.var()) / sd - 1]
-            error = float(np.nanmax(np.abs(changes)))
-            too_many = log_mass.size * 2**size > min(MOST_POINTS[size], self.affordable)
+            error = float(np.abs(changes[: 3 if np.isfinite(sd + coarse.var()) else 1]).max())
+            too_many = log_mass.size * 2**size > min(MOST_POINTS[size], self.affordable * (5 if error > 0.01 else 1))
             if too_many or (error < TOLERANCE and step < COARSEST):
                 return fine, total, error
             step /= 2

@@ -13,8 +13,8 @@ from thetahat.aliases import Array
 from thetahat.bayesian import conjugate, numerical
 from thetahat.bayesian.numerical import Peak, Result
 from thetahat.display.text import aligned, number, printable
-from thetahat.errors import DataError, require_choice
-from thetahat.estimate.named import independent, to_line
+from thetahat.errors import DataError, NotConverged, require_choice
+from thetahat.estimate.named import independent, is_angle, to_line
 from thetahat.estimate.penalised import Penalised
 from thetahat.estimate.priors import Earlier, Single, Term
 
@@ -142,7 +142,7 @@ def posterior(fit: Fit) -> Posterior:
             return Posterior(
                 "exact", dict(zip(problem.names, exact.marginals, strict=True)), priors, evidence, (), fit, exact.term
             )
-        ends = _ends(problem)
+        ends = _ends(problem, fit)
         method, peak, result = _numerical(problem, fit, starts, ends, flat)
         notes, proper = list(result.notes), not flat and all(term.normalised for term in terms)
         if not proper:
@@ -151,7 +151,7 @@ def posterior(fit: Fit) -> Posterior:
             )
             notes.append(f"{whose} is not a distribution, so there is no evidence.")
         if "mixture" in fit.family:
-            notes.append("This is the peak in which the components are in order, and not its relabelled copies.")
+            notes.append("This covers one labelling of the components, and so does the evidence.")
         evidence = result.log_evidence if proper else np.nan
         typical = np.array([marginal.quantile([0.16, 0.5, 0.84]) for marginal in result.marginals]).T
         term = Earlier(problem, peak.theta, evidence, ends, typical)
@@ -160,12 +160,15 @@ def posterior(fit: Fit) -> Posterior:
     )
 
 
-def _ends(problem: Penalised) -> Array:
-    """(2, names): where each name can lie. A threshold must also stay below the data."""
+def _ends(problem: Penalised, fit: Fit) -> Array:
+    """(2, names): where each name can lie. A threshold must also stay below the data, and an angle within a turn."""
     ends = problem.ranges[:, 0].copy()
     if "shift" in problem.names and getattr(getattr(problem, "model", None), "side", 0) > 0:
         place = problem.names.index("shift")
         ends[1, place] = min(ends[1, place], problem.sample.low[0])
+    for place in range(len(problem.names)):
+        if is_angle(problem, place) and np.isinf(ends[:, place]).all():
+            ends[:, place] = fit.vector[place] + np.array([-np.pi, np.pi])
     return ends
 
 
@@ -193,13 +196,31 @@ def _numerical(
                     f"The posterior of {problem.names[place]} has a corner, at {corner:g}, so Laplace's method does "
                     "not hold, and quadrature stops at two parameters. Use a smooth prior, such as a normal."
                 )
-        return "laplace", peak, numerical.laplace(problem, peak, ends)
+        result = numerical.laplace(problem, peak, ends)
+        shares = np.array([marginal.cdf(mode) for marginal, mode in zip(result.marginals, fit.vector, strict=True)])
+        if skewed := [name for name, share in zip(problem.names, shares, strict=True) if abs(share - 0.5) > 0.3]:
+            result = result._replace(notes=(f"The posterior of {', '.join(skewed)} is skewed, so this is rough.",))
+        return "laplace", peak, result
     believed = [problem.believed.get(name) for name in problem.names]
     cover = np.array([np.nan if entry is None else entry[0].typical[1, entry[1]] for entry in believed])
     result = numerical.quadrature(problem, peak, ends, cover)
     if flat and any(any(marginal.unfinished()) for marginal in result.marginals):
         raise DataError(improper)
-    return "quadrature", peak, result
+    for name, entry, marginal in zip(problem.names, believed, result.marginals, strict=True):
+        if entry is not None and _piles_up(marginal, *entry):
+            raise NotConverged(
+                f"The posterior of {name} piles up against an end where its prior is infinite, nearer than quadrature "
+                "can resolve. Use a prior whose density is finite there."
+            )
+    if not result.error < 0.03:
+        raise NotConverged(f"Quadrature cannot resolve the posterior of {problem.family}. Use narrower priors.")
+    note = f"The posterior is irregular, and the quadrature may be off by {result.error:.1%} of its spread."
+    return "quadrature", peak, result._replace(notes=(note,) * bool(result.error > 2e-3))
+
+
+def _piles_up(marginal: Any, term: Term, i: int) -> bool:
+    below, above = marginal.cdf(term.ends[:, i] + 3 * term.margins[:, i] * [1, -1])
+    return bool(((term.powers[:, i] < 0) & (np.array([below, 1 - above]) > 1e-5)).any())
 
 
 def _at_infinity(edge: Any) -> bool:

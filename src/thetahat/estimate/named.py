@@ -31,10 +31,11 @@ def inverted(matrices: Array) -> Array:
 
 def independent(matrix: Array, first: Sequence[int] = ()) -> list[int]:
     """As many independent rows as there are, trying those in `first` before the others."""
-    basis, chosen = np.empty((0, matrix.shape[1])), []
-    matrix = matrix / np.maximum(np.abs(matrix).max(axis=0, initial=0), 1e-300)
     if matrix.shape[0] == matrix.shape[1]:
         return list(dict.fromkeys([*first, *range(len(matrix))]))
+    matrix = matrix / np.maximum(np.abs(matrix).max(axis=0, initial=0), 1e-300)
+    basis = np.empty((0, matrix.shape[1]))
+    chosen: list[int] = []
     for row in dict.fromkeys([*first, *range(len(matrix))]):
         rest = matrix[row] - matrix[row] @ basis.T @ basis
         if len(chosen) < matrix.shape[1] and np.linalg.norm(rest) > 1e-10 * np.linalg.norm(matrix[row]):
@@ -69,7 +70,7 @@ def locate(
     domains, places = [problem.domains[place] for place in places], list(places)
     low, high = np.array([[domain.low, domain.high] for domain in domains]).T
     moving = list(range(problem.size)) if moving is None else moving
-    target = to_line(values, low, high)[0]
+    target, turning = to_line(values, low, high)[0], [is_angle(problem, place) for place in places]
     theta, step, gap = start.copy(), np.zeros_like(start), np.full(len(start), np.inf)
     left = np.flatnonzero(np.isfinite(target).all(axis=1))
     for _ in range(80):
@@ -80,6 +81,7 @@ def locate(
         line, slope = to_line(reached[:, places], low, high)
         jacobian = jacobian[:, places][:, :, moving] * slope[:, :, None]
         miss = target[left] - line
+        miss[:, turning] -= 2 * np.pi * np.round(miss[:, turning] / (2 * np.pi))
         rounding = (
             np.abs(line) + np.abs(reached[:, places]) * slope + (np.abs(jacobian * trial[:, None, moving])).sum(2)
         )
@@ -95,6 +97,11 @@ def locate(
         left = left[(np.abs(step[left]) > 1e-15 * np.abs(theta[left])).any(axis=1)]
     theta[~(gap <= 1e-7 * np.maximum(np.abs(target).max(axis=1), 1)) | np.isinf(gap)] = np.nan
     return theta
+
+
+def is_angle(problem: Problem, place: int) -> bool:
+    """Whether a name is reported within one turn, although its coordinate goes on."""
+    return problem.family == "von_mises" and problem.names[place] == "mu"
 
 
 def to_line(values: Array, low: Any, high: Any) -> tuple[Array, Array]:

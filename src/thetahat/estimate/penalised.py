@@ -221,7 +221,11 @@ class Penalised(Wrapped):
         return feasible(self, self._allowed(self.base.starts())[0], np.zeros(1, int))[0]
 
     def _prior_start(self) -> Array:
-        middles = {self.places[n]: term.typical[1, i] for n, (term, i) in self.believed.items() if n in self.places}
+        middles = {
+            self.places[n]: term.typical[1, i]
+            for n, (term, i) in self.believed.items()
+            if n in self.places and (np.abs(term.typical[1, i] - term.ends[:, i]) > 1e6 * term.margins[:, i]).all()
+        }
         usable = {p: middle for p, middle in middles.items() if self.domains[p].low < middle < self.domains[p].high}
         theta = self.base.starts()[0]
         return self._allowed((self._moved_to(theta, usable) if usable else theta)[None])

@@ -37,6 +37,7 @@ class Term:
     powers: Array  # like `ends`: the density behaves as the distance from each, to this power
     corners: Array  # where the density has a corner, or NaN
     normalised = True
+    extent = 1.0  # the width of nearly all of the density, if that is below 1
 
     def __call__(self, values: Array, softness: float) -> Derivatives:
         """The value, gradient and Hessian for each row, with corners rounded over `softness` spreads."""
@@ -50,7 +51,7 @@ class Term:
     @cached_property
     def margins(self) -> Array:
         """How near each end the density can be evaluated without 0 * log(0)."""
-        return np.where(np.isfinite(self.ends), np.maximum(1e-20 * self.spread + 1e-80, 1e-15 * np.abs(self.ends)), 0.0)
+        return np.where(np.isfinite(self.ends), np.maximum(1e-20 * self.extent, 1e-15 * np.abs(self.ends)), 0.0)
 
     def on(self, names: Sequence[str]) -> Self:
         """The same density over other names."""
@@ -69,8 +70,11 @@ class Single(Term):
 
     def __init__(self, name: str, model: Model) -> None:
         self.names, self.model = (name,), model
-        quantiles = model.quantile(np.array([0, 1, 0.16, 0.5, 0.84]))[:, None]
-        self.ends, self.typical = quantiles[:2], np.clip(quantiles[2:], -1e150, 1e150)
+        quantiles = model.quantile(np.array([0, 1, 0.16, 0.5, 0.84, 1e-6, 1 - 1e-6]))[:, None]
+        self.ends, self.typical = quantiles[:2], np.clip(quantiles[2:5], -1e150, 1e150)
+        self.extent = float(np.clip(quantiles[6, 0] - quantiles[5, 0], 1e-100, 1))
+        if model.name == "von_mises":  # it goes round and round
+            self.ends = np.array([[-np.inf], [np.inf]])
         rounded = model.kink is None or model.is_smooth(model.at)
         self.corners = np.array([np.nan if rounded else model.given[str(model.kink)]])
         near = self.margins * [[1], [-1]]
@@ -151,6 +155,7 @@ class Earlier(Term):
         self.places = independent(problem.report(theta[None], np.zeros(1, int))[1][0])
         self.normalised, self.constant = bool(np.isfinite(log_evidence)), -np.nan_to_num(log_evidence)
         self.ends, self.typical = ends, typical
+        self.extent = min(float(self.spread.min()), 1.0)
         self.powers, self.corners = np.zeros_like(ends), np.full(len(self.names), np.nan)
         for term in getattr(problem, "terms", ()):
             self.corners[[self.names.index(name) for name in term.names]] = term.corners

@@ -30,6 +30,11 @@ class Restricted(Problem):
         self.family, self.size, self.count = whole.family, len(self.leading), whole.count
         self.nobs, self.rows, self.is_probability = whole.nobs, whole.rows, whole.is_probability
 
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("model", "designs", "sample"):
+            raise AttributeError(f"Restricted has no attribute {name!r}")
+        return getattr(self.whole, name)
+
     def lift(self, theta: Array, which: Array) -> Array:
         """The coordinates of the whole problem."""
         start = self.near[which]
@@ -64,6 +69,12 @@ class Restricted(Problem):
     def frame(self, theta: Array, which: Array) -> Array:
         frame = self.whole.frame(self.lift(theta, which), which).reshape(len(theta), 3, -1)
         return np.ascontiguousarray(frame[:, :, self.leading].reshape(len(theta), -1))
+
+    def row_scores(self, theta: Array) -> tuple[Array, Array]:
+        one = np.zeros(1, int)
+        point = self.lift(theta[None], one)
+        scores, weights = self.whole.row_scores(point[0])
+        return scores @ self._tangent(self.whole.report(point, one)[1])[0][0], weights
 
     def degenerate(self, theta: Array, which: Array, converged: Array) -> Any:
         return self.whole.degenerate(self.lift(theta, which), which, converged)
