@@ -7,8 +7,8 @@ from thetahat.aliases import Array
 MOST_EXACT = 320  # distinct values that are kept as they are
 
 
-def condense(values: Array, weights: Array | None, whole: bool) -> tuple[Array, Array, bool]:
-    """Sorted values, their weights, and whether they are exactly the sample.
+def condense(values: Array, weights: Array | None, whole: bool) -> tuple[Array, Array]:
+    """Sorted values and their weights.
 
     Each bin becomes two values with its mean and variance. Bins are narrow in the tails and end at
     the widest gaps, so a small cluster keeps its own, where a random subsample would lose it.
@@ -20,7 +20,7 @@ def condense(values: Array, weights: Array | None, whole: bool) -> tuple[Array, 
     gaps = np.diff(x)
     if np.count_nonzero(gaps) < MOST_EXACT:
         firsts = np.r_[0, np.flatnonzero(gaps) + 1]
-        return x[firsts], np.add.reduceat(weights, firsts), True
+        return x[firsts], np.add.reduceat(weights, firsts)
     tails = np.geomspace(1, max(len(x) / 80, 6), 16).astype(int)
     cuts = np.r_[tails, len(x) - tails, np.linspace(0, len(x), 80, endpoint=False).astype(int)]
     cuts = np.r_[x[cuts], x[np.argpartition(gaps, -24)[-24:] + 1], np.linspace(x[0], x[-1], 48)]
@@ -32,4 +32,4 @@ def condense(values: Array, weights: Array | None, whole: bool) -> tuple[Array, 
     sd = np.sqrt(np.maximum(np.add.reduceat(weights * offsets**2, firsts) / totals - mean**2, 0))
     pairs = np.clip(low + mean + [[-1], [1]] * sd, low, high).T.ravel()
     points, places = np.unique(np.rint(pairs) if whole else pairs, return_inverse=True)
-    return points, np.bincount(places, totals.repeat(2) / 2), False
+    return points, np.bincount(places, totals.repeat(2) / 2)

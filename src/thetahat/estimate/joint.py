@@ -136,7 +136,9 @@ class JointLikelihood(Problem):
             views, shares, logs = self._expect(theta, slice(start, start + BLOCK))
             weighted = shares * weights
             value, counts = value + weights @ logs, counts + weighted.sum(axis=1)
-            moments = moments + np.array([b.moments(v, w) for b, v, w in zip(self.blocks, views, weighted, strict=True)])
+            moments = moments + np.array(
+                [b.moments(v, w) for b, v, w in zip(self.blocks, views, weighted, strict=True)]
+            )
             squares = []
             for i, j in self.pairs:
                 both = np.flatnonzero(shares[i] * shares[j] > SHARED)

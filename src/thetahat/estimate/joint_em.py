@@ -114,8 +114,8 @@ class JointEM:
         inner = reached.searchsorted((spread_rows(2**40, count) + 0.5) / 2**40 * reached[-1])
         return self.x[:, np.r_[outer, inner]], np.r_[self.weights[outer], np.full(count, reached[-1] / count)]
 
-    def leads(self, seed: int) -> tuple[Array, Array]:
-        """The most promising states, best first, and an unrefined one near each."""
+    def leads(self, seed: int) -> tuple[Array, Array, Array]:
+        """The best log-likelihoods on a subsample, their states, and a blurred copy of the first."""
         x, weights = self._subsample(max(1536, 6 * self.k * self.each))
         features, share = self.statistics.features(x), weights / weights.sum()
         weighted = (features * share).T
@@ -136,8 +136,7 @@ class JointEM:
                 f"The likelihood of {self.model.name} has no maximum: from every start it grows without limit. "
                 + JointLikelihood.unbounded
             )
-        rough = 0.9 * pool + 0.1 / self.k
-        return states(pool[heights > heights[0] - 5 - self.each / 4]), states(rough)
+        return heights, states(pool), states(0.7 * pool[:1] + 0.3 / self.k)[0]
 
     def from_start(self, start: Mapping[str, Any], default: Array) -> Array:
         """The state after an E step at the user's start, which `default` completes."""
@@ -185,21 +184,28 @@ class JointEM:
             state = self._pass(np.zeros((1, 1, len(self.statistics.features(self.x[:, :1])))))[1][0]
             yield [(self.from_start(start, state) if start else state, np.nan)]
             return
-        leads, rough = self.leads(seed)
+        heights, states, rough = self.leads(seed)
         if start:
-            own = self.from_start(start, leads[0])[None]
-            leads, rough = np.concatenate([own, leads]), own
-        if solver == "em":
-            yield self.plain(rough[0])
-        heights, states = accelerated(self.step, leads, 1, np.asarray, 0.0)
-        close = np.flatnonzero((heights > -np.inf) & (heights >= heights.max() - (5 + 0.002 * self.rows) * self.grain))
-        if len(close):
-            earlier = list(zip(states[close], heights[close], strict=True))
-            cycles, tolerance = (200, 1e-9) if self.model.discrete else (40, 1e-3)
-            heights, states = accelerated(self.step, states[close], cycles, np.asarray, tolerance * self.grain)
-            for i in np.argsort(-heights, kind="stable"):
-                if heights[i] > -np.inf:
-                    yield [earlier[i], (states[i], heights[i])]
+            rough = self.from_start(start, states[0])
+            heights, states = np.r_[heights[0], heights], np.concatenate([rough[None], states])
+        best = self._refined(heights, states)
+        if solver == "em" and (refined := next(best, None)):
+            path = self.plain(rough)
+            # Plain EM from a rough start may stop at a lower peak; then it starts again, nearer the best.
+            yield path if path[-1][1] > refined[-1][1] - 0.1 * self.grain else self.plain(refined[0][0])
+        yield from best
+
+    def _refined(self, heights: Array, states: Array) -> Iterator[list[tuple[Array, float]]]:
+        """Accelerated EM on every row: for the leads that are close to the best, and for the others if those fail."""
+        cycles, tolerance = (200, 1e-9) if self.model.discrete else (40, 1e-3)
+        while len(states):
+            close = heights > heights.max() - 5 - self.each / 4
+            leads, states, heights = states[close], states[~close], heights[~close]
+            values, once = self.step(leads)
+            reached, ends = accelerated(self.step, once, cycles, np.asarray, tolerance * self.grain)
+            for i in np.argsort(-reached, kind="stable"):
+                if reached[i] > -np.inf:
+                    yield [(leads[i], values[i]), (ends[i], reached[i])]
 
 
 def solve_joint(em: JointEM, solver: str, start: Mapping[str, Any] | None, seed: int) -> Outcomes:

@@ -46,7 +46,7 @@ class Scouted(NamedTuple):
 class MixtureLikelihood(Likelihood):
     """`seed` drives the search for starts. A limit's problem takes them from `heir_of`: a problem and its coordinates."""
 
-    seed = 0
+    seed, ridges_are_limits = 0, True
     heir_of: tuple[MixtureLikelihood, Array] | None = None
 
     def changed(self, **changes: Any) -> MixtureLikelihood:
@@ -125,7 +125,7 @@ class MixtureLikelihood(Likelihood):
             return sample.pilot(max(2048, 128 * self.size)) or sample
         if sample.size < CONDENSED_FROM:
             return sample
-        values, weights, _ = condense(sample.columns["y"], sample.columns.get("weights"), self.model.discrete)
+        values, weights = condense(sample.columns["y"], sample.columns.get("weights"), self.model.discrete)
         return Sample({"y": values, "weights": weights}, scanned=(sample.low[0], sample.high[0], None))
 
     @cached_property

@@ -22,7 +22,7 @@ def screened(problem: Any, rng: np.random.Generator) -> Array:
     by_row = {name: value for name, value in summary.known.items() if np.ndim(value) and name in mixture.parameters}
     x, share = summary.x - problem.plain_guess.get("shift", 0.0), summary.share
     if not by_row:
-        x, share, _ = condense(x, share, mixture.discrete)
+        x, share = condense(x, share, mixture.discrete)
     known = {**summary.known, **{name: value[:, None] for name, value in by_row.items()}}
     counts = share[None] * problem.counted[0]
 

@@ -16,6 +16,7 @@ from thetahat.aliases import Array
 Step = Callable[[Array], tuple[Array, Array]]
 
 MOST_ROUNDS = 6
+PATIENCE = 500  # cycles
 SAME = 0.02  # the share of a component in which two partitions must differ to count as two
 
 
@@ -27,7 +28,7 @@ def accelerated(
     active = np.arange(len(state))
     for cycle in range(cycles):
         start = state[active]
-        once = step(start)[1]
+        first, once = step(start)
         plain, twice = step(once)
         slope = once - start
         bend = twice - once - slope
@@ -36,8 +37,9 @@ def accelerated(
         leapt, after = step(project(start + stride * (2 * slope + stride * bend)))
         better = leapt >= plain
         twice[better], reached = after[better], np.where(better, leapt, plain)
-        moving = (np.abs(reached - heights[active]) > tolerance) & np.isfinite(reached)
-        state[active], heights[active] = twice, reached
+        gain, state[active], heights[active] = np.abs(reached - first), twice, reached
+        # A run that is far behind, and gains too slowly to catch up, is not worth finishing.
+        moving = (gain > tolerance) & np.isfinite(reached) & (reached + PATIENCE * (gain + tolerance) > heights.max())
         if not len(active := active[moving]):
             break
     return heights, state
