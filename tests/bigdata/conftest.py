@@ -17,6 +17,7 @@ def rows():
     frame["seen"] = (rng.random(size) < 0.6) | (frame.index < 4000) | (frame.index >= size - 7)
     frame["w"], frame["shop"] = rng.integers(1, 4, size), rng.integers(0, 30, size)
     frame["count"] = rng.negative_binomial(3, 0.4, size)
+    frame["entry"] = frame.y * np.linspace(0, 0.5, size)
     frame["heavy"] = rng.standard_t(5, size)
     frame["two"] = rng.normal(size=size) + 6 * (rng.random(size) < 0.3)
     frame["gappy"] = frame.y.where((frame.index >= 3500) & (rng.random(size) < 0.9))
@@ -27,11 +28,14 @@ CALLS = {
     "plain": lambda: ("y", "weibull", {}),
     "closed form": lambda: ("y", "lognormal", {}),
     "limit": lambda: ("heavy", "student_t", {}),
-    "kink": lambda: ("heavy", th.Laplace(), {"weights": "y"}),
+    "kink": lambda: ("heavy", "laplace", {}),
+    "weighted kink": lambda: ("heavy", "laplace", {"weights": "y"}),
     "end": lambda: ("y", "pareto", {}),
     "threshold": lambda: ("y", th.Shifted("lognormal"), {}),
     "counts": lambda: ("count", "negative_binomial", {"weights": "w"}),
+    "tallied counts": lambda: ("count", th.ZeroInflated("poisson"), {}),
     "censored": lambda: (th.Censored.right("y", "seen"), "weibull", {}),
+    "entry": lambda: ("y", th.Truncated("weibull", lower="entry"), {}),
     "gaps": lambda: ("gappy", "gamma", {"missing": "drop"}),
     "prior": lambda: ("y", "weibull", {"prior": {"shape": th.Gamma(shape=50, scale=0.02)}}),
     "regression": lambda: (th.Censored.right("y", "seen"), th.Weibull(scale="~ x + kind + dummy"), {}),
@@ -40,9 +44,14 @@ CALLS = {
 }
 
 
-@pytest.fixture(params=CALLS)
+def pytest_generate_tests(metafunc):
+    if "call" in metafunc.fixturenames and not metafunc.definition.get_closest_marker("parametrize"):
+        metafunc.parametrize("call", list(CALLS), indirect=True)
+
+
+@pytest.fixture
 def call(request):
-    """A function from `data=` to a fit, for each kind of fit."""
+    """A function from `data=` to a fit, for each kind of fit or those that a test names."""
     y, model, more = CALLS[request.param]()
     return lambda data: th.fit(y, model, data=data, **more)
 

@@ -1,4 +1,6 @@
+import json
 import os
+import subprocess
 import sys
 
 import numpy as np
@@ -15,9 +17,9 @@ da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe"
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "processes": True, "silence_logs": 50}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as workers:
-        with distributed.Client(workers) as connected:
-            yield connected
+    workers = distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options)
+    with workers, distributed.Client(workers) as connected:
+        yield connected
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +27,7 @@ def frame(client, rows):
     return dd.from_pandas(rows, npartitions=4).persist()
 
 
+@pytest.mark.parametrize("call", ["plain", "kink", "censored", "gaps", "regression", "mixture"], indirect=True)
 def test_a_dask_fit_is_the_fit_in_memory(call, rows, frame, assert_same):
     assert_same(call(frame), call(rows))
 
@@ -34,7 +37,10 @@ def test_arrays_and_series_need_no_table(rows, frame, assert_same):
     expected = th.fit(th.Censored.right(rows.y, rows.seen), "weibull", weights=rows.w)
     assert_same(th.fit(th.Censored.right(y, seen), "weibull", weights=rows.w), expected)
     assert_same(th.fit(y[y > 1], "gamma"), th.fit(rows.y[rows.y > 1], "gamma"))
-    assert_same(th.fit(frame[frame.y > 1].y, "gamma"), th.fit(rows.y[rows.y > 1], "gamma"))
+    late, own = frame[frame.y > 1], rows[rows.y > 1]  # the first partitions are empty
+    assert_same(th.fit(late.y, "gamma"), th.fit(own.y, "gamma"))
+    assert_same(th.fit("y ~ kind", "gamma", data=late), th.fit("y ~ kind", "gamma", data=own))
+    pd.testing.assert_frame_equal(*(th.fit(each.y, "gamma", by=each.kind).table() for each in (late, own)), rtol=1e-8)
 
 
 def test_only_summaries_come_back(client, monkeypatch):
@@ -56,6 +62,14 @@ def test_the_first_bad_value_is_named(rows, client):
     y[[7000, 11_000]] = -1
     with pytest.raises(th.DataError, match="-1 in row 7000"):
         th.fit(da.from_array(y, chunks=3000), "weibull")
+
+
+def test_a_users_own_density_goes_to_the_workers(rows, frame):
+    @th.family(scale=th.positive, support=th.positive)
+    def Own(x, scale):
+        return np.log(2 * x) - 2 * np.log(scale) - (x / scale) ** 2
+
+    assert th.fit("y", Own, data=frame).params["scale"] == pytest.approx(np.sqrt((rows.y**2).mean()), rel=1e-8)
 
 
 def test_rank(rows, frame):
@@ -89,6 +103,11 @@ def test_files_on_a_cluster_by_its_address(client, rows, tmp_path, assert_same):
     with cluster.on_cluster(client.scheduler.address, tmp_path / "*.parquet") as data:
         assert_same(th.fit("y ~ x", "weibull", data=data), th.fit("y ~ x", "weibull", data=rows))
     assert distributed.get_client() is client
+    command = ["fit", tmp_path / "*.parquet", "--column", "y", "--family", "weibull", "--by", "w", "--json"]
+    command = [sys.executable, "-m", "thetahat", *command, "--scheduler", client.scheduler.address]
+    printed = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    expected = th.fit("y", "weibull", data=rows, by="w").params["shape"]
+    np.testing.assert_allclose([group["params"]["shape"] for group in printed], expected, rtol=1e-8)
 
 
 def test_a_cluster_without_dask_names_the_extra(monkeypatch):

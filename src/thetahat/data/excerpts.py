@@ -37,15 +37,22 @@ class Excerpt(Table):
     def __len__(self) -> int:
         return self.rows.stop - self.rows.start if isinstance(self.rows, slice) else len(self.rows)
 
+    def _full(self, name: str, column: Array) -> Array:
+        if len(column) != (size := len(self.whole)):
+            raise DataError(
+                f"Column {name!r} has {len(column):,} rows and the table has {size:,}; they must be as many."
+            )
+        return column
+
     def column(self, name: str) -> Array:
         if name not in self.converted:
-            self.converted[name] = self.whole.column(name)
+            self.converted[name] = self._full(name, self.whole.column(name))
         return self.converted[name][self.rows]
 
     def numbers(self, name: str) -> Array:
         if (key := (name, float)) not in self.converted:
             try:
-                self.converted[key] = self.whole.numbers(name)
+                self.converted[key] = self._full(name, self.whole.numbers(name))
             except DataError:  # the fault may lie in other rows
                 self.converted[key] = None
         return super().numbers(name) if self.converted[key] is None else self.converted[key][self.rows]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -97,7 +98,7 @@ class Results:
             members = np.flatnonzero(~np.isin(batch.groups, list(singles)))
             plain = members[batch.converged[members] & ~batch.remarked[members]]
             special = {int(m): _detached(batch.fit(m)) for m in (*np.setdiff1d(members, plain), *plain[:1])}
-            pattern = special[plain[0]] if len(plain) else None
+            pattern: Any = special[plain[0]] if len(plain) else None
             arrays = batch.values, batch.cov, batch.loglik, batch.nobs
             batches.append(replace(batch, fit=partial(_rebuilt, special, pattern, *arrays)))
         return Results(batches, singles)

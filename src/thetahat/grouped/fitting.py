@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas
 
 from thetahat.aliases import Array
 from thetahat.data.arrays import as_array, as_floats, as_vector
-from thetahat.data.censored import as_censored
+from thetahat.data.censored import Censored, as_censored
 from thetahat.data.table import Table
 from thetahat.errors import DataError, NoRows, require_choice
 from thetahat.families.registry import as_model
@@ -25,6 +26,8 @@ from thetahat.inference.pipeline import Options
 def fit_by(y: Any, model: Any, data: Any, weights: Any, missing: str, options: Options, by: Any) -> Groups:
     """One fit for each label. `data` has been through `open_any`."""
     require_choice("missing=", missing, ("raise", "drop"))
+    if not isinstance(y, Censored) and as_censored(y) is not None:
+        raise DataError("SciPy's CensoredData sorts its rows by kind, so labels cannot follow them. Use th.Censored.")
     univariate, partitioned = not is_multivariate(model), is_partitioned(y, data)
     table = Table({}) if data is None or partitioned else data
     inputs = Inputs(y, as_model(model) if univariate else model, weights, missing, table, univariate)
@@ -33,7 +36,7 @@ def fit_by(y: Any, model: Any, data: Any, weights: Any, missing: str, options: O
 
         return _groups(*fit_partitioned_groups(inputs, data, by, options))
     labels = label_table(by, table)
-    if table.names and (isinstance(y, str) or as_censored(y)) and len(table) != len(labels):
+    if table.names and len(table) != len(labels):
         raise DataError(f"by= has {len(labels):,} labels and the table has {len(table):,} rows; they must be as many.")
 
     def one_a_row(values: Any, name: str) -> Array:
@@ -57,12 +60,15 @@ def fit_along(y: Any, model: Any, data: Any, weights: Any, missing: str, options
     shapes: list[tuple[int, ...]] = []
 
     def measured(values: Any, name: str) -> Any:
-        array = values if is_partitioned(values, None) and hasattr(values, "chunks") else as_floats(values, name)
+        if is_partitioned(values, None):
+            from thetahat.partitioned.dask_input import as_dask_array
+
+            array = as_dask_array(values)
+        else:
+            array = as_floats(values, name)
         shapes.append(array.shape)
         return array
 
-    if is_partitioned(y, None) and hasattr(y, "to_dask_array"):
-        raise DataError("axis= needs a Dask array. Convert the data frame with .to_dask_array(lengths=True).")
     inputs = inputs.mapped(measured, inputs.table)
     shape = max(shapes[: 2 if as_censored(y) else 1], key=len, default=())
     if isinstance(axis, bool) or not isinstance(axis, int | np.integer) or not -len(shape) <= axis < len(shape):
@@ -82,7 +88,7 @@ def fit_along(y: Any, model: Any, data: Any, weights: Any, missing: str, options
     grid = shape[:axis] + shape[axis + 1 :]
     positions = np.indices(grid).reshape(len(grid), -1)
     labels = {f"axis_{j + (j >= axis)}": position for j, position in enumerate(positions)}
-    if hasattr(y, "columns") and (axis == 0 or hasattr(y, "index")):
+    if hasattr(y, "columns") and (axis == 0 or isinstance(y, pandas.DataFrame)):
         names = np.fromiter(getattr(y, "column_names", y.columns) if axis == 0 else y.index, object)
         labels = {"series": names} if len(set(names)) == len(names) else labels
     return _groups(labels, results, grid)

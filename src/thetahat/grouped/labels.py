@@ -49,7 +49,7 @@ class Grouping:
 
 def label_sources(by: Any, table: Table) -> dict[str, Any]:
     """The parts of `by=` by name: each is a column's name, or labels of its own."""
-    if isinstance(by, Mapping) or hasattr(by, "columns"):
+    if isinstance(by, Mapping) or (hasattr(by, "columns") and getattr(by, "ndim", 2) == 2):
         names = by.keys() if isinstance(by, Mapping) else getattr(by, "column_names", by.columns)
         parts = {str(name): by[name] for name in names}
     else:

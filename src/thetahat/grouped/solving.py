@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from thetahat.data.table import resolve
 from thetahat.errors import DataError, Error, NoRows
 from thetahat.estimate.outcomes import PEAK
 from thetahat.estimate.prepare import Prepared, split_formula
-from thetahat.estimate.solve import solve
+from thetahat.estimate.solve import is_mixture, solve
 from thetahat.families.model import is_formula
 from thetahat.fitting import fit_one
 from thetahat.grouped.batch import Batch, Results, peaks_of
@@ -62,8 +63,7 @@ def _can_batch(inputs: Inputs, options: Options) -> bool:
     if not inputs.univariate or (options.method, options.weight_kind) != ("mle", "frequency"):
         return False
     model = split_formula(inputs.y, inputs.model, inputs.take(slice(0, 0)).table)[1]
-    mixed = hasattr(model, "components") or hasattr(getattr(model, "base", None), "components")
-    return options.solver != "em" and not mixed and not any(map(is_formula, model.given.values()))
+    return not is_mixture(model) and not any(map(is_formula, model.given.values()))
 
 
 def _suspect(inputs: Inputs, grouping: Grouping) -> Array:
@@ -151,12 +151,6 @@ def _solved(
 ) -> tuple[Batch, dict[int, Error]]:
     problem = build_problem(prepared, options)
     outcomes = solve(problem, options.solver, options.seed)
-
-    def fit(member: int) -> Fit:
-        group = groups[member]
-        dropped = inputs.take(grouping.span(group, group + 1)).prepared().dropped if thinned[member] else 0
-        return finish(outcomes, member, replace(prepared, dropped=dropped), options)
-
     found, (values, cov) = outcomes.found(), outcomes.estimates
     batch = Batch(
         groups,
@@ -168,7 +162,23 @@ def _solved(
         problem.size,
         outcomes.kind == PEAK,
         list(peaks_of(outcomes, found)),
-        fit,
+        partial(_member_fit, inputs, grouping, groups, thinned, partial(finish, outcomes, options=options), prepared),
         thinned | prepared.sample.censored | outcomes.irregular[0],
     )
-    return batch, {int(groups[member]): outcomes.error(member) for member in np.flatnonzero(~found)}
+    return batch, {int(groups[member]): outcomes.error(member) for member in np.flatnonzero(~found).tolist()}
+
+
+def _member_fit(
+    inputs: Inputs,
+    grouping: Grouping,
+    groups: Array,
+    thinned: Array,
+    finished: Callable[..., Fit],
+    prepared: Prepared,
+    member: int,
+) -> Fit:
+    """A member's fit, which speaks of its own rows only: those it dropped, and those that fix a parameter."""
+    if not (thinned[member] or any(isinstance(value, np.ndarray) for value in prepared.model.given.values())):
+        return finished(member, prepared)
+    own = inputs.take(grouping.rows(groups[[member]])).prepared()
+    return replace(finished(member, replace(prepared, dropped=own.dropped)), model=own.model)

@@ -8,8 +8,10 @@ from functools import partial
 from typing import Any
 
 import dask
+import dask.array
 import numpy as np
 
+from thetahat.data.arrays import as_array
 from thetahat.data.excerpts import Columns, copied
 from thetahat.data.table import Table
 from thetahat.errors import DataError
@@ -43,17 +45,20 @@ def _place(first: int, row: int) -> str:
     return f"row {first + row}"
 
 
-def _vector(values: Any, name: str) -> Any:
-    """A Dask array of known chunks, with one value for each row."""
-    import dask.array
-
+def as_dask_array(values: Any) -> Any:
+    """Any collection as a Dask array whose chunks have known sizes."""
     if hasattr(values, "to_dask_array"):
-        values = values.to_dask_array(lengths=True)
-    elif not dask.is_dask_collection(values):
-        values = dask.array.from_array(Table({name: values}).column(name), name=False)
-    values = dask.array.asanyarray(values)
-    if np.isnan(values.shape).any():
-        values = values.copy().compute_chunk_sizes()
+        if values.ndim == 1 and not isinstance(values.dtype, np.dtype):  # pandas' own types, such as text or Int64
+            values = values.astype(float if values.dtype.kind in "biuf" else object)
+        return values.to_dask_array(lengths=True)
+    if not dask.is_dask_collection(values):
+        return dask.array.from_array(as_array(values), chunks=-1, name=False)
+    array = dask.array.asanyarray(values)
+    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+
+
+def _vector(values: Any, name: str) -> Any:
+    values = as_dask_array(values)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1:

@@ -29,6 +29,7 @@ from thetahat.partitioned.reading import Reading, blank, located
 from thetahat.partitioned.sample import needs_all_rows
 
 HAND_ROWS = 2**20
+LEAST_HANDS = 8  # so that a small input, too, stays spread over the workers
 GROUP = "\0group"  # the column that carries each row's group number while it is dealt
 
 
@@ -44,7 +45,7 @@ def fit_partitioned_groups(inputs: Inputs, data: Any, by: Any, options: Options)
         raise NoRows("No row has a label, so there is nothing to fit.")
     numbers = _numbers(whole, sum(map(len, counts)))
     totals = np.bincount(numbers, np.concatenate(counts))
-    hands, large = _hands(totals), totals > HAND_ROWS
+    hands, large = _hands(totals, len(rows.sizes)), totals > HAND_ROWS
     own = np.split(numbers, np.cumsum([len(count) for count in counts])[:-1])
     sizes = np.array([np.bincount(hands[n], c, hands.max() + 1) for n, c in zip(own, counts, strict=True)], int)
     split, rows = partial(_split, rows.names, keys, reading.missing), replace(rows, names=[*rows.names, GROUP])
@@ -53,9 +54,10 @@ def fit_partitioned_groups(inputs: Inputs, data: Any, by: Any, options: Options)
     if small := [dealt[hand] for hand in np.unique(hands[~large])]:
         for groups, found in rows.merged(small).map(partial(_fit_hand, reading, options)):
             results.absorb(found, groups)
-    for group in np.flatnonzero(large).tolist():
+    groups = np.flatnonzero(large)
+    for group, hand in zip(groups.tolist(), rows.held([dealt[hand] for hand in hands[groups]]), strict=True):
         try:
-            results.singles[group] = fit_prepared(prepare_rows(reading, dealt[hands[group]]), options)
+            results.singles[group] = fit_prepared(prepare_rows(reading, hand), options)
         except Error as error:
             results.singles[group] = bare(error)
     return dict(zip(parts, whole.labels.values(), strict=True)), results
@@ -68,10 +70,11 @@ def _numbers(grouping: Grouping, size: int) -> Array:
     return numbers
 
 
-def _hands(totals: Array) -> Array:
+def _hands(totals: Array, partitions: int) -> Array:
     """The hand of each group. Neighbours share one, so that a sorted input is dealt in few pieces."""
     large = totals > HAND_ROWS
-    hands = np.where(large, -1 - np.arange(len(totals)), np.where(large, 0, totals).cumsum() // HAND_ROWS)
+    room = min(HAND_ROWS, totals.sum() / min(partitions, LEAST_HANDS))
+    hands = np.where(large, -1 - np.arange(len(totals)), (np.where(large, 0, totals).cumsum() - 1) // room)
     return np.unique(hands, return_inverse=True)[1]
 
 

@@ -6,7 +6,7 @@ import pickle
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -55,6 +55,10 @@ class Partitions:
         readers = [partial(_read_all, self.names, *hand.readers) for hand in hands]
         return Partitions(self.names, readers, np.array([hand.sizes.sum() for hand in hands]))
 
+    def held(self, hands: Sequence[Partitions]) -> Sequence[Partitions]:
+        """Some hands, kept where they were dealt so that each pass need not deal them again."""
+        return hands
+
 
 @dataclass(frozen=True)
 class DaskPartitions(Partitions):
@@ -92,6 +96,15 @@ class DaskPartitions(Partitions):
 
         readers = [delayed(partial, pure=False)(partial(_read_all, self.names), *hand.readers) for hand in hands]
         return DaskPartitions(self.names, readers, np.array([hand.sizes.sum() for hand in hands]), self.client)
+
+    def held(self, hands: Sequence[Partitions]) -> Sequence[Partitions]:
+        from dask.base import get_scheduler
+
+        client: Any = getattr(get_scheduler(scheduler=self.client), "__self__", None)
+        if not hasattr(client, "persist") or not hands:  # Dask's local schedulers cannot spill to disk
+            return hands
+        kept = iter(client.persist([reader for hand in hands for reader in hand.readers], optimize_graph=False))
+        return [replace(hand, readers=[next(kept) for _ in hand.readers]) for hand in hands]
 
 
 def _lazy(reader: Any) -> Any:

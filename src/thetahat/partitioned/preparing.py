@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -40,10 +41,8 @@ def prepare_rows(reading: Reading, rows: Partitions) -> Prepared:
         raise NoRows("Every row is missing or has a weight of zero, so there is nothing to fit.")
     counts = np.array([own.size for own in each])
     # Where rows were left out, those drawn are no longer evenly spread over the rest.
-    pilot = Sample(concatenated(sum(drawn, []))) if (counts == rows.sizes).all() else None
-    sample = PartitionedSample(
-        rows, reading, totals, counts, pilot, Sample(concatenated(sum(rare, [])), scanned=(np.inf, -np.inf, None))
-    )
+    pilot = Sample(concatenated(list(chain(*drawn)))) if (counts == rows.sizes).all() else None
+    sample = PartitionedSample(rows, reading, totals, counts, pilot, concatenated(list(chain(*rare))))
     return replace(next(filter(None, patterns)), sample=sample, designs=dict(designs), dropped=totals.dropped)
 
 
@@ -55,9 +54,7 @@ def _check(reading: Reading, table: Table, wanted: Array, needed: Array) -> tupl
             totals += Totals(dropped=piece.dropped)
             continue
         sample = piece.sample
-        ends = [sample.columns[key] for key in ("y", "upper") if key in sample.columns]
-        whole = all((np.rint(end[:8]) == end[:8]).all() and (np.rint(end) == end).all() for end in ends)
-        totals += Totals(sample.size, piece.dropped, sample.low[0], sample.high[0], whole, sample.kinds)
+        totals += Totals.of(sample, piece.dropped)
         drawn.append(rows_of(sample, wanted - first))
         own = needed - first if piece.kept is None else np.flatnonzero(np.isin(piece.kept, needed - first))
         rare.append(rows_of(sample, own))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -64,7 +64,7 @@ class Reading:
                 yield sample
 
 
-def blank(names: Sequence[str]) -> Table:
+def blank(names: Any) -> Table:
     """A table with these columns and no rows."""
     table = Table(dict.fromkeys(names, np.empty(0)))
     table.names = copy.copy(names)  # a file's names are found whatever their case

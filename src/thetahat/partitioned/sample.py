@@ -18,6 +18,7 @@ from thetahat.partitioned.partitions import Partitions
 from thetahat.partitioned.reading import Reading
 
 LEAST_PILOT = 1024
+TALLIED = 2048  # counts below this are tallied in the first pass, and need no other
 
 
 def needs_all_rows(what: str = "This") -> DataError:
@@ -76,6 +77,17 @@ class Totals:
     high: float = -np.inf
     whole: bool = True
     kinds: Mapping[str, Array] | None = None
+    tally: Any = 0  # how often each count occurs; None unless the rows are nothing but small counts
+
+    @classmethod
+    def of(cls, sample: Sample, dropped: int) -> Totals:
+        """The totals of rows that are in memory."""
+        ends = [sample.columns[key] for key in ("y", "upper") if key in sample.columns]
+        whole = all((np.rint(end[:8]) == end[:8]).all() and (np.rint(end) == end).all() for end in ends)
+        low, high, tally = sample.low[0], sample.high[0], None
+        if whole and len(sample.columns) == 1 and low >= 0 and high < TALLIED:
+            tally = np.bincount(ends[0].astype(int), minlength=TALLIED)
+        return cls(sample.size, dropped, low, high, whole, sample.kinds, tally)
 
     def __add__(self, other: Totals) -> Totals:
         own, more = self.kinds or {}, other.kinds or {}
@@ -87,6 +99,7 @@ class Totals:
             max(self.high, other.high),
             self.whole and other.whole,
             {kind: np.add(own.get(kind, 0.0), more.get(kind, 0.0)) for kind in order},
+            None if self.tally is None or other.tally is None else self.tally + other.tally,
         )
 
 
@@ -100,21 +113,32 @@ class PartitionedSample(Sample):
     in_memory = False
 
     def __init__(
-        self, rows: Partitions, reading: Reading, totals: Totals, counts: Array, drawn: Sample | None, rare: Sample
+        self,
+        rows: Partitions,
+        reading: Reading,
+        totals: Totals,
+        counts: Array,
+        drawn: Sample | None,
+        rare: Mapping[str, Array],
     ) -> None:
-        self.rows, self.reading, self.counts, self.drawn, self.rare = rows, reading, counts, drawn, rare
+        self.rows, self.reading, self.counts, self.drawn = rows, reading, counts, drawn
+        self.rare = Sample(rare) if len(rare["y"]) else None
         self.size, self.count, self.whole = totals.size, 1, totals.whole
         self.offsets, self.sizes = np.array([0, self.size]), np.array([self.size])
-        self.kinds = dict(totals.kinds or {})
+        self.kinds, self.tally = dict(totals.kinds or {}), totals.tally
         self.nobs = np.sum(list(self.kinds.values()), axis=0)
         self.low, self.high = np.array([totals.low]), np.array([totals.high])
         self.censored, self.checksum = self.kinds.keys() != {"exact"}, None
-        self.columns = _Elsewhere(list(rare.columns))
+        self.columns = _Elsewhere(list(rare))
 
     def verify(self) -> None:
         """Nothing to check here: each batch of a file checks for itself."""
 
     def total(self, bind: Callable[[Sample], Any]) -> Any:
+        if self.tally is not None:
+            values = np.flatnonzero(self.tally)
+            return bind(Sample({"y": values * 1.0, "weights": self.tally[values] * 1.0}))
+
         def evaluate(*arguments: Any) -> Any:
             return sum(self.rows.map(partial(_total, self.reading, bind, arguments)))
 
@@ -125,8 +149,8 @@ class PartitionedSample(Sample):
         if self.drawn is None or self.drawn.size != count:
             found = self.rows.map(partial(_drawn, self.reading), positions(self.counts, count))
             self.drawn = Sample(concatenated([piece for pieces in found for piece in pieces]))
-        whole = self.drawn.size == self.size
-        pilot = Sample(concatenated([self.drawn.columns, *[self.rare.columns] * (not whole)]))
+        rare = [self.rare.columns] if self.rare and count < self.size else []
+        pilot = Sample(concatenated([self.drawn.columns, *rare]))
         pilot.low, pilot.high = self.low, self.high
         return pilot
 
@@ -134,11 +158,23 @@ class PartitionedSample(Sample):
         found = self.rows.map(partial(_near, self.reading, points, count))
         return _nearest(np.concatenate(list(found)), points, count)
 
+    def about_median(self) -> Sample:
+        """A small sample with the same median and the same mean distance from it, in two passes.
+
+        The subsample's values are the edges of bins. Rows in the median's bin stay as they are,
+        and each partition's rows on either side of it become one row at their mean.
+        """
+        edges = np.concatenate(([-np.inf], np.unique(self.pilot().columns["y"]), [np.inf]))
+        reached = self.total(partial(_binned, edges))().cumsum()
+        first, last = reached.searchsorted(reached[-1] * np.array([0.5 - 1e-9, 0.5 + 1e-9]))
+        found = self.rows.map(partial(_condensed, self.reading, edges[first], edges[last + 1]))
+        return Sample(concatenated([piece for pieces in found for piece in pieces]))
+
     def renamed(self, parameters: Mapping[str, str]) -> PartitionedSample:
         other = copy.copy(self)
         other.reading = replace(self.reading, renames=(*self.reading.renames, parameters))
-        other.drawn, other.rare = self.drawn and self.drawn.renamed(parameters), self.rare.renamed(parameters)
-        other.columns = _Elsewhere(list(other.rare.columns))
+        other.drawn, other.rare = (some and some.renamed(parameters) for some in (self.drawn, self.rare))
+        other.columns = _Elsewhere(list(Sample(dict.fromkeys(self.columns, np.ones(1))).renamed(parameters).columns))
         return other
 
     def groups(self, chosen: Array) -> Sample:
@@ -167,6 +203,23 @@ def _drawn(reading: Reading, table: Table, rows: Array) -> list[dict[str, Array]
     for sample in reading.samples(table):
         pieces.append(rows_of(sample, rows))
         rows = rows - sample.size
+    return pieces
+
+
+def _binned(edges: Array, sample: Sample) -> Callable[[], Array]:
+    return lambda: np.histogram(sample.columns["y"], edges, weights=sample.columns.get("weights"))[0]
+
+
+def _condensed(reading: Reading, low: float, high: float, table: Table) -> list[dict[str, Array]]:
+    pieces = []
+    for sample in reading.samples(table):
+        y, weights = sample.columns["y"], sample.columns.get("weights", np.ones(sample.size))
+        inside = (y >= low) & (y < high)
+        values, index = np.unique(y[inside], return_inverse=True)
+        pieces.append({"y": values, "weights": np.bincount(index, weights[inside])})
+        for side in (y < low, y >= high):
+            if total := weights @ side:
+                pieces.append({"y": np.array([(weights * side) @ y / total]), "weights": np.array([total])})
     return pieces
 
 

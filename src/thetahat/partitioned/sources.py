@@ -103,15 +103,17 @@ def _in_file(path: Path, place: Place, row: int) -> str:
 
 def find_files(path: str | os.PathLike[str]) -> list[Path]:
     """The files that a path stands for, in order: itself, the tables in a folder, or the matches of a glob."""
-    path = Path(os.path.expanduser(path))
+    if not (text := os.path.expanduser(path)):
+        raise DataError("data is an empty path. Give the path of a file, a folder or a glob.")
+    path = Path(text)
     if os.path.isdir(path):
         found = [file for file in path.iterdir() if file.suffix.lower() in STREAMED]
-    elif os.path.exists(path) or not set(str(path)) & set("*?["):
+    elif os.path.exists(path) or not set(text) & set("*?["):
         return [path]
     else:
-        found = [Path(match) for match in glob.glob(str(path), recursive=True)]
+        found = [Path(match) for match in glob.glob(text, recursive=True)]
     if not (found := sorted(file for file in found if file.is_file())):
-        raise DataError(f"No Parquet or CSV file matches {str(path)!r}. Check the folder and the pattern.")
+        raise DataError(f"No Parquet or CSV file matches {text!r}. Check the folder and the pattern.")
     return found
 
 
