@@ -19,7 +19,15 @@ from thetahat.estimate.prepare import REGRESSED
 from thetahat.families.catalogue import UNIVARIATE
 
 SIZES = {10: 0.2, 20: 0.25, 50: 0.25, 100: 0.15, 300: 0.11, 1000: 0.03, 5000: 0.01}
-VARIANTS = {"plain": 0.5, "censored": 0.13, "truncated": 0.1, "shifted": 0.1, "regressed": 0.12, "mixed": 0.05}
+VARIANTS = {
+    "plain": 0.42,
+    "fixed": 0.08,
+    "censored": 0.13,
+    "truncated": 0.1,
+    "shifted": 0.1,
+    "regressed": 0.12,
+    "mixed": 0.05,
+}
 MIXABLE = ("normal", "gamma", "lognormal", "weibull", "poisson", "exponential")
 SHAPES = {
     ("gev", "shape"): (-0.7, 1.0),
@@ -100,7 +108,8 @@ def _spoil(case, spoilt, rng):
 def _vary(case, member, rng):
     family, y = case.family, case.y
     regressed = next((name for name in REGRESSED if name in family.parameters and name not in family.pinned), None)
-    if case.variant in ("censored", "truncated") and family.name in ("von_mises", "bernoulli"):
+    # Angles have no order, and a slope in an angle has aliases without end.
+    if family.name == "von_mises" or (family.name == "bernoulli" and case.variant != "regressed"):
         case.variant = "plain"
     elif case.variant == "censored":
         cut = np.quantile(y, rng.uniform(0.3, 0.95), method="lower")
@@ -115,11 +124,14 @@ def _vary(case, member, rng):
     elif case.variant == "regressed" and regressed:
         case.x, case.regressed = rng.normal(size=len(y)), regressed
         slope = 0.0
-        if family.parameters[regressed].role == "location" and family.name != "von_mises":
+        if family.parameters[regressed].role == "location":
             slope = rng.normal() * stats.iqr(y)
             case.y = y + slope * case.x
         intercept = family.link(regressed).forward(case.truth.pop(regressed))
         case.truth |= {f"{regressed}.Intercept": intercept, f"{regressed}.x": slope}
+    elif case.variant == "fixed" and len(case.truth) > 1 and not family.pinned:
+        name = str(rng.choice(list(case.truth)))
+        case.family = family(**{name: case.truth.pop(name)})
     elif case.variant != "mixed":
         case.variant = "plain"
 
@@ -131,12 +143,11 @@ def fit(case):
     if case.variant == "regressed":
         return th.fit("y ~ x", case.family, data={"y": case.y, "x": case.x})
     wrap = {
-        "plain": lambda model: model,
         "truncated": lambda model: th.Truncated(model, lower=case.lower),
         "shifted": th.Shifted,
         "mixed": lambda model: th.Mixture(model, k=2),
     }
-    return th.fit(case.y, wrap[case.variant](case.family))
+    return th.fit(case.y, wrap[case.variant](case.family) if case.variant in wrap else case.family)
 
 
 def _scipy_verdict(case, best):

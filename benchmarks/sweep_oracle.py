@@ -108,6 +108,12 @@ def _derivatives(f, points, step=2e-4):
     return centre[:, 0], (up - down) / (2 * step), hessian
 
 
+def _is_smooth(f, point, curvature):
+    """Whether a finer difference sees the same curvature. At a spike or a cusp it sees far more."""
+    finer = -_derivatives(f, point, 2e-5)[2][0]
+    return np.isfinite(finer).all() and np.linalg.eigvalsh(finer)[-1] < 1.5 * curvature
+
+
 def best_peak(case, hints, rng):
     """The highest strict local maximum found from starts scattered round `hints`, as (log-likelihood, values)."""
     space = Space(case)
@@ -133,7 +139,7 @@ def best_peak(case, hints, rng):
         peak = (curvature[:, 0] > 1e-3) & (length < 1e-3) & ((step * gradient).sum(axis=1) < 1e-5)
         for k in np.flatnonzero(peak):
             found = {name: float(v[0]) for name, v in space.values(points[[k]]).items()}
-            if value[k] > best[0] and not is_spike(case, found):
+            if value[k] > best[0] and not is_spike(case, found) and _is_smooth(f, points[[k]], curvature[k, -1]):
                 best = value[k], found
         trials = points[:, None] + lengths * (step / np.maximum(length / 2, 1)[:, None])[:, None]
         heights = np.nan_to_num(f(trials.reshape(-1, len(space.names))), nan=-np.inf).reshape(len(points), -1)

@@ -47,7 +47,9 @@ class Table:
 
     def numbers(self, name: str) -> Array:
         """A column of numbers, with NaN for what is missing."""
-        return as_vector(self.column(name), f"Column {name!r}", self.place)
+        column = self.column(name)
+        mixed = column.dtype.kind == "U" and isinstance(self.source, Mapping)  # NumPy makes text of [1, "x"]
+        return as_vector(self.source[name] if mixed else column, f"Column {name!r}", self.place)
 
     def levels(self, name: str) -> Sequence[Any] | None:
         """The declared order of a pandas categorical or Polars enum column."""

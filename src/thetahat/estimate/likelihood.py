@@ -259,6 +259,11 @@ class Likelihood(Problem):
     def doubtful(self, theta: Array, which: Array) -> Any:
         if type(self.model).may_have_other_peaks is Model.may_have_other_peaks:
             return False
+        # The first start takes little account of fixed parameters.
+        if self.model.swept in self.layout.coordinates and any(
+            self.model.parameters[name].role != "data" for name in self.layout.constant
+        ):
+            return True
         rows = np.minimum(self.rows[which], self.nobs[which] if "weights" in self.sample.columns else np.inf)
         return self.model.may_have_other_peaks(self.at(theta, which), rows, self.layout.estimated) | bool(self.guess)
 

@@ -248,7 +248,8 @@ def _probe(problem: Problem, found: Outcomes) -> None:
     level = ((found.kind == UNSETTLED) & (found.status == FLAT)) | ((found.kind == PEAK) & (found.status == WEAK))
     # A run that reaches a limit's height exactly may have done so without going there.
     exactly = np.abs(found.value - found.sums[:, 0]) < 1e-4 * TIE * grain(problem)
-    level |= (found.kind == AT_LIMIT) & exactly & ((found.status == FLAT) | (found.status == WEAK))
+    if not problem.ridges_are_limits:
+        level |= (found.kind == AT_LIMIT) & exactly & ((found.status == FLAT) | (found.status == WEAK))
     if not len(members := np.flatnonzero(level)):
         return
     theta, size, rows = found.theta[members], problem.size, np.arange(len(members))

@@ -78,7 +78,7 @@ class SkewNormal(Model):
     density = "2 phi(z) Phi(shape z) / scale, z = (y - loc) / scale"
     scipy_equivalent = "skewnorm(shape, loc, scale)"
     parameters = {"loc": location, "scale": scale, "shape": real}
-    swept = "shape"
+    swept, far_tail = "shape", ("exponential", {"loc": -np.inf, "scale": np.inf, "shape": 0.0})
 
     def log_density(self, x: Real, at: At) -> Real:
         return _skew_normal_density((x - at.loc) / at.scale, at.shape) - log(at.scale)
@@ -151,17 +151,21 @@ class JohnsonSU(Transformed):
         return at.loc - at.scale * np.exp(spread / 2) * np.sinh(tilt), variance
 
     def _start_at(self, y: Summary, loc: Real, width: float) -> Values:
-        mean, sd = y.of(np.arcsinh((y.x - loc) / (width * y.spread()))).mean_sd()
-        return {"loc": loc, "scale": width * y.spread(), "a": -mean / sd, "b": 1 / sd}
+        loc, stretch = y.known.get("loc", loc), y.known.get("scale", width * y.spread() * y.known.get("b", 1))
+        mean, sd = y.of(np.arcsinh((y.x - loc) / stretch)).mean_sd()
+        return {"loc": loc, "scale": stretch, "a": -mean * y.known.get("b", 1 / sd), "b": 1 / sd}
 
     def start(self, y: Summary) -> Values:
         return self._start_at(y, y.quantile(0.5), 2.0)
 
     def more_starts(self, y: Summary) -> list[Values]:
-        return [self._start_at(y, y.quantile(q), width) for q in (0.03, 0.25, 0.5, 0.75, 0.97) for width in (0.2, 2.0)]
+        inside = [
+            self._start_at(y, y.quantile(q), width) for q in (0.03, 0.25, 0.5, 0.75, 0.97) for width in (0.2, 2.0)
+        ]
+        return [*inside, *(self._start_at(y, loc, 0.2) for loc in (y.low - y.spread(), y.high + y.spread()))]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return (nobs < 60) | (at.b < 0.6)
+        return (nobs < 60) | (at.b < 0.6) | (len(free) < 4)
 
     def limits(self) -> Sequence[Limit]:
         derives = {"b": partial(_reciprocal, "sdlog")}
@@ -219,7 +223,7 @@ class ExGaussian(Model):
         return [*sharp, *(self._start_at(y, share) for share in (0.3, 0.7, 0.95))]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return (nobs < 60) | (at.tau < 0.7 * at.sigma)
+        return (nobs < 60) | (at.tau < 0.7 * at.sigma) | (len(free) < 3)
 
     def limits(self) -> Sequence[Limit]:
         return [

@@ -11,6 +11,7 @@ from thetahat.aliases import Array, Real
 from thetahat.kernels.graph import Op
 
 Bounds = tuple[float, float]
+Axis = tuple[Real, Real, Real, Real, Real]
 
 CHANGE = 5e-3  # in a log density over one step: balances truncation and rounding in a fourth-order rule
 MOST_TRIES = 14
@@ -31,7 +32,7 @@ class Stencil:
         guesses: Sequence[Real] | None = None,
     ) -> None:
         self.function, self.point, self.ceilings, self.guesses = function, point, ceilings, guesses
-        self._axes: dict[int, tuple[Real, Real, Real, Real, Real]] = {}
+        self._axes: dict[int, Axis] = {}
 
     @cached_property
     def value(self) -> Array:
@@ -43,7 +44,8 @@ class Stencil:
 
     @cached_property
     def _wanted(self) -> Array:
-        return CHANGE * np.sqrt(1 + np.abs(self.value) / 30)
+        size = np.abs(self.value)  # large values are rounded coarsely, so they need larger changes
+        return CHANGE * np.maximum(np.sqrt(1 + size / 30), 3e-3 * size)
 
     def excess(self, below: Array, above: Array) -> Array:
         """How many times too large these changes are."""
@@ -58,7 +60,7 @@ class Stencil:
         axes = [*range(extra), *(extra + i for i, length in enumerate(shape) if length == 1)]
         return excess.max(axis=tuple(axes), initial=0.0).reshape(shape)
 
-    def axis(self, i: int) -> tuple[Real, Real, Real, Real, Real]:
+    def axis(self, i: int) -> Axis:
         """The step in one argument, and the changes at -2, -1, 1 and 2 steps."""
         if i in self._axes:
             return self._axes[i]
@@ -80,8 +82,12 @@ class Stencil:
                 shrink, np.maximum(1 / excess, 1e-3), np.minimum(excess ** -(0.5 + 0.3 * (attempt < 2)), 1e4)
             )
             step = np.where(shrink | grow, step * factor, step)
-        self._axes[i] = step, self._change({i: -2 * step}), below, above, self._change({i: 2 * step})
+        self._axes[i] = self.refined(i, (step, self._change({i: -2 * step}), below, above, self._change({i: 2 * step})))
         return self._axes[i]
+
+    def refined(self, i: int, axis: Axis) -> Axis:
+        """A chance to improve on the step that the size of the changes alone suggests."""
+        return axis
 
     def slope(self, i: int) -> Array:
         """The first derivative in one argument."""
@@ -101,6 +107,24 @@ class Stencil:
         if not positions:
             return self.value[()]
         return self.slope(*positions) if len(positions) == 1 else self.bend(*positions)
+
+
+class CheckedStencil(Stencil):
+    """For arguments that are single numbers. Where a function is nearly level, small changes can hide a sharp bend."""
+
+    def _roughness(self, axis: Axis) -> float:
+        _, far_below, below, above, far_above = axis
+        third = np.abs(far_above - far_below - 2 * (above - below)) - 1e-13 * (1 + np.abs(self.value))
+        return float(np.nan_to_num(third.max() / (np.abs(far_above) + np.abs(far_below)).max(), nan=0.0))
+
+    def refined(self, i: int, axis: Axis) -> Axis:
+        first = axis
+        for _ in range(5):
+            if self._roughness(axis) < 0.01 or axis[0] < 64 * np.spacing(abs(self.point[i])):
+                return axis
+            step = axis[0] / 4
+            axis = step, *(self._change({i: n * step}) for n in (-2, -1, 1, 2))  # type: ignore[assignment]
+        return first  # noise, which smaller steps only make worse
 
 
 def _second_difference(changes: Sequence[Array]) -> Array:
