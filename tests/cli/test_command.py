@@ -146,6 +146,7 @@ def test_dirty_cells_can_be_dropped_or_censored(thetahat):
         (f"fit {NILE} -c volume --by year", "", 2, "needs one --family"),
         (f"fit {NILE} --formula volume~year -f normal -q 0.5", "", 2, "thetahat predict"),
         (f"fit {NILE} --formula volume -f normal", "", 2, "after a ~"),
+        (f"fit {NILE} --formula log(volume)~year --event year -f normal", "", 2, "must be a column"),
         (f"predict {NILE}", "", 2, "nile.csv"),
         ("sample gamma --fix shape=2", "", 2, "--fix scale=VALUE"),
         ("sample normal --fix mu=0 sigma=1 -n 1e12", "", 2, "limit"),
@@ -205,6 +206,14 @@ def test_large_files_and_globs_are_left_to_the_library(thetahat, parts, monkeypa
     for pattern in ("part?.parquet", "part?.csv"):
         result = thetahat(f"fit '{pattern}' -f weibull --json").json
         assert result["params"] == pytest.approx(th.fit(parts["hours"], "weibull").params)
+
+
+def test_a_scheduler_gives_the_same_fit(thetahat, parts):
+    distributed = pytest.importorskip("distributed")
+    settings = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=1, processes=False, **settings) as cluster:
+        result = thetahat(f"fit parts.csv -c hours -f weibull --json --scheduler {cluster.scheduler_address}").json
+    assert result["params"] == pytest.approx(th.fit(parts["hours"], "weibull").params)
 
 
 def test_families_and_bayes(thetahat):

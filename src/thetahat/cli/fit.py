@@ -52,7 +52,11 @@ def _single(result: Result, arguments: Namespace) -> Show:
     tests = [
         {"name": name, "estimate": test["statistic"], "pvalue": test["pvalue"]} for name, test in result.tests.items()
     ]
-    return partial(print_records, [*result.parameters, *result.quantities, *tests], arguments)
+    if not (rows := [*result.parameters, *result.quantities, *tests]):
+        raise DataError(
+            "Every parameter is fixed, so --csv has no estimates to list. For the log-likelihood, use --json."
+        )
+    return partial(print_records, rows, arguments)
 
 
 def _ranking(ranking: Any, best: Result, arguments: Namespace) -> Show:

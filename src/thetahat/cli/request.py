@@ -129,6 +129,15 @@ def _response(arguments: Namespace, response: str, data: Known, taken: list[Any]
             )
         return columns
     column = response.strip("`") or (columns[0] if columns else only_column(data.value, taken))
+    if (
+        (arguments.event or arguments.detected)
+        and response
+        and not column.isidentifier()
+        and column not in data.value.names
+    ):
+        raise DataError(
+            f"With censoring, the left side of --formula must be a column, not {response!r}. Name the column itself."
+        )
     if arguments.event:
         return Known(f"th.Censored.right({column!r}, {arguments.event!r})", Censored.right(column, arguments.event))
     if arguments.detected:

@@ -27,7 +27,7 @@ def sample(arguments: Namespace) -> None:
         raise DataError(f"-n is {n:,}; the limit is {MOST_DRAWS:,}. Run the command again with another --seed.")
     if arguments.file is not None and arguments.n is not None:
         raise DataError("With a file of rows, one value is drawn for each. Leave out -n.")
-    values = np.asarray(_distribution(arguments).sample(n if arguments.file is None else None, seed=arguments.seed))
+    values = np.asarray(_draw(arguments, n))
     if arguments.json:
         print_json(values)
     elif values.ndim > 1:
@@ -39,7 +39,7 @@ def sample(arguments: Namespace) -> None:
             print("\n".join(map(repr, np.ravel(values)[start : start + 65_536].tolist())))
 
 
-def _distribution(arguments: Namespace) -> Any:
+def _draw(arguments: Namespace, n: int) -> Any:
     path = Path(arguments.fit)
     if not (path.is_file() or path.suffix.lower() == ".json"):
         model = with_values(family(arguments.fit), numbers(arguments.fix, "--fix")).run()
@@ -47,25 +47,28 @@ def _distribution(arguments: Namespace) -> Any:
             raise DataError(f"{model.name} needs a value for each parameter. Add --fix {' '.join(holes)}.")
         if arguments.file is not None:
             raise DataError("A file of rows goes with a saved regression. For a family, give -n.")
-        return model
+        return model.sample(n, seed=arguments.seed)
     if arguments.fix:
         raise DataError("--fix goes with a family's name. A saved fit has its own values.")
     fit = _load(arguments)
     if arguments.file is None:
-        return fit.dist
+        return fit.dist.sample(n, seed=arguments.seed)
     with opened(arguments, whole=True) as data:
-        dist = fit.predict(data.value)
-        name, value = next(iter(dist.given.items()))
-        return dist(**{name: np.broadcast_to(value, len(data.value))})  # a value for each row, regressed or not
+        dist = fit.predict(data.value) if _by_row(fit) else fit.dist
+        varies = _by_row(fit) and any(np.ndim(value) for value in dist.given.values())
+        return dist.sample(None if varies else len(data.value), seed=arguments.seed)
+
+
+def _by_row(fit: Any) -> list[str]:
+    """The parameters that come from a formula or a column."""
+    return [name for name, value in fit.model.given.items() if isinstance(value, str)]
 
 
 def _load(arguments: Namespace) -> Any:
     fit = thetahat.load(arguments.fit)
     if fit.model is None:
         raise DataError(f"{arguments.fit} holds estimates but no distribution. Save a fit of a family.")
-    if arguments.file is None and (
-        needs := [name for name, value in fit.model.given.items() if isinstance(value, str)]
-    ):
+    if arguments.file is None and (needs := _by_row(fit)):
         raise DataError(f"In this fit, {', '.join(needs)} depends on columns. Name a file of new rows after the fit.")
     return fit
 
