@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,10 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.arrays import as_floats, by_position, require_rows
 from thetahat.errors import DataError, NotIdentified
-from thetahat.estimate.curve import Curve, least_squares
+from thetahat.estimate.curve import Curve
+from thetahat.estimate.curve_search import Point, failure, least_squares
 from thetahat.estimate.outcomes import PEAK, Outcomes
+from thetahat.families.user_function import name_of
 from thetahat.inference.fit import Fit
 from thetahat.maximizing import read_parameters
 
@@ -53,6 +57,8 @@ def fit_curve(
 def _fit(curve: Curve) -> Fit:
     """The fit of a curve whose data has been checked."""
     point, count, known = least_squares(curve), curve.y.size, curve.sigma is not None
+    if not point.settled:
+        return _at_bound(curve, point)
     values, jacobian = (part[0] for part in curve.report(point.theta[None], np.zeros(1, int)))
     variance = 1.0 if known else point.rss / (count - curve.size) if count > curve.size else np.nan
     outcomes = Outcomes.at(curve, point.theta[None])
@@ -66,7 +72,7 @@ def _fit(curve: Curve) -> Fit:
     else:
         note = "There are as many parameters as values, which leaves nothing from which to estimate the errors."
     return Fit(
-        family=curve.family.replace("custom", "curve"),
+        family=name_of(curve.function, "curve"),
         params=dict(zip(curve.names, values.tolist(), strict=True)),
         cov=jacobian @ point.inverse_information() @ jacobian.T * variance,
         loglik=float(outcomes.value[0]) if point.rss or known else np.inf,
@@ -78,13 +84,53 @@ def _fit(curve: Curve) -> Fit:
         method="least_squares",
         covariance="classical",
         outcomes=outcomes,
-        extras={
-            "rss": point.rss,
-            "fixed": curve.fixed,
-            "curve": (NamedCurve(curve), curve.x, curve.y, curve.sigma),
-            "curve_options": {"bounds": dict(zip(curve.names, curve.domains, strict=True))},
-        },
+        extras=_extras(curve, point.rss, dict(zip(curve.names, values.tolist(), strict=True))),
     )
+
+
+def _at_bound(curve: Curve, point: Point) -> Fit:
+    """The fit with each parameter that has run up against a bound held there."""
+    values, ends = curve.named(point.theta), {}
+    for name, domain, now, before in zip(curve.names, curve.domains, point.theta, curve.first, strict=True):
+        end = domain.high if now > before else domain.low
+        if abs(now - before) > 12 and np.isfinite(end):
+            ends[name] = np.float64(end)
+    start = {name: float(values[name]) for name in curve.names if name not in ends}
+    ranges = dict(zip(curve.names, curve.domains, strict=True))
+    try:
+        held = ends and _fit(Curve(curve.x, curve.y, curve.sigma, curve.function, start, ranges, curve.fixed | ends))
+    except DataError:  # the curve is not defined at the bound itself
+        held = None
+    if not isinstance(held, Fit) or held.rss > point.rss * (1 + 1e-8):
+        raise failure(curve, point)
+    params = {name: float((ends | dict(held.params))[name]) for name in curve.names}
+    cov, inner = np.full((curve.size, curve.size), np.nan), [curve.names.index(name) for name in start]
+    cov[np.ix_(inner, inner)] = held.cov
+    edges = ", ".join(f"{name} = {end:g}" for name, end in ends.items())
+    return replace(
+        held,
+        params=params,
+        cov=cov,
+        free=held.free + len(ends),
+        status="boundary",
+        notes=(*held.notes, f"The fit is best at a bound, {edges}, where there is no standard error."),
+        domains=tuple(curve.domains),
+        outcomes=None,
+        extras=_extras(
+            curve, held.rss, {name: float(v) for name, v in curve.named(curve.first).items() if name in params}
+        ),
+    )
+
+
+def _extras(curve: Curve, rss: float, start: dict[str, float]) -> dict[str, Any]:
+    data = (NamedCurve(curve), curve.x, curve.y, curve.sigma)
+    return {"rss": rss, "fixed": curve.fixed, "curve": data, "refit": partial(_refit, curve, start)}
+
+
+def _refit(curve: Curve, start: dict[str, float], y: Array) -> Fit:
+    """The same curve through other values, for the bootstrap."""
+    bounds = dict(zip(curve.names, curve.domains, strict=True))
+    return fit_curve(curve.function, curve.x, y, start, sigma=curve.sigma, bounds=bounds, fixed=curve.fixed)
 
 
 class NamedCurve:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError
+from thetahat.estimate.newton import newton
+from thetahat.estimate.newton_step import RUNNING
 from thetahat.estimate.problem import FAR, Problem
 from thetahat.families.domains import Domain
 from thetahat.families.user_function import call, name_of
-from thetahat.kernels.stencil import Stencil
+from thetahat.kernels.stencil import CheckedStencil, Stencil
 
 LINKED_STEP = 1 / 32  # the largest step in a logarithm or logit
 
@@ -28,7 +29,7 @@ class UserProblem(Problem):
         ranges: Mapping[str, Domain],
         fixed: Mapping[str, Any],
     ) -> None:
-        self.function, self.fixed, self.family = function, fixed, name_of(function).replace("the function", "custom")
+        self.function, self.fixed, self.family = function, dict(fixed), name_of(function, "custom")
         self.names, self.domains, self.size = list(start), [ranges[name] for name in start], len(start)
         self.links = [domain.link for domain in self.domains]
         self.linear = np.array([link.name == "identity" for link in self.links], bool)
@@ -110,7 +111,7 @@ class UserLikelihood(UserProblem):
     def around(self, theta: Array) -> Stencil:
         """The function near some coordinates."""
         guesses = np.where(self.linear & (theta != 0), 1e-3 * np.abs(theta), 1e-3)
-        return Stencil(self.terms, list(theta), list(self.ceilings), list(guesses))
+        return CheckedStencil(self.terms, list(theta), list(self.ceilings), list(guesses))
 
     def evaluate(self, theta: Array, which: Array) -> Array:
         size = self.size
@@ -139,13 +140,26 @@ class UserLikelihood(UserProblem):
                 row[j] = np.fmin(bend**-0.5, 1e3 * stencil.axis(j)[0])
         return np.concatenate([unit, theta - reach, theta + reach], axis=1)
 
-    @cached_property
-    def _scattered(self) -> Array:
-        unit = self.frame(self.first[None], np.zeros(1, int))[0, : self.size]
-        return self.first + unit * np.random.default_rng(0).normal(size=(3, 1, self.size))
-
     def more_starts(self) -> tuple[Array, int | None]:
-        return self._scattered, None
+        """Where short climbs lead, each in the units of the place that it starts from; then points near the start."""
+        which, theta = np.zeros(1, int), self.first[None]
+        unit = self.frame(theta, which)[0, : self.size]
+        for _ in range(12):
+            run = newton(self, theta, which, most=10)
+            theta = run.theta
+            if run.status[0] != RUNNING:
+                break
+        return np.r_[theta[None], self.first + unit * np.random.default_rng(0).normal(size=(2, 1, self.size))], None
+
+    def degenerate(self, theta: Array, which: Array, converged: Array) -> Any:
+        spike, first = np.zeros(len(theta), bool), self.at_start.sum()
+        for row in np.flatnonzero(~converged):
+            stencil = self.around(theta[row])
+            # Either the value has run away, or the peak has become narrower than a double can resolve.
+            value, axes = stencil.value.sum(), map(stencil.axis, range(self.size))
+            narrow = any(-np.inf < max(below.sum(), above.sum()) < -self.rows[0] for _, _, below, above, _ in axes)
+            spike[row] = value > 1e9 * (1 + abs(first)) or (narrow and value > max(first, 0))
+        return spike
 
     def may_end_at_edge(self, running: Array) -> bool:
         return not (running & self.linear).any()

@@ -21,9 +21,9 @@ from thetahat.families.model import Model
 from thetahat.families.quadrature import Integrated
 from thetahat.families.summary import Summary
 from thetahat.families.user_function import Elementwise, Formula, name_of, probes
-from thetahat.kernels.graph import Node
+from thetahat.kernels.graph import Node, substitute
 from thetahat.kernels.ops import log1mexp, where
-from thetahat.kernels.tracing import trace
+from thetahat.kernels.tracing import trace, with_corner
 
 TOLERANCE = 1e-4  # by which a total probability may miss 1
 FIRST_STARTS, ALL_STARTS = 3, 12
@@ -140,11 +140,18 @@ class Version:
         self.checked: set[Hashable] = set()
         with np.errstate(all="ignore"):
             located, powers = guessing.find_units(self.density, source.ranges)
+            pins = guessing.find_pins(self.density, source.ranges)
+        self.pinned: dict[str, Any] = {source.names[j]: end for j, end in pins.items()}
         self.powers = dict(zip(source.names, powers, strict=True)) if powers else {}
         self.parameters = {}
         for name, domain, moves in zip(source.names, source.ranges[1:], located, strict=True):
             spreads = self.powers.get(name) == 1 and domain.link.name == "log"
             self.parameters[name] = replace(domain, role="location" if moves else "scale" if spreads else domain.role)
+        self.kink, self.cornered = None, None
+        if self.density.graph is not None and sum(located) == 1:
+            x, *holes = self.density.holes
+            self.cornered = with_corner(self.density.graph, x, holes[located.index(True)])
+            self.kink = None if self.cornered is None else source.names[located.index(True)]
         self.charts = [
             _in_units(name, self.powers[name])
             for name, domain in self.parameters.items()
@@ -206,7 +213,7 @@ class Custom(Guessed):
     """A family made by `th.family`. It follows its function until a fit takes it, which holds it as it is then."""
 
     def __init__(self, source: Source) -> None:
-        self.source, self.name, self.__doc__ = source, name_of(source.density), source.density.__doc__
+        self.source, self.name, self.__doc__ = source, name_of(source.density, "custom"), source.density.__doc__
         self.support, self.parameters = source.ranges[0], dict(zip(source.names, source.ranges[1:], strict=True))
         self.held: Version | None = None
         super().__init__()
@@ -233,7 +240,8 @@ class Custom(Guessed):
 
     def _hold(self) -> None:
         self.held = self.source.current()
-        self.parameters, self.charts = self.held.parameters, self.held.charts
+        self.parameters, self.charts, self.kink = self.held.parameters, self.held.charts, self.held.kink
+        self.pinned, self.moving_support = self.held.pinned, bool(self.held.pinned)
 
     def verify(self) -> None:
         """Raise if a function that could not be traced now gives other values than it did."""
@@ -263,7 +271,18 @@ class Custom(Guessed):
         return [getattr(at, name) for name in self.source.names]
 
     def log_density(self, x: Real, at: At) -> Real:
-        return self.version.density(x, *self._values(at))
+        version = self.version
+        for name, end in version.pinned.items():
+            # The estimate lies on a value, so an end that the user left open is closed.
+            x = where(x == getattr(at, name), x + (1 if end == "low" else -1) * (2e-16 * abs(x) + 1e-300), x)
+        point = (x, *self._values(at))
+        if version.cornered is not None and isinstance(x, Node):
+            return substitute([version.cornered], dict(zip(version.density.holes, point, strict=True)))[0]
+        return version.density(*point)
+
+    def ends(self, at: At) -> tuple[Real, Real]:
+        moving = {end: getattr(at, name) for name, end in self.version.pinned.items()}
+        return moving.get("low", self.support.low), moving.get("high", self.support.high)
 
     def _inside(self, x: Real) -> Real:
         """A function of one value at a time may raise outside the support, where its result is not used."""
@@ -284,19 +303,22 @@ class Custom(Guessed):
             name: [known[name]] if name in known else guessing.candidates(domain, version.powers.get(name), x)
             for name, domain in version.parameters.items()
         }
-        guesses = guessing.rank_guesses(version.density, choices, x, ALL_STARTS)
+        guesses = guessing.rank_guesses(self._density_of, choices, x, ALL_STARTS)
         first = [[float(values[0]) for values in guess.values()] for guess in guesses]
         if y.x.ndim == 1:
             self._require_numbers(y.x, first)
         self._require_density(version, first[0], known)
         return guesses
 
+    def _density_of(self, x: Array, *values: Real) -> Array:
+        return self.log_density(x, At(**dict(zip(self.parameters, values, strict=True))))
+
     def _place(self, values: Sequence[float]) -> str:
         return ", ".join(f"{name}={value:.6g}" for name, value in zip(self.parameters, values, strict=True))
 
     def _require_numbers(self, x: Array, guesses: Sequence[Sequence[float]]) -> None:
         for guess in guesses:
-            values = self.version.density(x, *guess)
+            values = self._density_of(x, *guess)
             if not (wrong := np.isnan(values) | (values == np.inf)).any():
                 return
         row = int(wrong.argmax())

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from functools import cached_property, lru_cache, partial
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,19 +11,20 @@ import scipy
 from thetahat.aliases import Array, Real
 from thetahat.errors import DataError
 from thetahat.families import domains, guessing
-from thetahat.families.catalogue import Normal, Uniform
+from thetahat.families.catalogue import Lomax, Normal, Uniform
 from thetahat.families.custom import ALL_STARTS, Guessed
 from thetahat.families.declaration import At, Chart, Limit, Values
 from thetahat.families.domains import Domain
 from thetahat.families.model import Model
+from thetahat.families.scipy_standard import Standard, quiet, standard_of
+from thetahat.families.shifted import Shifted
 from thetahat.families.summary import Summary
-from thetahat.families.user_function import Formula, probes
-from thetahat.kernels.graph import Op
-from thetahat.kernels.ops import exp, log
-from thetahat.kernels.tracing import trace
+from thetahat.kernels.ops import LOG_2, exp, log, where
+from thetahat.kernels.stable import kinked_power
 
 _LIMITS = {
     "t": [Limit(Normal(), {"df": np.inf}, {"loc": "mu", "scale": "sigma"})],
+    "pareto": [Limit(Shifted(Lomax()), {}, {"b": "shape"}, {"loc": lambda at: at.shift - at.scale})],
     "uniform": [Limit(Uniform(), {}, derives={"loc": lambda at: at.lower, "scale": lambda at: at.upper - at.lower})],
 }
 
@@ -35,8 +34,9 @@ def from_scipy(distribution: Any) -> Model:
 
     A frozen distribution, such as `scipy.stats.gamma(2)`, becomes a model with no holes.
     """
-    generator = getattr(distribution, "dist", distribution)
-    if not isinstance(generator, scipy.stats.rv_continuous | scipy.stats.rv_discrete):
+    kinds = scipy.stats.rv_continuous, scipy.stats.rv_discrete
+    generator = distribution if isinstance(distribution, kinds) else getattr(distribution, "dist", None)
+    if not isinstance(generator, kinds):
         raise DataError(
             f"{distribution!r} is not a model. Give a family's name such as 'normal', a model such as th.Normal(), or "
             "a scipy.stats distribution of one variable such as scipy.stats.fisk."
@@ -50,80 +50,15 @@ def from_scipy(distribution: Any) -> Model:
     return model(**defaults | dict(zip(model.parameters, distribution.args, strict=False)) | distribution.kwds)
 
 
-def _quiet(method: Callable[..., Any], *args: Any, **named: Any) -> Any:
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        return method(*args, **named)
-
-
-class Standard:
-    """What is learnt once about a SciPy distribution with `loc` 0 and `scale` 1."""
-
-    def __init__(self, generator: Any) -> None:
-        self.generator, self.whole = generator, isinstance(generator, scipy.stats.rv_discrete)
-        names = [name.strip() for name in (generator.shapes or "").split(",") if name]
-        self.shapes = dict(zip(names, self._domains(len(names)), strict=True))
-        ranges = (domains.real, *self.shapes.values())
-        shapes = probes(ranges)[1:]
-        low, high = np.broadcast_arrays(*_quiet(generator.support, *shapes), np.zeros(5))[:2]
-        self.unconstrained = not np.isnan(low).any()
-        # An end is None where it depends on the shapes.
-        self.low, self.high = (float(end[0]) if (end == end[0]).all() else None for end in (low, high))
-        first, last = -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
-        self.ranges = (Domain(first, last, self.whole and first > -np.inf, self.whole, self.whole), *ranges[1:])
-        self.ends = [self._end(side, end) for side, end in enumerate((self.low, self.high))]
-        self.density = self._formula("logpmf" if self.whole else "logpdf")
-
-    def _domains(self, count: int) -> list[Domain]:
-        if hasattr(self.generator, "_shape_info"):
-            return [
-                Domain(low, high, low > -np.inf, high < np.inf, True, "data")
-                if shape.integrality and self.whole
-                else Domain(low, high, shape.inclusive[0] and low > -np.inf, shape.inclusive[1] and high < np.inf)
-                for shape in self.generator._shape_info()
-                for low, high in [map(float, shape.endpoints)]
-            ]
-        negative = [np.where(np.arange(count) == i, -0.5, 0.5) for i in range(count)]
-        return [domains.positive if np.isnan(self.generator.support(*s)[0]) else domains.real for s in negative]
-
-    def _end(self, side: int, end: float | None) -> Callable[..., Real]:
-        if end is not None:
-            return lambda *shapes: end
-        # An end is only ever compared with, so its derivatives are never used.
-        flat = dict.fromkeys(range(len(self.shapes)), lambda *shapes: 0.0)
-        return Op(f"end_{side}", "python", lambda *shapes: _quiet(self.generator.support, *shapes)[side], flat)
-
-    def _formula(self, method: str) -> Formula:
-        # `_logpdf` is the formula that a subclass writes; the public method adds checks that cannot be traced.
-        graph = trace(getattr(self.generator, f"_{method}"), len(self.ranges)) if self.unconstrained else None
-        return Formula(partial(_quiet, getattr(self.generator, method)), graph, self.ranges)
-
-    @cached_property
-    def tails(self) -> tuple[Formula, Formula]:
-        """The lower and the upper log tail."""
-        return self._formula("logcdf"), self._formula("logsf")
-
-    @cached_property
-    def falls_from_zero(self) -> bool:
-        """Whether the density is highest, and finite, at a lower end of zero, whatever the shapes."""
-        if self.whole or self.low != 0 or (self.high is not None and self.high < np.inf):
-            return False
-        z = np.r_[0.0, np.geomspace(1e-6, 0.1, 8)][:, None]
-        values = _quiet(self.generator.logpdf, z, *probes(self.ranges)[1:])
-        return bool(np.isfinite(values[0]).all() and (values[1:] <= values[:-1] + 1e-12).all())
-
-
-_standard = lru_cache(256)(Standard)
-
-
 class FromScipy(Guessed):
     """A `scipy.stats` distribution. For counts, `loc` is 0 unless given, and whole-number shapes must be given."""
 
-    def __init__(self, generator: Any) -> None:
-        self.generator, standard = generator, _standard(generator)
+    def __init__(self, generator: Any, at_end: bool = False) -> None:
+        self.at_end = at_end  # whether this is the limit in which `loc` lies on the smallest value
+        self.generator, standard = generator, standard_of(generator)
         self.name, self.scipy_equivalent = str(generator.name), str(generator.name)
         self.moving_support = standard.low != -np.inf or standard.high != np.inf
         if standard.whole:
-            self.support = Domain(-np.inf, np.inf, whole=True)
             self.parameters = {**standard.shapes, "loc": Domain(-np.inf, np.inf, whole=True, role="data")}
             super().__init__(loc=0.0)
             return
@@ -134,26 +69,50 @@ class FromScipy(Guessed):
                 f"th.from_scipy(scipy.stats.{self.name})(loc=0), or use method='spacings'."
             )
         self.sides = [i for i, end in enumerate((standard.low, standard.high)) if end is not None and np.isfinite(end)]
-        if standard.falls_from_zero:
-            self.pinned, self.sides = {"loc": "low"}, []
+        if at_end or standard.falls_from_zero:
+            self.at_end, self.sides = True, []
         elif self.sides:
             alone = len(self.sides) == 1 and (standard.low, standard.high)[self.sides[0]] == 0
             self.charts = (Chart(("loc",) if alone else ("loc", "scale"), self._from_gaps, self._to_gaps),)
             self.swept = "loc"
-        super().__init__()
+        self.kink = "loc" if generator is scipy.stats.laplace else None
+        # A circle has no scale, although SciPy gives it the argument.
+        super().__init__(scale=1.0 if generator is scipy.stats.vonmises else None)
+
+    @property
+    def _unmoved(self) -> bool:
+        return bool(np.array_equal(self.given.get("loc", np.nan), 0.0))
+
+    @property
+    def support(self) -> Domain:  # type: ignore[override]
+        standard = self.standard
+        if self._unmoved and (standard.low == 0 or (standard.whole and standard.low == 1)):
+            return Domain(standard.low, np.inf, standard.whole or standard.jumps_at_zero, whole=standard.whole)
+        return Domain(-np.inf, np.inf, whole=standard.whole)
+
+    @property
+    def discrete(self) -> bool:
+        return self.standard.whole
+
+    @property
+    def pinned(self) -> Mapping[str, Any]:  # type: ignore[override]
+        if self.at_end:
+            return {"loc": "low"}
+        end = self.standard.scale_pin if self._unmoved else None
+        return {"scale": end} if end else {}
 
     @property
     def standard(self) -> Standard:
         """The distribution at `loc` 0 and `scale` 1."""
-        return _standard(self.generator)
+        return standard_of(self.generator)
 
     @property
     def key(self) -> Hashable:
-        return self.standard
+        return self.standard, self.at_end
 
     def __reduce__(self) -> tuple[Any, ...]:
         named = getattr(scipy.stats, self.name, None) is self.generator
-        return _unpickled, (self.name if named else self.generator, self.given, self.links)
+        return _unpickled, (self.name if named else self.generator, self.at_end, self.given, self.links)
 
     def __copy__(self) -> FromScipy:
         model = object.__new__(FromScipy)
@@ -182,7 +141,12 @@ class FromScipy(Guessed):
         return [(x - at.loc) / getattr(at, "scale", 1.0), *self._shapes(at)]
 
     def log_density(self, x: Real, at: At) -> Real:
-        return self.standard.density(*self._reduced(x, at)) - log(getattr(at, "scale", 1.0))
+        if self.kink:
+            return -kinked_power(x - at.loc, at.scale, 1.0) - log(at.scale) - LOG_2
+        z, *shapes = self._reduced(x, at)
+        if self.standard.jumps_at_zero:
+            z = where(z == 0, 1e-100, z)  # a power of zero has no derivative in its exponent
+        return self.standard.density(z, *shapes) - log(getattr(at, "scale", 1.0))
 
     def log_lower(self, x: Real, at: At) -> Real:
         return self.standard.tails[0](*self._reduced(x, at))
@@ -201,24 +165,26 @@ class FromScipy(Guessed):
     def conflict(self, known: Values) -> tuple[Real, str] | None:
         if not self.standard.shapes.keys() <= known.keys():
             return None
-        low = _quiet(self.generator.support, *(known[name] for name in self.standard.shapes))[0]
+        low = quiet(self.generator.support, *(known[name] for name in self.standard.shapes))[0]
         return np.isnan(low), f"scipy.stats.{self.name} does not allow these shapes together"
 
     def inverse(self, q: Real, at: At) -> Real:
-        return _quiet(self.generator.ppf, q, **vars(at))
+        return quiet(self.generator.ppf, q, **vars(at))
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
         if self.discrete:
             return super().draw(rng, size, at)
-        return _quiet(self.generator.rvs, **vars(at), size=size, random_state=rng)
+        return quiet(self.generator.rvs, **vars(at), size=size, random_state=rng)
 
     def moments(self, at: At) -> tuple[Real, Real]:
-        return _quiet(self.generator.stats, **vars(at), moments="mv")
+        return quiet(self.generator.stats, **vars(at), moments="mv")
 
     def as_scipy(self, at: At) -> Any:
         return self.generator(**vars(at))
 
     def limits(self) -> Sequence[Limit]:
+        if self.standard.jumps_at_zero and not self.at_end and "loc" not in self.given:
+            return [Limit(FromScipy(self.generator, at_end=True), {})]
         return _LIMITS.get(self.name, ()) if getattr(scipy.stats, self.name, None) is self.generator else ()
 
     def guesses(self, y: Summary, x: Array, known: Mapping[str, Real]) -> list[Values]:
@@ -270,12 +236,11 @@ class FromScipy(Guessed):
         found: Real = False
         for side, end in enumerate((self.standard.low, self.standard.high)):
             movers = self.parameters if end is None else ("loc", "scale") if end else ("loc",)
-            if any(name in free for name in movers) and not (self.pinned and side == 0):
+            if any(name in free for name in movers) and ("low", "high")[side] not in self.pinned.values():
                 found = found | (self._power_at(side, at) <= 2)
         return found, "the density does not fall away fast enough at an end of the support that is estimated"
 
 
-def _unpickled(generator: Any, given: Mapping[str, Any], links: Mapping[str, str]) -> Model:
-    return FromScipy(getattr(scipy.stats, generator) if isinstance(generator, str) else generator).replaced(
-        given, links
-    )
+def _unpickled(generator: Any, at_end: bool, given: Mapping[str, Any], links: Mapping[str, str]) -> Model:
+    generator = getattr(scipy.stats, generator) if isinstance(generator, str) else generator
+    return FromScipy(generator, at_end).replaced(given, links)

@@ -54,6 +54,23 @@ def find_units(density: Density, ranges: tuple[Domain, ...]) -> tuple[list[bool]
     return located, first_match(options, lambda value, t: value * 1.3**t, np.log(1.3))
 
 
+def find_pins(density: Density, ranges: tuple[Domain, ...]) -> dict[int, str]:
+    """The parameters that are an end of the support, and that the likelihood always pushes against the data."""
+    x, *parameters = probes(ranges)
+    values, pins = density(x, *parameters), {}
+    inside = np.isfinite(values)
+    possible = inside.any(axis=0)
+    for j, end in enumerate(parameters if not ranges[0].whole and not inside.all() and possible.any() else ()):
+        for name, way in (("low", 1), ("high", -1)):
+            within, beyond = (density(end + side * 1e-12 * np.abs(end), *parameters) for side in (way, -way))
+            closer = density(x, *parameters[:j], end + (x - end) / 2, *parameters[j + 1 :])
+            if (np.isfinite(within) & ~np.isfinite(beyond))[possible].all() and (closer > values)[inside].all():
+                nearer = density(end + way * 1e-9 * np.abs(end), *parameters)
+                if (np.abs(nearer - within) < 1e-4)[possible].all():  # a jump, not a pole
+                    pins[j] = name
+    return pins
+
+
 def quantiles(y: Summary) -> Array:
     """`POINTS` values that stand for each sample, the first and last being its ends: (points, samples)."""
     inner = [y.quantile(q) for q in (np.arange(1, POINTS - 1) + 0.5) / POINTS]

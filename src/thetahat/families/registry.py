@@ -21,7 +21,7 @@ def as_model(model: Any) -> Model:
         return FAMILIES[model]()
     if isinstance(model, type) and issubclass(model, Model):
         return model()
-    if any(base.__module__.startswith("scipy.stats") for base in type(model).__mro__):
+    if any(base.__module__.startswith("scipy.stats") for base in getattr(model, "__mro__", type(model).__mro__)):
         from thetahat.families.from_scipy import from_scipy
 
         return from_scipy(model)

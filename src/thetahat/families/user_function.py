@@ -20,10 +20,10 @@ from thetahat.kernels.stencil import differenced
 FEW_SETS = 12  # of parameter values, for which one call each is cheap
 
 
-def name_of(function: Any) -> str:
+def name_of(function: Any, otherwise: str = "the function") -> str:
     """What to call a user's function in a message."""
     name = getattr(function, "__name__", "")
-    return name if name.isidentifier() else "the function"
+    return name if name.isidentifier() else otherwise
 
 
 def call(function: Callable[..., Any], *args: Any, **named: Any) -> Array:
@@ -126,9 +126,11 @@ def probes(ranges: tuple[Domain, ...]) -> list[Array]:
     """Assorted values for each argument: a (12, 5) array for x, and five values for each parameter."""
     rng = np.random.default_rng(0)
     points = [domain.link.inverse(rng.normal(size=5 if i else (12, 5))) for i, domain in enumerate(ranges)]
-    return [
-        np.floor(3 * p - 2 * d.low) if d.whole and d.high == np.inf else p for p, d in zip(points, ranges, strict=True)
-    ]
+    return [np.floor(_spread(p, d)) if d.whole else p for p, d in zip(points, ranges, strict=True)]
+
+
+def _spread(values: Array, domain: Domain) -> Array:
+    return 3 * values - 2 * domain.low if np.isfinite(domain.low) and domain.high == np.inf else values
 
 
 class Formula:

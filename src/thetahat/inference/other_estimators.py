@@ -73,7 +73,6 @@ def _checked(prepared: Prepared, options: Options) -> Likelihood:
         (options.prior is not None, "take a prior"),
         (options.solver != "auto", f"take solver={options.solver!r}"),
         (sample.censored, "use censored rows"),
-        (sample.columns["y"].ndim > 1 or not getattr(model, "parameters", None), f"fit {model.name}"),
     ):
         if unfit:
             raise DataError(f"method={options.method!r} cannot {what}. Use method='mle'.")

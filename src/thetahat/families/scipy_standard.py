@@ -1,0 +1,110 @@
+"""What is learnt, once, about a `scipy.stats` distribution with `loc` 0 and `scale` 1."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
+from typing import Any
+
+import numpy as np
+import scipy
+
+from thetahat.aliases import Array, Real
+from thetahat.families import domains
+from thetahat.families.domains import Domain
+from thetahat.families.user_function import Elementwise, Formula, probes
+from thetahat.kernels.graph import Op
+from thetahat.kernels.tracing import trace
+
+
+def quiet(method: Callable[..., Any], *args: Any, **named: Any) -> Any:
+    """Call SciPy without its warnings, which are about values that a search passes through."""
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        return method(*args, **named)
+
+
+def _numbers(method: Callable[..., Any], *point: Real) -> Array:
+    try:
+        return quiet(method, *point)
+    except ArithmeticError:  # some special functions raise for a whole array if one entry overflows
+        return quiet(Elementwise(method), *point)
+
+
+class Standard:
+    """A distribution's shapes, support and formulas. `low` and `high` are None where they depend on the shapes."""
+
+    def __init__(self, generator: Any) -> None:
+        self.generator, self.whole = generator, isinstance(generator, scipy.stats.rv_discrete)
+        names = [name.strip() for name in (generator.shapes or "").split(",") if name]
+        self.shapes = dict(zip(names, self._domains(len(names)), strict=True))
+        self.examples = probes((domains.real, *self.shapes.values()))[1:]
+        low, high = np.broadcast_arrays(*quiet(generator.support, *self.examples), np.zeros(5))[:2]
+        self.unconstrained = not np.isnan(low).any()
+        self.low, self.high = (float(end[0]) if (end == end[0]).all() else None for end in (low, high))
+        first, last = -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
+        self.ranges = (Domain(first, last, self.whole, self.whole, self.whole), *self.shapes.values())
+        self.ends = [self._end(side, end) for side, end in enumerate((self.low, self.high))]
+        self.density = self._formula("logpmf" if self.whole else "logpdf")
+
+    def _domains(self, count: int) -> list[Domain]:
+        def allows(i: int, value: float, others: float) -> bool:
+            return not np.isnan(quiet(self.generator.support, *np.where(np.arange(count) == i, value, others))[0])
+
+        if not hasattr(self.generator, "_shape_info"):
+            return [domains.real if allows(i, -0.5, 0.5) else domains.positive for i in range(count)]
+        found = []
+        for i, shape in enumerate(self.generator._shape_info()):
+            (low, high), (has_low, has_high) = map(float, shape.endpoints), shape.inclusive
+            whole = shape.integrality and not allows(i, 2.5, 0.5)  # nbinom's n is marked whole, but need not be
+            closed = has_low and low > -np.inf, has_high and high < np.inf
+            found.append(Domain(low, high, *closed, whole, "data" if whole else "shape"))
+        return found
+
+    def _end(self, side: int, end: float | None) -> Callable[..., Real]:
+        if end is not None:
+            return lambda *shapes: end
+        # An end is only ever compared with, so its derivatives are never used.
+        flat = dict.fromkeys(range(len(self.shapes)), lambda *shapes: 0.0)
+        return Op(f"end_{side}", "python", lambda *shapes: quiet(self.generator.support, *shapes)[side], flat)
+
+    def _formula(self, method: str) -> Formula:
+        # `_logpdf` is the formula that a subclass writes; the public method adds checks that cannot be traced.
+        graph = trace(getattr(self.generator, f"_{method}"), len(self.ranges)) if self.unconstrained else None
+        return Formula(partial(_numbers, getattr(self.generator, method)), graph, self.ranges)
+
+    @cached_property
+    def tails(self) -> tuple[Formula, Formula]:
+        """The lower and the upper log tail."""
+        return self._formula("logcdf"), self._formula("logsf")
+
+    def _profile(self, z: Array) -> Array:
+        """The log density at each z, for each example of the shapes."""
+        return _numbers(self.generator.logpdf, z[:, None], *self.examples)
+
+    @cached_property
+    def jumps_at_zero(self) -> bool:
+        """Whether the support starts at zero with a density that is finite and positive, whatever the shapes."""
+        half_line = not self.whole and self.low == 0 and self.high in (None, np.inf)
+        return half_line and bool(np.isfinite(self._profile(np.zeros(1))).all())
+
+    @cached_property
+    def falls_from_zero(self) -> bool:
+        """Whether the likelihood always pushes `loc` up to the smallest value."""
+        return self.jumps_at_zero and _falls(self._profile(np.r_[0, np.geomspace(1e-3, 30, 30)]))
+
+    @cached_property
+    def scale_pin(self) -> str | None:
+        """The end of the data to which the likelihood always pushes `scale`, when `loc` is 0."""
+        if self.whole or (self.low, self.high) not in ((1, np.inf), (0, 1)):
+            return None
+        z = np.geomspace(1, 100 if self.low else 0.01, 30)
+        values = self._profile(z) + np.log(z)[:, None]
+        return ("low" if self.low else "high") if np.isfinite(values[0]).all() and _falls(values) else None
+
+
+def _falls(values: Array) -> bool:
+    return bool((values[1:] <= values[:-1] + 1e-12).all())
+
+
+standard_of = lru_cache(256)(Standard)
