@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.display.text import aligned, printable
+from thetahat.display.text import aligned, counted, printable
 from thetahat.errors import DataError, require_choice
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Comparison(Sequence["Fit"]):
     def __init__(self, fits: dict[str, Fit], criterion: str) -> None:
         values = {name: getattr(fit, criterion) for name, fit in fits.items()}
         if not np.isfinite(best := min(values.values())):
-            raise DataError(f"{CRITERIA[criterion]} is {best} for every fit: there are too few rows. Use 'aic'.")
+            raise DataError(f"{CRITERIA[criterion]} is {best}: the rows are too few, or not counted. Use 'aic'.")
         # Rounding keeps the given order among fits that are the same distribution under two names.
         self.names = tuple(sorted(fits, key=lambda name: round(values[name] - best, 6)))
         self.fits, self.criterion = tuple(fits[name] for name in self.names), criterion
@@ -89,7 +89,8 @@ class Comparison(Sequence["Fit"]):
             figures = [f"{value:.2f}" for value in (fit.loglik, fit.aic, fit.aicc, fit.bic, delta)]
             edge = "boundary" if fit.status == "boundary" else ""
             rows.append([printable(name), str(fit.free), *figures, f"{weight:.3f}", edge])
-        title = f"{len(self)} fitted to {self.best.nobs:,.12g} observations, best first by {CRITERIA[self.criterion]}"
+        data = f" to {counted(self.best.nobs, 'observation')}" if np.isfinite(self.best.nobs) else ""
+        title = f"{counted(len(self), 'fit')}{data}, best first by {CRITERIA[self.criterion]}"
         return [title, "", *aligned(rows), *[""] * bool(self.notes), *map(printable, self.notes)]
 
     def __repr__(self) -> str:

@@ -145,7 +145,9 @@ def _integrated(p: Model, q: Model) -> float:
     middle, unit = p.quantile(0.5), p.quantile(0.75) - p.quantile(0.25)
     # Doubles cannot resolve the last stretch before an end, where the density may be infinite.
     margins = [min(max(1e-9 * abs(end), 1e-290), 1e-3 * (high - low)) for end in (low, high)]
-    first, last = low + margins[0] if low > -np.inf else -1e290, high - margins[1] if high < np.inf else 1e290
+    reach = min(1e120 * unit, 1e290)  # further out, a formula's square of the distance would overflow
+    first = low + margins[0] if low > -np.inf else middle - reach
+    last = high - margins[1] if high < np.inf else middle + reach
     outward = _LADDER[unit < _LADDER]
     cuts = np.concatenate([own, q.quantile(_LEVELS), low + _LADDER, high - _LADDER, middle - outward, middle + outward])
     cuts = np.unique([first, *cuts[(cuts > first) & (cuts < last)], last])
@@ -157,7 +159,8 @@ def _integrated(p: Model, q: Model) -> float:
     log_p = p.logpdf(x)
     mass = np.exp(log_p) * half * weights
     terms = np.where(mass > 0, mass * (log_p - q.logpdf(x)), 0)
-    if np.abs(terms[mass < 1e-100]).sum() > max(1e-3 * np.abs(terms).sum(), 1e-6):
+    outermost = (mass < 1e-100) | (np.abs(x - middle) > 1e-5 * reach)
+    if np.abs(terms[outermost]).sum() > max(1e-3 * np.abs(terms).sum(), 1e-6):
         return np.inf
     ends = [(low, margins[0], p.logcdf), (high, -margins[1], p.logsf)]
     return float(terms.sum()) + sum(_last_stretch(p, q, *end) for end in ends if np.isfinite(end[0]))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.data.sample import Sample
 from thetahat.display.text import aligned, counted, number, printable, probability
 from thetahat.errors import DataError, NoMaximum
 from thetahat.estimate.solve import is_mixture
@@ -15,7 +16,7 @@ from thetahat.families.declaration import At
 from thetahat.families.model import Model
 from thetahat.inference import distances
 from thetahat.inference.refits import Recipe, undebiased
-from thetahat.inference.simulation import Replicates, is_common, require_replicates, simulate
+from thetahat.inference.simulation import Replicates, count_quantiles, is_common, require_replicates, simulate
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -70,14 +71,14 @@ class Yardstick:
     edges: Array | None
 
     @classmethod
-    def of(cls, recipe: Recipe, dist: Model, size: int | None = None) -> Yardstick:
-        """The measure for a sample and its fitted distribution, or for replicates of `size` rows."""
+    def of(cls, recipe: Recipe, dist: Model) -> Yardstick:
+        """The measure for a sample and its fitted distribution."""
         sample = recipe.sample
         nobs = float(sample.nobs[0])
         if not recipe.frequencies and "weights" in sample.columns:
             nobs = nobs**2 / float(sample.columns["weights"] @ sample.columns["weights"])
         classed = dist.discrete and is_common(dist) and not sample.censored
-        return cls(recipe, size or nobs, distances.cell_count(nobs), _class_edges(dist, nobs) if classed else None)
+        return cls(recipe, nobs, distances.cell_count(nobs), _class_edges(dist, nobs) if classed else None)
 
     def refitted(self, replicates: Replicates) -> Array:
         """The four distances of each replicate from its own fit; NaN where it has none."""
@@ -118,7 +119,7 @@ def _class_edges(dist: Model, nobs: float) -> Array:
     """The last count of each class but the top one, with neighbours pooled until each class expects five rows."""
     least = LEAST_EXPECTED / nobs
     levels = np.concatenate([np.arange(1, 100) / 100, *(abs(end - least * 2.0 ** np.arange(30)) for end in (0, 1))])
-    counts = np.unique(dist.quantile(levels[(levels > 1e-12) & (levels < 1 - 1e-12)]))
+    counts = np.unique(count_quantiles(dist, levels[(levels > 1e-12) & (levels < 1 - 1e-12)]))
     counts = np.union1d(counts - 1, counts)
     edges, reached = [], 0.0
     for count, below in zip(counts, dist.cdf(counts), strict=True):
@@ -126,6 +127,14 @@ def _class_edges(dist: Model, nobs: float) -> Array:
             edges.append(count)
             reached = below
     return np.array(edges)
+
+
+def _own_rows(sample: Sample, dist: Model) -> Replicates:
+    """The data as a batch of one. Counts become a frequency table, since their CDFs are costly."""
+    if not (dist.discrete and sample.columns.keys() <= {"y", "weights"}):
+        return Replicates(sample.columns, {}, 1)
+    values, index = np.unique(sample.columns["y"], return_inverse=True)
+    return Replicates({"y": values, "weights": np.bincount(index, sample.columns.get("weights")) * 1.0}, {}, 1)
 
 
 def _enough_rows(recipe: Recipe, dist: Model) -> int | None:
@@ -153,10 +162,10 @@ def gof(fit: Fit, n: int = 1000, seed: Any = 0) -> GoodnessOfFit:
         )
     size = _enough_rows(recipe, dist)
     with np.errstate(all="ignore"):
-        own = Replicates(sample.columns, {}, 1)
-        observed = Yardstick.of(recipe, dist).measure(own, np.zeros(1, int), dist, dist.at)[0]
-        yardstick, source = Yardstick.of(recipe, dist, size), recipe.source(fit, size)
-    null = simulate(source, n, seed, yardstick.refitted, "Goodness of fit", recipe.most)
+        yardstick = Yardstick.of(recipe, dist)
+        observed = yardstick.measure(_own_rows(sample, dist), np.zeros(1, int), dist, dist.at)[0]
+    smaller = replace(yardstick, nobs=size or yardstick.nobs)
+    null = simulate(recipe.source(fit, size), n, seed, smaller.refitted, "Goodness of fit", recipe.most)
     null = null[~np.isnan(null).any(axis=1)]
     if len(null) < n / 2:
         raise NoMaximum(

@@ -19,6 +19,7 @@ from thetahat.inference.progress import progress
 
 BATCH_VALUES = 2**17  # numbers in one column of a batch
 MOST_ROWS = 20_000_000  # that frequency weights may stand for, where each has to be simulated
+SHORT_TABLE = 1024
 MOST_REPLICATES = 10_000_000
 
 
@@ -222,11 +223,20 @@ def _classed(sample: Sample, dist: Model, total: int) -> Source | None:
     return Source(draw, len(share))
 
 
+def count_quantiles(dist: Model, levels: Array) -> Array:
+    """Quantiles of counts. Adding up a short table is much quicker than searching a CDF."""
+    values = dist.ends(dist.at)[0] + np.arange(SHORT_TABLE, dtype=float)
+    reached = np.cumsum(dist.pdf(values))
+    if abs(reached[-1] - 1) < 1e-9 and dist.pdf(values[-1]) < 1e-20:
+        return values[(reached / reached[-1]).searchsorted(levels)]
+    return dist.quantile(levels)
+
+
 def _tabulated(sample: Sample, dist: Model, total: int) -> Source | None:
     """Counts as frequency tables, where those are shorter than the rows that they stand for."""
     if not dist.discrete or not sample.columns.keys() <= {"y", "weights"}:
         return None
-    first, last = dist.quantile(np.array([1e-15, 1 - 1e-15]))
+    first, last = count_quantiles(dist, np.array([1e-14, 1 - 1e-14]))
     if not last - first < min(total, BATCH_VALUES):
         return None
     values = np.arange(first, last + 1)
