@@ -39,8 +39,8 @@ def debiased(fit: Fit) -> Fit:
         values = fit.vector - _bias(_averaged(problem, theta), theta) if smooth else np.full(1, np.nan)
         if not np.isfinite(values).all():
             raise DataError(
-                f"The Cox-Snell bias needs three derivatives of the likelihood, which {fit.family} lacks here. Estimate "
-                "the bias from fit.bootstrap()."
+                f"The Cox-Snell bias needs three derivatives of the likelihood, which {fit.family} lacks here. "
+                "Estimate the bias from fit.bootstrap()."
             )
         for name, value, domain in zip(fit.labels, values, fit.domains, strict=True):
             if not domain.contains(value):
@@ -75,13 +75,16 @@ def _bias(problem: Problem, theta: Array) -> Array:
         ) from None
     except np.linalg.LinAlgError:
         return np.full(1, np.nan)
-    total, bend = np.zeros(size), 0.0
-    for axis in axes:
+    # Along each axis the scores' variance is 1 under the model, and what the rows show where they stand in for it.
+    whitened = scores @ axes.T
+    variances, turn = np.linalg.eigh(np.nan_to_num(whitened.T * weights @ whitened))
+    axes, total, bend = turn.T @ axes, np.zeros(size), 0.0
+    for axis, variance in zip(axes, variances, strict=True):
         pair, both = theta + np.multiply.outer([STEP, -STEP], axis), np.zeros(2, int)
         turned = (problem.row_scores(pair[0])[0] - problem.row_scores(pair[1])[0]) / (2 * STEP)
         hessians, jacobians = unpack(problem.evaluate(pair, both), size)[2], problem.report(pair, both)[1]
-        total += (weights * (scores @ axis)) @ turned + (hessians[0] - hessians[1]) @ axis / (4 * STEP)
-        bend += (jacobians[0] - jacobians[1]) @ axis / (4 * STEP)
+        total += (weights * (scores @ axis)) @ turned + variance * (hessians[0] - hessians[1]) @ axis / (4 * STEP)
+        bend += variance * (jacobians[0] - jacobians[1]) @ axis / (4 * STEP)
     return problem.report(theta[None], lone)[1][0] @ (axes.T @ (axes @ total)) + bend
 
 

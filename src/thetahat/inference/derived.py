@@ -15,8 +15,8 @@ from thetahat.data.table import Table
 from thetahat.errors import DataError, unknown
 from thetahat.families import domains
 from thetahat.families.multivariate import Categorical, Joint
-from thetahat.inference.intervals import chosen_method, critical_value, interval, one_sided
-from thetahat.inference.predict import RowParameters, curve_at, held_values, limiting, new_rows, require_family
+from thetahat.inference.intervals import chosen_method, critical_value, interval, one_sided, refitted
+from thetahat.inference.predict import RowParameters, curve_at, filled, held_values, limiting, new_rows, require_family
 from thetahat.inference.quantities import Formula, OfParameters, Quantities
 from thetahat.inference.region import Face
 from thetahat.inference.scale import Scale
@@ -44,7 +44,7 @@ class Estimate:
         critical_value(level, side)
         with np.errstate(all="ignore"):
             if method == "bootstrap":
-                ends = _percentiles(self.fit, quantities, level, side)
+                ends = _percentiles(self.fit, quantities, np.ravel(self.se), level, side)
             elif isinstance(quantities, OfDistribution) and quantities.is_count:
                 ends = _count_interval(self.fit, quantities, level, method, side)
             else:
@@ -82,7 +82,7 @@ class _Watched(Mapping[str, Any]):
         return name in self._values
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default
+        return self[name] if name in self._values else default
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
@@ -100,7 +100,8 @@ class _UserFunction:
     places: Array
 
     def __call__(self, inputs: Array, index: Array) -> Array:
-        named, results, seen = self.fit.vector, np.empty(len(inputs)), {}
+        named, results = self.fit.vector, np.empty(len(inputs))
+        seen: dict[bytes, Array | None] = {}
         for row, (point, entry) in enumerate(zip(inputs, index, strict=True)):
             if (key := point.tobytes()) not in seen:
                 named[self.places] = point
@@ -108,7 +109,7 @@ class _UserFunction:
                     seen[key] = np.asarray(self.function(_Watched(self.fit.by_name(named))), float).ravel()
                 except (ArithmeticError, ValueError):  # a search may leave the function's domain
                     seen[key] = None
-            results[row] = np.nan if seen[key] is None else seen[key][entry]
+            results[row] = np.nan if (known := seen[key]) is None else known[entry]
         return results
 
 
@@ -168,7 +169,7 @@ class OfDistribution(Quantities):
         formula = self._formula(law.model, law.designs, law.labels)
         self.values, self.se = formula.delta(law.vector, law.cov)
         if law.status == "boundary" and (undefined := np.isnan(self.values)).any():
-            inside = [law.dist.given.get(name, value) for name, value in law.params.items()]
+            inside = list({**law.params, **filled(law)}.values())
             self.values[undefined] = formula.delta(np.array(inside), law.cov)[0][undefined]
         if self.method == "sf" and law.model.moving_support and not model.discrete and law.free:
             # Beyond the estimated end of the support the slope is zero, but the end itself is uncertain.
@@ -191,7 +192,7 @@ class OfDistribution(Quantities):
         return self._formula(law.model, law.designs, source.names, held_values(source, face.member))
 
 
-def _of_distribution(fit: Fit, method: str, name: str, argument: Array | None, at: Any) -> Estimate:
+def _of_distribution(fit: Fit, method: str, name: str, argument: Any, at: Any) -> Estimate:
     require_family(fit, method)
     table = None if at is None else new_rows(at, "at=")
     single = table is None or (isinstance(at, Mapping) and not any(map(np.ndim, at.values())))
@@ -249,10 +250,10 @@ def _joint_mean(dist: Joint, params: Mapping[str, Any]) -> Any:
     return dist.replaced(dist.given | values).mean()
 
 
-def _percentiles(fit: Fit, quantities: Any, level: float, side: str) -> Array:
-    """The bootstrap's percentile interval."""
-    refits, count = fit.bootstrap(), len(quantities.values)
-    estimates = refits.estimates
+def _percentiles(fit: Fit, quantities: Any, se: Array, level: float, side: str) -> Array:
+    """The bootstrap's percentile interval. NaN for what rests on an estimate at an edge, where it does not hold."""
+    refits, count = refitted(fit), len(quantities.values)
+    estimates = refits.centred
     # One infinite parameter, such as a df, is as good as a huge one. Two leave their ratio unknown.
     lone = np.isinf(estimates).sum(axis=1, keepdims=True) == 1
     estimates = np.where(lone & np.isinf(estimates), np.sign(estimates) * NEARLY_INFINITE, estimates)
@@ -264,7 +265,8 @@ def _percentiles(fit: Fit, quantities: Any, level: float, side: str) -> Array:
             "Use method='profile'."
         )
     ends = np.array([refits.interval(row[~np.isnan(row)], level, side) for row in values]).T
-    return one_sided(ends, quantities.scale, side)
+    on_edge = (quantities.formula.matrix[:, :, ~refits.valid] != 0).any(axis=(1, 2)) & np.isnan(se)
+    return one_sided(np.where(on_edge, np.nan, ends), quantities.scale, side)
 
 
 def _count_interval(fit: Fit, counts: OfDistribution, level: float, method: str, side: str) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from numbers import Real
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from thetahat.estimate.outcomes import AT_LIMIT, PEAK, Outcomes
 from thetahat.inference.quantities import Formula, Measure, OfParameters, Quantities
 from thetahat.inference.region import OFF_THE_END, Face, faces
 from thetahat.inference.scale import Scale
-from thetahat.inference.tracing import drawn_in, extremes
+from thetahat.inference.tracing import extremes, footholds
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -46,11 +47,18 @@ def confint(fit: Fit, level: float, method: str, side: str) -> dict[str, Any]:
     method = chosen_method(fit, method)
     critical_value(level, side)
     if method == "bootstrap":
-        return fit.bootstrap().confint(level, side)
+        return refitted(fit).confint(level, side)
     with np.errstate(all="ignore"):
         ends = interval(fit, parameters(fit), np.sqrt(fit.cov.diagonal()), level, method, side)
     lows, highs = map(fit.by_name, ends)
     return {name: (lows[name], highs[name]) for name in fit.params}
+
+
+def refitted(fit: Fit) -> Any:
+    """The bootstrap of the kind that holds for this fit."""
+    from thetahat.inference.bootstrap import suitable_kind
+
+    return fit.bootstrap(kind=suitable_kind(fit))
 
 
 def parameters(fit: Fit) -> OfParameters:
@@ -126,9 +134,9 @@ def degrees_of_freedom(outcomes: Outcomes, member: int, quantities: Quantities) 
     return np.maximum(2 * ends, 1)
 
 
-def explorable(face: Face) -> Face:
-    """The face, with an origin from which a profile can be followed."""
-    return face if face.is_peak or len(face.folds) or not face.problem.size else drawn_in(face)
+def explorable(face: Face) -> list[Face]:
+    """The face, with each origin from which a profile should be followed."""
+    return [face] if face.is_peak or len(face.folds) or not face.problem.size else footholds(face)
 
 
 def profile_ends(outcomes: Outcomes, member: int, quantities: Quantities, level: float, side: str) -> Array:
@@ -146,8 +154,7 @@ def profile_ends(outcomes: Outcomes, member: int, quantities: Quantities, level:
     exact = np.tile(quantities.values, 2) if _at_boundary(outcomes, member, found) else np.full(2 * count, np.nan)
     furthest = sign * scale.forward(exact, index)[0]
     # Limits go first: they show at once which ends are open.
-    for face in sorted(found, key=lambda face: -len(face.edges)):
-        face = explorable(face)
+    for face in chain.from_iterable(map(explorable, sorted(found, key=lambda face: -len(face.edges)))):
         if len(runs := np.flatnonzero(wanted & (furthest != np.inf) & (face.sums[0] > floor[index]))):
             ends = _on_face(face, quantities, index[runs], sign[runs], floor[index[runs]])
             furthest[runs] = np.fmax(furthest[runs], sign[runs] * ends)

@@ -136,6 +136,12 @@ def require_family(fit: Fit, purpose: str) -> None:
         )
 
 
+def filled(fit: Fit) -> dict[str, Any]:
+    """The values of the model's holes. An estimate at an edge may be out of range, so those are the distribution's."""
+    source = fit.dist.given if fit.status == "boundary" or isinstance(fit.model, Joint) else fit.params
+    return {name: source[name] for name in fit.model.parameters if name in source and name not in fit.model.given}
+
+
 def curve_at(fit: Fit, params: Mapping[str, Any], x: Any) -> Array:
     """The curve of `fit_curve` with these parameters, at new values of x."""
     function, fitted = fit.extras["curve"][:2]
@@ -163,18 +169,14 @@ def predict(fit: Fit, data: Any) -> Any:
     require_family(fit, "predict")
     table, law = new_rows(data, "predict"), limiting(fit)
     rows = RowParameters.of(law.model, law.designs, law.labels, table)
-    # An estimate at an edge may be no value of the parameter; the distribution holds one just inside.
-    values = [
-        law.dist.given[n] if n in law.model.parameters and law.status == "boundary" else v
-        for n, v in law.params.items()
-    ]
+    values = list({**law.params, **filled(law)}.values())
     with np.errstate(all="ignore"):
         dist = rows.distribution(rows.matrix @ np.array(values, float), np.arange(len(table)))
     for name in law.designs:
         if (outside := np.isnan(dist.given[name])).any():
             raise DataError(
                 f"In {table.place(int(outside.argmax()))} the formula takes {name} out of its range: it must be "
-                f"{law.model.parameters[name].rule}. The fit does not reach that far; a link that keeps it in range would."
+                f"{law.model.parameters[name].rule}. Predict nearer the data, or use the default link."
             )
     if not rows.estimated:
         return dist.replaced({name: np.broadcast_to(value, len(table)) for name, value in dist.given.items()})

@@ -32,7 +32,7 @@ class _Plotted:
         """Twice the drop from the maximum."""
         return 2 * (self.maximum - self.loglik)
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self: Any, ax: Any = None) -> Any:
         """A Matplotlib figure of the profile."""
         from thetahat.display.plots import plot_profile
 
@@ -99,7 +99,9 @@ def profile(fit: Fit, name: str, other: str | None = None) -> Profile | Surface:
         raise DataError(f"A surface needs two parameters, but both are {name!r}. For its curve, use profile({name!r}).")
     with np.errstate(all="ignore"):
         ends = profile_ends(outcomes, member, chosen, CURVE_LEVEL if other is None else SURFACE_LEVEL, "both")
-        measures = [Measure(f, chosen.on(f), chosen.scale) for f in map(explorable, faces(outcomes, member, -np.inf))]
+        measures = [
+            Measure(f, chosen.on(f), chosen.scale) for top in faces(outcomes, member, -np.inf) for f in explorable(top)
+        ]
         whole = min(measures, key=lambda measure: len(measure.face.edges))
         axes = [
             _grid(whole, chosen, i, ends[:, i], CURVE_POINTS if other is None else SURFACE_POINTS)

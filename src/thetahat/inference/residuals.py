@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy
@@ -22,7 +22,7 @@ def residuals(fit: Fit, seed: int = 0) -> Array:
         with np.errstate(all="ignore"):
             return (y - curve_at(fit, fit.params, x)) / (fit.predict(x).given["sigma"] if bars is None else bars)
     require_family(fit, "A quantile residual")
-    holder = fit.extras.get("prepared") or fit.search("A residual").problem.subset(np.array([fit.member]))
+    holder: Any = fit.extras.get("prepared") or fit.search("A residual").problem.subset(np.array([fit.member]))
     columns, dist = holder.sample.columns, fit.dist
     lower, upper = columns["y"], columns.get("upper", columns["y"])
     exact = lower == upper

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.arrays import as_array, is_missing, list_places
+from thetahat.data.sample import Sample
 from thetahat.data.table import require_table
 from thetahat.errors import DataError
+from thetahat.estimate.objective import Regression
 from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, Outcomes
 from thetahat.estimate.problem import unpack
 from thetahat.inference.intervals import BY_LIKELIHOOD
@@ -19,7 +23,7 @@ from thetahat.inference.predict import limiting
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
 
-ROBUST, SURVEY = "The standard errors are robust (sandwich, HC0)", "The weights are sampling weights"
+ROBUST = "The sandwich is HC0, with no small-sample factor"
 FEW_CLUSTERS = 30
 
 
@@ -36,10 +40,10 @@ def sandwich(fit: Fit, cluster: Any = None) -> Fit:
     note = f"{ROBUST}."
     if codes is not None:
         count = int(codes.max()) + 1
-        few = f" With fewer than {FEW_CLUSTERS}, they tend to be too small." * (count < FEW_CLUSTERS)
-        note = f"{ROBUST}, for {count:,} clusters.{few}"
+        few = f" With fewer than {FEW_CLUSTERS}, its errors tend to be too small." * (count < FEW_CLUSTERS)
+        note = f"{ROBUST}, over {count:,} clusters.{few}"
     with np.errstate(all="ignore"):
-        cov, extras = _robust(outcomes, fit.member, codes, sampling), dict(fit.extras)
+        cov, extras = _robust(outcomes, fit.member, codes, sampling), {**fit.extras, "clusters": codes}
         if (limit := limiting(fit)) is not fit:
             limit_cov = _robust(limit.search("A sandwich"), fit.member, codes, sampling)
             extras["limit"] = replace(limit, cov=limit_cov, covariance="sandwich")
@@ -50,7 +54,7 @@ def sandwich(fit: Fit, cluster: Any = None) -> Fit:
 def with_sampling_weights(fit: Fit) -> Fit:
     """The fit for weights that say how many units each row stands for, and not how often it was seen."""
     rows = int(fit.search("Sampling weights").problem.rows[fit.member])
-    note = f"{SURVEY}: the log-likelihood depends on their scale, so AIC, BIC and likelihood ratios do not apply."
+    note = "These are sampling weights: the log-likelihood depends on their scale, so AIC and BIC do not apply."
     return sandwich(replace(fit, nobs=rows, notes=(*fit.notes, note)))
 
 
@@ -63,36 +67,54 @@ def _robust(outcomes: Outcomes, member: int, codes: Array | None, sampling: bool
     problem, theta, usual = outcomes.problem, outcomes.theta[member], outcomes.estimates[1][member]
     if np.isnan(usual).all():
         return usual
-    try:
-        scores, weights = problem.subset(members).row_scores(theta)
-    except NotImplementedError:
-        raise DataError(
-            "A sandwich needs each row's score, which this fit lacks. Use fit.bootstrap() instead."
-        ) from None
-    if codes is None:
-        scores = scores * (weights if sampling else np.sqrt(weights))[:, None]
-    elif len(codes) == len(scores):
-        scores = np.column_stack([np.bincount(codes, column * weights) for column in scores.T])
-    else:
-        raise DataError(
-            f"cluster has {len(codes):,} labels and the fit has {len(scores):,} rows; they must be as many."
-        )
+    meat = _meat(problem.subset(members), theta, codes, sampling)
     rest = np.arange(problem.size)
     if outcomes.kind[member] == DRIFTED:
         rest = np.delete(rest, np.abs(outcomes.heading[member]).argmax())
     hessian, jacobian = unpack(outcomes.sums[member], problem.size)[2], problem.report(theta[None], members)[1][0]
     bread = np.linalg.solve(hessian[np.ix_(rest, rest)], jacobian[:, rest].T)
-    influence = scores[:, rest] @ bread
-    return np.where(np.isnan(usual), np.nan, influence.T @ influence)
+    return np.where(np.isnan(usual), np.nan, bread.T @ meat[np.ix_(rest, rest)] @ bread)
+
+
+def _meat(problem: Any, theta: Array, codes: Array | None, sampling: bool) -> Array:
+    """The sum of s s' over the rows, or over the clusters."""
+    if _is_partitioned(problem):
+        return problem.sample.total(partial(_partition_meat, problem.layout, problem.constants, sampling))(theta)
+    try:
+        scores, weights = problem.row_scores(theta)
+    except NotImplementedError:
+        raise DataError("A sandwich needs each row's score, which this fit lacks. Use fit.bootstrap().") from None
+    if codes is None:
+        return _squared(scores, weights, sampling)
+    totals = np.array([np.bincount(codes, column * weights) for column in scores.T])
+    return totals @ totals.T
+
+
+def _squared(scores: Array, weights: Any, sampling: bool) -> Array:
+    """A frequency weight stands for so many independent rows, and a sampling weight for one that counts more."""
+    return scores.T * (weights**2 if sampling else weights) @ scores
+
+
+def _partition_meat(layout: Any, constants: Array, sampling: bool, sample: Sample) -> Callable[[Array], Any]:
+    return lambda theta: sum(
+        _squared(Regression(layout, constants, part).row_scores(theta), part.columns.get("weights", 1.0), sampling)
+        for part in sample.parts
+    )
+
+
+def _is_partitioned(problem: Any) -> bool:
+    return not getattr(getattr(problem, "sample", None), "in_memory", True)
 
 
 def _cluster_codes(fit: Fit, cluster: Any) -> Array:
     """A number from 0 up for the cluster of each of the fit's rows."""
     table, kept = fit.extras.get("table"), fit.extras.get("kept")
+    problem = fit.search("A sandwich").problem
+    if _is_partitioned(problem):
+        raise DataError("A clustered sandwich needs all the rows in memory. Load the columns into a data frame.")
     labels = require_table(table, cluster).column(cluster) if isinstance(cluster, str) else as_array(cluster)
     if labels.ndim != 1:
         raise DataError(f"cluster has shape {labels.shape}, but must be a column name or one label for each row.")
-    problem = fit.search("A sandwich").problem
     first, size = int(problem.rows[: fit.member].sum()), int(problem.rows[fit.member])
     rows = np.arange(len(labels))
     if len(labels) != size or isinstance(cluster, str):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def table(fit: Fit) -> Any:
-    """A row for each estimate: its error, its 95% Wald interval on the link scale and, for a coefficient, a test of 0."""
+    """Each estimate, its error, its 95% Wald interval on the link scale and, for a coefficient, a test of 0."""
     import pandas
 
     coefficients = {f"{name}.{column}" for name, design in fit.designs.items() for column in design.names}

@@ -66,19 +66,40 @@ def settle(
         stages = [face.source.changed(smoothing=width * unit) for width in ROUNDINGS]
     elif getattr(problem, "stops", None):  # the walls and corners of a prior
         stages = [face.source.softened(softness) for softness in ROUNDINGS]
-    theta, frame = starts.copy(), np.tile(face.frame, (count, 1))
+    frame, runs = np.tile(face.frame, (count, 1)), np.arange(count)
+    unit, low, high = np.split(face.frame, 3)
+    theta = np.clip(starts, low, high)
     theta[:, face.folds] = np.maximum(np.abs(theta[:, face.folds]), 0.05)  # zero may have become a saddle
     for stage in stages:
         pulled = Pulled(face, stage, count, springs, face.origin if centre is None else centre, leash)
-        runs = newton(pulled, theta, np.arange(count), frame)
-        theta = runs.theta
-    return theta, problem.evaluate(theta, face.which(count))[:, 0], runs.status
+        ended = newton(pulled, theta, runs, frame)
+        theta, status = ended.theta, ended.status
+    # Past a wall there is either a spike, or a level stretch on the way to a limit. On that, stay at the wall.
+    beyond = (theta < low) | (theta > high)
+    steep = beyond & (np.abs(unpack(ended.sums, problem.size)[1] * unit) > 0.01)
+    if len(level := np.flatnonzero(beyond.any(axis=1) & ~steep.any(axis=1))):
+        frame[:, : problem.size][beyond] = 0
+        ended = newton(pulled, np.clip(theta[level], low, high), level, frame[level])
+        theta[level], status[level] = ended.theta, ended.status
+    return theta, problem.evaluate(theta, face.which(count))[:, 0], status
 
 
-def drawn_in(face: Face) -> Face:
-    """A face whose origin has drifted to an edge, explored from where the likelihood still has a slope."""
-    centre = face.source.starts()[0][face.member]
-    return face.moved(settle(face, face.origin[None], (), centre, 0.02)[0][0])
+def footholds(face: Face) -> list[Face]:
+    """A face that is highest at an edge, explored from the best points at which the likelihood still has a slope."""
+    source, member = face.source, face.member
+    starts = np.concatenate([source.starts(), source.more_starts()[0]])[:, member]
+    inner = face.moved(starts[0])
+    found: list[Face] = []
+    # A loose leash ends near the edge. A firm one ends well inside, where another branch of the profile may begin.
+    for leash in (0.02, 0.5) if source.size > 2 else (0.02,):
+        theta, heights, status = settle(inner, starts, (), starts[0], leash)
+        sound = (status < ESCAPED) & ~_on_spike(inner, theta) & (heights < face.sums[0] + 1)
+        if sound.any():
+            found.append(face.moved(theta[np.where(sound, heights, -np.inf).argmax()]))
+    # The search's own end may be too far out to come back from, so it serves only if no fresh start comes near it.
+    if not found or found[0].sums[0] < face.sums[0] - 0.3:
+        found.append(face.moved(settle(inner, face.origin[None], (), starts[0], 0.02)[0][0]))
+    return found
 
 
 def hold(measure: Measure, held: Array) -> Array:
@@ -125,7 +146,20 @@ def extremes(measure: Measure, index: Array, sign: Array, floor: Array) -> tuple
             ends[runs], theta[runs] = _solve_ends(measure, index[runs], sign[runs], floor[runs])
         if len(runs := runs[np.isnan(ends[runs])]):
             ends[runs], theta[runs] = _Trace(measure, index[runs], sign[runs], floor[runs]).finish()
+    if measure.formula.function is not None and len(runs := np.flatnonzero(np.isinf(ends))):
+        # Past a pole, as a ratio has, the quantity comes back from the other infinity.
+        points = _along(face, theta[runs], [1.03, 1.1, 1.3])
+        heights = face.problem.evaluate(points, face.which(len(points)))[:, 0].reshape(3, -1)
+        values = measure.values(np.vstack([_along(face, theta[runs], [0.0]), points]), np.tile(index[runs], 4))
+        start, *beyond = sign[runs] * values.reshape(4, -1)
+        flipped = np.isin(index, index[runs[((heights > floor[runs]) & (np.array(beyond) < start)).any(axis=0)]])
+        ends[flipped] = sign[flipped] * np.inf
     return ends, theta
+
+
+def _along(face: Face, theta: Array, shares: Sequence[float]) -> Array:
+    """The points at each of these shares of the way from the origin to each row of `theta`."""
+    return face.origin + np.multiply.outer(shares, theta - face.origin).reshape(-1, theta.shape[1])
 
 
 def _solve_ends(measure: Measure, index: Array, sign: Array, floor: Array) -> tuple[Array, Array]:
@@ -181,6 +215,10 @@ def _solve_ends(measure: Measure, index: Array, sign: Array, floor: Array) -> tu
             moved = linked[done] + (slope[done] * step[done, :size]).sum(axis=1) / scale[left[done]]
             ends[left[done]] = np.where(good, moved, np.nan)
             left = left[~done]
+    if measure.formula.function is not None:
+        # An end that is not reached by moving steadily towards it may lie across a pole.
+        way = measure.values(_along(face, theta, [0, 0.25, 0.5, 0.75, 1]), np.tile(index, 5)).reshape(5, -1)
+        ends[~(sign * np.diff(way, axis=0) > 0).all(axis=0)] = np.nan
     return ends, theta
 
 
@@ -241,7 +279,9 @@ class _Trace:
         self.width[runs] = np.where(trusted, np.minimum(2 / slope, np.maximum(np.abs(move), width)), stride)
         self.tension[runs] = np.where(trusted & (np.abs(spare) < 1), slope, 0)
 
-        ends = np.where(within & level & ~bracketed & (reach > 10 * self.unit[runs]), np.inf, np.nan)
+        # From near an edge, the way back is level too until it has undone the distance travelled.
+        far = reach > 10 * self.unit[runs] + (0 if face.is_peak else 2 * np.abs(self.start[runs]))
+        ends = np.where(within & level & far & ~bracketed, np.inf, np.nan)
         stuck = (within & (move < 1e-9 * reach)) | (outside - inside < 1e-9 * reach) | (self.failures[runs] > 6)
         if stuck.any():
             ends[stuck] = self._dead_ends(runs[stuck], theta[stuck], spike[stuck])
@@ -254,5 +294,8 @@ class _Trace:
         theta = np.where(spike[:, None], theta, self.theta[runs])
         spread, here = self.measure.spread(theta, index), self.sign[runs] * self.measure.values(theta, index)
         spent = spread < 1e-3 * unit  # the quantity has reached its own bound
-        lost = ~(spread < 10 * unit) | spike | (self.failures[runs] > 6)
+        _, low, high = np.split(self.measure.face.frame, 3)
+        lost = (
+            ~(spread < 10 * unit) | spike | (self.failures[runs] > 6) | ((theta <= low) | (theta >= high)).any(axis=1)
+        )
         return np.where(spent | ~lost, np.fmax(here, self.inside[runs]), self.outside[runs])

@@ -16,7 +16,7 @@ from thetahat.families.model import Model
 from thetahat.families.multivariate import Joint
 from thetahat.inference.fit import Fit
 from thetahat.inference.pipeline import Options
-from thetahat.inference.predict import limiting
+from thetahat.inference.predict import filled, limiting
 from thetahat.inference.saving.formulas import read_design, write_design
 from thetahat.inference.saving.models import read_model, users_own, write_model
 from thetahat.inference.saving.values import expect, read_domain, read_numbers, write_domain, write_numbers
@@ -106,9 +106,7 @@ def _written(fit: Fit) -> dict[str, Any]:
     if limit is not fit:
         stored["limit"] = _written(limit)
     elif has_model:
-        values = {} if fit.dist is None else fit.dist.given
-        varying = {name for name, value in fit.model.given.items() if isinstance(value, str) or np.ndim(value)}
-        stored["filled"] = {name: write_numbers(values[name]) for name in sorted(values.keys() - varying)}
+        stored["filled"] = {name: write_numbers(value) for name, value in sorted(filled(fit).items())}
     if fixed := {name: value for name, value in extras.get("fixed", {}).items() if isinstance(value, int | float)}:
         stored["fixed"] = {name: write_numbers(value) for name, value in fixed.items()}
     if "rss" in extras:

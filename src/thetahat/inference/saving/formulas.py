@@ -90,7 +90,7 @@ def _is_huge(node: ast.BinOp) -> bool:
     nested = any(isinstance(part, ast.Pow) for side in (node.left, node.right) for part in ast.walk(side))
     numbers = [part.value for part in ast.walk(node.right) if isinstance(part, ast.Constant)]
     whole = np.prod([min(abs(number), 10**6) + 1.0 for number in numbers if isinstance(number, int)])
-    return whole > 1000 or (nested and not _reads_column(node.left) and not _reads_column(node.right))
+    return bool(whole > 1000) or (nested and not _reads_column(node.left) and not _reads_column(node.right))
 
 
 def _reads_column(node: ast.expr) -> bool:

@@ -53,8 +53,7 @@ class Absent(Model):
             f"th.load(path, family={self.name})."
         )
 
-    log_density: Any = _lacking
-    log_lower = log_upper = inverse = start = _lacking
+    log_density = log_lower = log_upper = inverse = start = _lacking  # type: ignore[assignment]
 
 
 def write_model(model: Any) -> dict[str, Any]:
@@ -122,7 +121,7 @@ def _built(stored: Any, own: Mapping[str, Model]) -> Any:
     if kind in WRAPPERS:
         return WRAPPERS[kind](_built(stored["base"], own))
     if kind == "mixture":
-        weights = {name: "column" if value is None else float(value) for name, value in stored["weights"].items()}
+        weights: Any = {name: "column" if share is None else float(share) for name, share in stored["weights"].items()}
         return Mixture([_built(part, own) for part in stored["components"]], k=len(stored["components"]), **weights)
     if kind == "categorical":
         return Categorical(labels=read_state(stored["labels"]))

@@ -1,0 +1,140 @@
+"""Quantiles, tails, means and functions of the estimates."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, stats
+
+import thetahat as th
+
+DROP = stats.chi2.ppf(0.95, 1) / 2
+approx = pytest.approx
+RNG = np.random.default_rng(0)
+DATA = pd.DataFrame({"x": RNG.normal(size=40), "g": list("ab") * 20})
+DATA["y"] = 1 + DATA.x + RNG.normal(size=40)
+LIVES = th.Weibull(shape=2, scale=100).sample(25, seed=0)
+
+
+def test_a_b10_life_against_the_reparameterised_likelihood():
+    fit = th.fit(th.Censored.right(np.minimum(LIVES, 120), LIVES < 120), "weibull")
+    for life in fit.quantile(0.1).confint():
+
+        def loss(shape, life=life):
+            law = stats.weibull_min(shape, scale=life / (-np.log(0.9)) ** (1 / shape))
+            return -np.where(LIVES < 120, law.logpdf(LIVES), law.logsf(120)).sum()
+
+        assert fit.loglik + optimize.minimize_scalar(loss, bounds=(0.3, 9)).fun == approx(DROP, abs=1e-5)
+
+
+def test_quantiles_and_tails_are_two_readings_of_one_band():
+    fit = th.fit(LIVES, "gamma")
+    levels = np.array([[0.01, 0.5], [0.9, 0.9999]])
+    low, high = fit.quantile(levels).confint()
+    assert fit.sf(low).confint()[0] == approx(1 - levels, rel=1e-4)
+    assert fit.sf(high).confint()[1] == approx(1 - levels, rel=1e-4)
+
+
+def test_the_delta_method_of_a_normal_quantile():
+    fit, z = th.fit(DATA.y, "normal"), stats.norm.ppf(0.975)
+    estimate, sigma = fit.quantile(0.975), fit.params["sigma"]
+    assert float(estimate) == approx(fit.params["mu"] + z * sigma)
+    assert estimate.se == approx(sigma * np.sqrt((1 + z**2 / 2) / 40), rel=1e-8)
+    assert estimate.confint(method="wald") == approx(
+        (estimate.value - z * estimate.se, estimate.value + z * estimate.se)
+    )
+    assert repr(estimate).startswith("quantile(0.975): ")
+
+
+def test_a_profile_follows_any_monotone_function_and_arrays_of_them():
+    fit = th.fit(LIVES, "weibull")
+    low, high = fit.confint()["shape"]
+    both = fit.derive(lambda p: [math.log(p["shape"]), 1 / p["shape"]])
+    assert np.array(both.confint()) == approx(np.array([[np.log(low), 1 / high], [np.log(high), 1 / low]]), rel=1e-6)
+    assert both.se[0] == approx(fit.se["shape"] / fit.params["shape"], rel=1e-7)
+
+
+def test_a_function_with_a_bound_or_a_pole_inside_the_region():
+    fit = th.fit([-1.0, 0.2, 1.4, -0.3, 0.5], "normal")
+    assert fit.derive(lambda p: p["mu"] ** 2).confint() == approx((0, fit.confint()["mu"][1] ** 2), abs=1e-6)
+    assert fit.derive(lambda p: p["sigma"] / p["mu"]).confint() == (-np.inf, np.inf)
+
+
+@pytest.mark.parametrize(("shape", "finite"), [(1.15, True), (0.9, False)])
+def test_a_mean_that_may_be_infinite(shape, finite):
+    y = stats.pareto.ppf((np.arange(30) + 0.5) / 30, shape)
+    fit = th.fit(y, th.Pareto(scale=1))
+    steepest = fit.confint()["shape"][1]
+    assert np.isfinite(fit.mean().value) == finite
+    assert fit.mean().confint() == approx((steepest / (steepest - 1), np.inf), rel=1e-5)
+
+
+def test_a_tail_beyond_the_estimated_end_of_the_support_is_still_possible():
+    fit = th.fit(th.GEV(loc=0, scale=1, shape=-0.2).sample(60, seed=1), "gev")
+    beyond = fit.dist.quantile(1) + 0.1
+    low, high = fit.sf(beyond).confint()
+    assert fit.sf(beyond).value == low == 0
+    assert fit.quantile(1 - high).confint()[1] == approx(beyond, rel=1e-4)
+
+
+def test_a_count_quantile_spans_those_of_the_interval_of_its_parameter():
+    fit = th.fit(th.Poisson(rate=300).sample(8, seed=0), "poisson")
+    levels = np.array([0.05, 0.5, 0.99])
+    estimate = fit.quantile(levels)
+    assert np.isnan(estimate.se).all()
+    assert np.array_equal(estimate.confint(), [stats.poisson.ppf(levels, rate) for rate in fit.confint()["rate"]])
+
+
+def test_a_regression_at_new_rows():
+    fit = th.fit("y ~ x + g", "normal", data=DATA)
+    new = pd.DataFrame({"x": [0.0, 2, -1], "g": ["a", "b", "b"]})
+    rows = np.column_stack([np.ones(3), new.x, new.g == "b"])
+    mean = fit.mean(at=new)
+    assert mean.value == approx(fit.predict(new).mean())
+    assert mean.se == approx(np.sqrt(np.diag(rows @ fit.cov[:3, :3] @ rows.T)))
+    half = mean.se * np.sqrt(40 * np.expm1(2 * DROP / 40))
+    assert np.array(mean.confint()) == approx(np.array([mean.value - half, mean.value + half]), abs=1e-6)
+    assert fit.quantile([[0.1], [0.9]], at=new).value == approx(fit.predict(new).quantile([[0.1], [0.9]]))
+    assert fit.sf(1, at={"x": 2, "g": "b"}).value == approx(fit.predict(new).sf(1)[1])
+
+
+def test_a_boundary_fit_answers_from_its_limit():
+    y = np.random.default_rng(0).uniform(size=50)
+    limit, plain = th.fit(y, "lomax").quantile(0.9), th.fit(y, "exponential").quantile(0.9)
+    assert (limit.value, limit.se) == approx((plain.value, plain.se))
+
+
+def test_the_height_of_a_curve():
+    curve = th.fit_curve(lambda x, a, b: a + b * x, DATA.x, DATA.y, {"a": 0, "b": 0})
+    line = th.fit("y ~ x", "normal", data=DATA, method="least_squares")
+    assert curve.mean(at=[0, 3]).se == approx(line.mean(at={"x": [0, 3]}).se, rel=1e-6)
+    assert curve.predict([0, 3]).quantile(0.9) == approx(line.predict({"x": [0, 3]}).quantile(0.9), rel=1e-6)
+    assert curve.residuals() == approx(line.residuals(), abs=1e-6)
+
+
+def test_a_bootstrap_interval_of_a_function_is_that_function_of_the_parameters():
+    fit = th.fit(LIVES, "exponential")
+    low, high = fit.confint(method="bootstrap")["rate"]
+    assert fit.mean().confint(method="bootstrap") == approx((1 / high, 1 / low))
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda fit: fit.quantile(99, at=DATA), "between 0 and 1"),
+        (lambda fit: fit.quantile(0.5), "at="),
+        (lambda fit: fit.quantile([0.1, 0.9], at=DATA), "2 values and at= has 40 rows"),
+        (lambda fit: fit.sf(np.nan, at=DATA), "missing"),
+        (lambda fit: fit.mean(at={"x": [1]}), "'g'"),
+        (lambda fit: fit.mean(at={"x": [1], "g": ["c"]}), "seen only a, b"),
+        (lambda fit: fit.predict({"x": [np.nan], "g": ["a"]}), "row 0"),
+        (lambda fit: fit.predict(DATA[:0]), "at least one row"),
+        (lambda fit: fit.derive(lambda p: p["sigm"]), "Did you mean 'sigma'"),
+        (lambda fit: fit.derive("sigma"), "needs a function"),
+        (lambda fit: fit.derive(lambda p: np.log(-p["sigma"])), "NaN"),
+    ],
+)
+def test_bad_arguments(call, words):
+    with pytest.raises(th.DataError, match=words):
+        call(th.fit("y ~ x + g", "normal", data=DATA))
