@@ -67,6 +67,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.notes_: list[str] = []
         self._constants: dict[int, Any] = {}
         by_part = [self._fit_part(part, values, classes, weights) for part, values in enumerate(self._parts(X))]
+        self._totals = X.sum(axis=1)[weights > 0] if self._models[0].name == "multinomial" else np.empty(0)
         self.fits_ = [list(fits) for fits in zip(*by_part, strict=True)]
         self.distributions_ = [[each and each.dist for each in fits] for fits in self.fits_]
         return self
@@ -225,9 +226,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
             if part in self._constants:
                 parts.append(np.full(n, self._constants[part]))
             else:
-                draws = [each.sample(count, seed=rng) for each, count in zip(distributions, counts, strict=True)]
+                draws = [self._drawn(each, count, rng) for each, count in zip(distributions, counts, strict=True)]
                 parts.append(np.concatenate(draws)[order])
         return parts, classes
+
+    def _drawn(self, distribution: Any, count: int, rng: np.random.Generator) -> Array:
+        if distribution.name == "multinomial" and "trials" not in distribution.given:
+            # The model says nothing of a row's total, so that is drawn from the rows that were fitted.
+            return rng.multinomial(rng.choice(self._totals, count).astype(int), distribution.at.p)
+        return distribution.sample(count, seed=rng)
 
     def sample(self, n: int = 1, seed: Any = None, label: Any = None) -> tuple[Any, Array]:
         """`n` new rows and their labels, of any class or of the one called `label`.

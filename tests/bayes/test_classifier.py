@@ -33,6 +33,12 @@ def test_joint():
     assert set(labels) == {2} and np.cov(rows.T) == pytest.approx(classes[2].cov, abs=0.02)
 
 
+def test_counts_with_differing_totals():
+    model = th.Classifier("multinomial").fit([[8, 2], [15, 5], [1, 9], [4, 16]], [0, 0, 1, 1])
+    rows, _ = model.sample(2000, seed=0, label=0)
+    assert set(rows.sum(axis=1)) == {10, 20} and rows[:, 0].sum() / rows.sum() == pytest.approx(23 / 30, abs=0.01)
+
+
 def test_a_family_for_each_column():
     frame = pd.DataFrame(
         {"size": X[:, 2], "count": np.round(X[:, 3] * 3), "tone": np.where(X[:, 1] > 3, "dark", "pale")}
