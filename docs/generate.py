@@ -12,8 +12,9 @@ NOTICE = "<!-- Written by docs/generate.py. Edit that, or the code, and run it. 
 JOINT = ("Categorical", "Multinomial", "Dirichlet", "MultivariateNormal")
 FAMILIES_INTRO = """\
 Give a family by its name, as in `th.fit(y, "student_t")`, or by its class, as in `th.StudentT(df=4)`. The formula is
-what its parameters mean. `Gamma`, `B` and `C` are the gamma, beta and binomial functions, `phi` and `Phi` are the standard normal
-density and CDF, and `I0` is the modified Bessel function. The last column is the same distribution in `scipy.stats`.
+what its parameters mean. `Gamma`, `B` and `C` are the gamma and beta functions and the binomial coefficient, `phi`
+and `Phi` are the standard normal density and CDF, and `I0` is the modified Bessel function. The last column is the
+same distribution in `scipy.stats`.
 
 A formula on a parameter acts through a link: the identity for a real parameter, the log for a positive one and the
 logit for a probability. Any family of numbers can be [censored or truncated](censoring.md), or be a component of a

@@ -100,7 +100,7 @@ def test_the_contour_shows_the_path_from_the_start():
         (lambda: th.fit_curve(lambda x, a: a * x, X, Y, {"a": 1}), "Fitted curve"),
         (lambda: th.maximize(lambda a: -((Y - a) ** 2) / 2, {"a": 0}), "Likelihood"),
         (lambda: th.rank(Y, ["gamma", "normal"]), "The leaders by AIC"),
-        (lambda: th.study(th.Poisson(rate=3), n=[5, 20]), "rate: variance"),
+        (lambda: th.study(th.Poisson(rate=3), n=[5, 20], derived={"half": lambda p: p["rate"] / 2}), "half: normality"),
     ],
 )
 def test_each_result_draws_what_suits_it(make, expected):

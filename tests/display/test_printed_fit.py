@@ -43,7 +43,7 @@ def test_a_regression():
 
         log-likelihood -7.0751   AIC 18.15   BIC 16.92
         The intervals are Wald intervals on the link scale; confint() gives profile intervals.
-        Each p-value tests that a coefficient is zero.
+        Each p-value is from a Wald test that the coefficient is zero.
     """)
 
 

@@ -97,9 +97,9 @@ def turnbull(lower: Array, upper: Array, weights: Array | None, entry: Array | N
     if size > MOST_TURNBULL_ROWS:
         chosen = spread_rows(size, MOST_TURNBULL_ROWS)
         rows, weights, name = rows[chosen], weights[chosen], f"Turnbull, {MOST_TURNBULL_ROWS:,} of the rows"
-    distinct = np.unique(rows, axis=0, return_inverse=True)
-    rows, weights = distinct[0], np.bincount(distinct[1].ravel(), weights)
-    lower, upper, entered = rows.T
+    rows, index = np.unique(rows, axis=0, return_inverse=True)
+    weights = np.bincount(index.ravel(), weights)
+    lower, upper, entered = (rows[:, j] for j in range(3))
     lower = np.where(lower == upper, np.nextafter(lower, -np.inf), np.maximum(lower, entered))
     # Mass can lie only from a lower end to an upper end (or an entry) with no other end between.
     closing = np.concatenate([upper, entered[entered > -np.inf]])

@@ -25,7 +25,7 @@ from thetahat.inference.fit import Fit
 from thetahat.inference.gof import TITLES
 
 MOST_PROFILED = 12  # estimates; beyond this the intervals are Wald intervals
-MOST_IN_WORDS = 6
+MOST_IN_WORDS, MOST_DRAWN = 3, 6  # estimates
 MOST_GROUPS = 1000
 REFITS = 499
 
@@ -96,7 +96,7 @@ def _answer(fit: Fit, summary: Summary) -> list[str]:
     if len(estimates) > MOST_IN_WORDS:
         opening += f" Its {len(fit.labels):,} estimates are in the table below."
     elif estimates:
-        opening += f" The estimate of {'; of '.join(estimates).replace('; of ', '; that of ')}."
+        opening += f" The estimate of {'; that of '.join(estimates)}."
     sentences = [opening]
     if fit.status == "boundary":
         sentences.append("The best fit lies at an edge of what the model allows; the notes under the table say which.")
@@ -127,7 +127,7 @@ def _checks(fit: Fit) -> tuple[Grid, list[str]]:
     ]
     # One test is named in advance, since the least of four p-values is too often small.
     p = result.ad.pvalue
-    if p != p:
+    if p != p or fit.family == "bernoulli":  # any two-valued data passes these tests
         verdict = []
     elif p < 0.05:
         verdict = [
@@ -150,7 +150,7 @@ def _pictures(fit: Fit) -> list[Image]:
         names.append("posterior" if fit.method == "map" else "likelihood")
     for name in dict.fromkeys(names):
         separate = name in ("posterior", "likelihood")
-        for options in [{"name": label} for label in fit.labels[:MOST_IN_WORDS]] if separate else [{}]:
+        for options in [{"name": label} for label in fit.labels[:MOST_DRAWN]] if separate else [{}]:
             with suppress(Error):
                 pictures.append(Image.of(plot_fit(fit, name, **options), kinds_for(fit)[name].caption))
     return pictures
@@ -178,7 +178,7 @@ def _groups_page(groups: Any) -> tuple[Page, str]:
         answer.append(f"There is no estimate for {len(failed):,} of them; the last column of the table says why.")
     pictures = [
         Image.of(plot_groups(groups, name=name), printable(f"The estimate of {name} across the groups."))
-        for name in list(groups.params)[:MOST_IN_WORDS]
+        for name in list(groups.params)[:MOST_DRAWN]
     ]
     title = printable(f"{'Fits' if first is None else first.family + ' fits'} by {', '.join(map(str, by))}")
     overview = frame_grid(table if failed else table.drop(columns="reason"), MOST_GROUPS)

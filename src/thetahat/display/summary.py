@@ -158,7 +158,7 @@ def _conventions(fit: Fit, method: str, hidden: int) -> list[str]:
     if fit.covariance in ERRORS:
         notes.append(ERRORS[fit.covariance])
     if fit.designs:
-        notes.append("Each p-value tests that a coefficient is zero.")
+        notes.append("Each p-value is from a Wald test that the coefficient is zero.")
     spread = {"normal": "sigma", "lognormal": "sdlog", "multivariate_normal": "cov"}.get(fit.family)
     if spread in fit.params and fit.method in ("mle", "moments") and not fit.extras.get("debiased"):
         location = sum(name != spread for name in fit.params)

@@ -68,7 +68,7 @@ def label(ax: Axes, title: str, x: str, y: str, legend: Any = None) -> None:
     ax.set(xlabel=x, ylabel=y)
     ax.set_title(title, loc="left", fontsize="medium", fontweight="bold")
     if legend and ax.get_legend_handles_labels()[0]:
-        ax.legend(loc=legend, frameon=False, fontsize="small")
+        ax.legend(loc=legend, edgecolor="none", framealpha=0.7, fontsize="small")
 
 
 def remark(ax: Axes, text: str) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import scipy
+from matplotlib.axes import Axes
 
 from thetahat.data.arrays import require_whole_number
 from thetahat.display.plots.canvas import (
@@ -22,7 +24,7 @@ from thetahat.display.plots.canvas import (
 )
 from thetahat.display.plots.distribution import Histogram, draw_curve, draw_steps
 from thetahat.display.plots.observed import observe, varies_by_row
-from thetahat.errors import DataError
+from thetahat.errors import DataError, require_choice
 
 STYLES = ("-", "--", "-.", ":")
 MOST_GROUPS = 30
@@ -93,35 +95,50 @@ def plot_groups(groups: Any, ax: Any = None, name: str | None = None) -> Any:
 
 
 def plot_study(study: Any, ax: Any = None, name: str | None = None) -> Any:
-    """For each parameter: the bias, the variance against the Cramer-Rao bound, and the intervals' coverage."""
+    """For each parameter: bias, variance against the Cramer-Rao bound, coverage, and how normal the estimates are."""
     table = study.table()
-    names = list(dict.fromkeys(table["parameter"]))
-    if name is not None and name not in names:
-        raise DataError(f"The study has no parameter {name!r}. Its parameters are: {', '.join(names)}.")
-    names = names[:4] if name is None else [name]
-    axes = np.reshape(np.array(panels(ax, 3 * len(names), columns=3, size=(3.5, 2.8)), object), (-1, 3))
-    for (bias, variance, coverage), key in zip(axes, names, strict=True):
-        rows = table[table["parameter"] == key]
-        for place, (estimator, part) in enumerate(rows.groupby("estimator", sort=False)):
-            style = {
-                "marker": "o",
-                "markersize": 4,
-                "color": COLOURS[place % len(COLOURS)],
-                "label": literal(estimator),
-            }
+    if name is not None:
+        require_choice("parameter", name, study.names)
+    names = list(study.names)[:4] if name is None else [name]
+    axes = panels(ax, 4 * len(names), columns=4, size=(3.2, 2.7))
+    with np.errstate(all="ignore"):
+        for row, key in enumerate(names):
+            bias, variance, coverage, shape = axes[4 * row : 4 * row + 4]
+            rows = table[table["parameter"] == key]
+            bias.axhline(0, color=MUTED, linewidth=0.8)
+            coverage.axhline(study.level, color=MUTED, linewidth=0.8)
+            if len(bound := rows[np.isfinite(rows["cramer_rao"])].drop_duplicates("n")):
+                variance.plot(bound["n"], bound["cramer_rao"], "k_--", linewidth=1, label="Cramér-Rao bound")
             for panel, column in ((bias, "bias"), (variance, "variance"), (coverage, "coverage")):
-                panel.plot(part["n"], part[column], **style)
-        bound = rows.drop_duplicates("n")
-        if np.isfinite(bound["cramer_rao"]).any():
-            variance.plot(bound["n"], bound["cramer_rao"], "k_--", linewidth=1, label="Cramér-Rao bound")
-        else:
-            remark(variance, "no bound applies")
-        bias.axhline(0, color=MUTED, linewidth=0.8)
-        coverage.axhline(study.level, color=MUTED, linewidth=0.8)
-        if (rows["variance"] > 0).any():
-            logarithmic(variance, "y")
-        for panel, word in ((bias, "bias"), (variance, "variance"), (coverage, "coverage")):
-            logarithmic(panel)
-            panel.grid(color=BAND, linewidth=0.6)
-            label(panel, f"{literal(key)}: {word}", "sample size", word, "best" if panel is variance else None)
-    return figure_of(axes[0, 0])
+                _by_size(panel, rows, column)
+                label(panel, f"{literal(key)}: {column}", "sample size", column, "best" if panel is variance else None)
+            _normality(shape, study, key)
+    return figure_of(axes[0])
+
+
+def _by_size(ax: Axes, rows: Any, column: str) -> None:
+    """One column of a study's table against the sample size, with a line for each estimator."""
+    for place, (estimator, part) in enumerate(rows.groupby("estimator", sort=False)):
+        colour = COLOURS[place % len(COLOURS)]
+        ax.plot(part["n"], part[column], "o-", markersize=4, color=colour, label=literal(estimator))
+    ax.set_xlim(rows["n"].min() / 1.3, rows["n"].max() * 1.3)
+    logarithmic(ax)
+    known = rows[column][np.isfinite(rows[column])]
+    if known.empty:
+        remark(ax, "not defined")
+    elif column == "variance" and (known > 0).any():
+        logarithmic(ax, "y")
+    ax.grid(color=BAND, linewidth=0.6)
+
+
+def _normality(ax: Axes, study: Any, name: str) -> None:
+    """A normal Q-Q plot of the first estimator's standardised estimates, for each sample size."""
+    estimator, p = next(iter(study.estimates))[0], np.linspace(0.01, 0.99, 99)
+    z = scipy.special.ndtri(p)
+    ax.plot(z, z, color=MUTED, linewidth=0.8)
+    for place, size in enumerate(study.sizes):
+        values = study.estimates[estimator, size][:, list(study.names).index(name)]
+        if len(values := values[np.isfinite(values)]) > 1 and values.std() > 0:
+            standard = (np.quantile(values, p) - values.mean()) / values.std()
+            ax.plot(z, standard, color=COLOURS[(place + 1) % len(COLOURS)], linewidth=1.2, label=f"n = {size:,}")
+    label(ax, f"{literal(name)}: normality", "normal quantile", f"standardised {literal(estimator)}", "upper left")
