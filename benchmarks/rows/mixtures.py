@@ -14,6 +14,7 @@ SAME = 0.01  # log-likelihoods this close count as the same
 
 
 def three_normals() -> np.ndarray:
+    """One column, in which the components overlap."""
     rng = np.random.default_rng(0)
     label = rng.choice(3, ROWS, p=[0.5, 0.3, 0.2])
     return rng.normal(np.array([0.0, 3.0, 7.0])[label], np.array([1.0, 0.7, 1.5])[label])
@@ -28,6 +29,7 @@ def five_clusters() -> np.ndarray:
 
 
 def jobs(y: np.ndarray, family: str, k: int) -> tuple[Callable[[], Any], Callable[[], Any]]:
+    """Our fit, and the peer's with as many iterations as a trial run shows that it needs."""
     from sklearn.mixture import GaussianMixture
 
     table = y.reshape(ROWS, -1)
@@ -51,6 +53,7 @@ def jobs(y: np.ndarray, family: str, k: int) -> tuple[Callable[[], Any], Callabl
 
 
 def rows() -> Iterator[Row]:
+    """The rows of this area."""
     yield Row("Three normals mixed, 200,000 rows", "scikit-learn", 20, lambda: jobs(three_normals(), "normal", 3))
     yield Row(
         "Five normals of 8 columns mixed, 200,000 rows",

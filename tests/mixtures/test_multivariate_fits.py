@@ -214,3 +214,12 @@ def test_the_bootstrap_matches_the_standard_errors(kind):
 def test_mistakes_are_named(call, words):
     with pytest.raises(th.DataError, match=words):
         call()
+
+
+def test_labels_that_are_numbers_have_tails_and_moments():
+    die = th.Categorical(p=dict.fromkeys([3, 1, 2, 6, 5, 4], 1 / 6))
+    peer, x = stats.randint(1, 7), [0, 1, 2.5, 5, 6]
+    for method in ("cdf", "sf"):
+        assert getattr(die, method)(x) == pytest.approx(getattr(peer, method)(x))
+    assert die.quantile([0.1, 0.5, 0.51, 1]).tolist() == [1, 3, 4, 6] and die.hazard(5) == pytest.approx(0.5)
+    assert (die.mean(), die.var(), die.to_scipy().mean()) == pytest.approx((3.5, 35 / 12, 3.5))

@@ -91,7 +91,8 @@ def assemble(problem: Any, values: Values, slots: Mapping[str, Array], runs: int
 
 def maximise(problem: Any, shares: Array, previous: Array | None = None) -> Array:
     """The M step of a lone problem for each of some partitions: from `previous` coordinates, or else a rough one."""
-    mixture, runs, values, slots = problem.mixture, len(shares), {}, {}
+    slots: dict[str, Array] = {}
+    mixture, runs, values = problem.mixture, len(shares), {}
     totals = shares @ problem.sample.columns.get("weights", np.ones(problem.sample.size))
     for j in problem.active:
         values[f"weight_{j + 1}"] = totals[:, j] / totals.sum(axis=1)

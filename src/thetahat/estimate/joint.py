@@ -201,7 +201,7 @@ class JointLikelihood(Problem):
 
 
 class LabelLikelihood(Problem):
-    """The log-likelihood of weighted labels, given as places in `model.labels`. It peaks at zero, unless `extra` moves the anchor."""
+    """The log-likelihood of weighted places in `model.labels`. It peaks at zero, unless `extra` moves the anchor."""
 
     is_probability = True
 

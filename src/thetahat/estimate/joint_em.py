@@ -30,7 +30,6 @@ from thetahat.kernels.threads import spread
 from thetahat.models.components import normalise, sorting
 from thetahat.models.spikes import counted
 
-
 SPARE = (
     "The data cannot tell apart the components' weights and parameters: at the maximum, one component is empty or a "
     "copy of another. Use fewer components (th.select_components)."

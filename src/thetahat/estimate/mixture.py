@@ -44,7 +44,7 @@ class Scouted(NamedTuple):
 
 
 class MixtureLikelihood(Likelihood):
-    """`seed` drives the search for starts. A limit's problem takes them from `heir_of`: a problem and its coordinates."""
+    """`seed` drives the search for starts. A limit takes them from `heir_of`: a problem and its coordinates."""
 
     seed, ridges_are_limits = 0, True
     heir_of: tuple[MixtureLikelihood, Array] | None = None
@@ -71,7 +71,9 @@ class MixtureLikelihood(Likelihood):
     def active(self) -> list[int]:
         """The components whose weight is not fixed at zero."""
         return [
-            j for j, name in enumerate(self.mixture.weight_names) if not np.array_equal(self.model.given.get(name), 0)
+            j
+            for j, name in enumerate(self.mixture.weight_names)
+            if not np.array_equal(self.model.given.get(name, 1), 0)
         ]
 
     @cached_property
@@ -353,7 +355,7 @@ def _rewrapped(model: Any, mixture: Mixture) -> Any:
 
 
 def _carry(
-    names: list[str], inner: list[str], known: Values, values: Array, cov: Array, members: Array
+    names: Sequence[str], inner: Sequence[str], known: Values, values: Array, cov: Array, members: Array
 ) -> tuple[Array, Array]:
     places = np.array([names.index(name) for name in inner], int)
     whole = np.tile([known.get(name, np.nan) for name in names], (len(values), 1))

@@ -85,7 +85,7 @@ class Partitions:
         return labels
 
     def fresh(self, count: int) -> Array:
-        """Partitions by equal slices, by rings, by nearest centre and by random slices, in random order of components."""
+        """Partitions by equal slices, by rings, by nearest centre and by random slices, in any order."""
         even, labels = np.full(self.k, 1 / self.k), []
         for i in range(count):
             if i < 2:
@@ -139,9 +139,10 @@ class Partitions:
         marks[:, :, 0] = np.log(marks[:, :, 0]) / 4
         marks = np.sort(marks, axis=1) if alike else marks
         for i in np.argsort(-heights, kind="stable"):
-            if len(kept) < most and heights[i] > -np.inf:
-                if not (np.abs(marks[kept] - marks[i]).max(axis=(1, 2), initial=0) < SAME).any():
-                    kept.append(i)
+            if len(kept) == most or not heights[i] > -np.inf:
+                break
+            if not (np.abs(marks[kept] - marks[i]).max(axis=(1, 2), initial=0) < SAME).any():
+                kept.append(i)
         return kept
 
     def explore(self, step: Step, count: int, most: int, alike: bool, tolerance: float) -> tuple[Array, Array]:

@@ -143,7 +143,7 @@ def _require_full_rank(cov: Array, size: Array, spare_rows: int, labels: Sequenc
         )
     sd = np.sqrt(cov.diagonal())
     if (constant := sd <= 4e-16 * size).any():
-        raise NoMaximum(f"The values in {labels[constant.argmax()]} are constant, {verdict}. Drop it, or fix cov.")
+        raise NoMaximum(f"The values in {labels[int(constant.argmax())]} are constant, {verdict}. Drop it, or fix cov.")
     variances, axes = np.linalg.eigh(cov / np.outer(sd, sd))
     # Far from zero, the rounding of the values themselves gives a plane some thickness.
     if variances[0] < 10 * FLOOR + (np.abs(axes[:, 0]) @ (4e-16 * size / sd)) ** 2:
@@ -210,7 +210,7 @@ class MultinomialStatistics(Statistics):
     def __init__(self, components: Sequence[Joint], x: Array, weights: Array, labels: Sequence[str]) -> None:
         if not x.any() and any("p" not in component.given for component in components):
             raise NotIdentified("Every count is zero, so the data says nothing about p. Add rows with counts.")
-        self.base = weights @ log_arrangements(x)
+        self.base = float(weights @ log_arrangements(x))
 
     def points(self, x: Array) -> Array:
         return np.sqrt((x + 0.5) / (x + 0.5).sum(axis=0))

@@ -1,165 +1,22 @@
-"""Families whose value is a row of numbers or a label, and whose parameters are arrays."""
+"""Families whose value is a row of numbers, and the names of every family that is not of single numbers."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Iterable, Mapping
-from typing import Any, NoReturn, Self
+from typing import Any
 
 import numpy as np
 import scipy
 
 from thetahat.aliases import Array, Real
-from thetahat.data.arrays import Place, as_floats, by_position, require_whole_number, show
-from thetahat.data.labels import encode, label_text
+from thetahat.data.arrays import Place, by_position, show
 from thetahat.data.matrix import as_rows, require_cells
-from thetahat.errors import DataError, require_choice
+from thetahat.errors import DataError
 from thetahat.families import domains
+from thetahat.families.categorical import Categorical
 from thetahat.families.declaration import At
 from thetahat.families.domains import Domain
+from thetahat.families.joint import SUM_TOLERANCE, Joint, one_draw_cov, require_shares
 from thetahat.kernels.ops import LOG_ROOT_2PI
-
-SUM_TOLERANCE = 1e-6  # by which proportions may miss a total of one
-
-
-def require_shares(shares: Iterable[float], what: str, complete: bool) -> None:
-    """Probabilities add up to one; if some are still holes, the rest must leave room for them."""
-    total = float(np.sum(list(shares)))
-    if abs(total - 1) > SUM_TOLERANCE if complete else total >= 1:
-        rule = "they must add up to 1" if complete else "they must leave something for the rest"
-        raise DataError(f"{what} add up to {total:.10g}, but {rule}.")
-
-
-class Joint:
-    """A family of rows or labels. Each parameter is omitted (estimate it) or fixed; none takes a formula.
-
-    Internally rows lie along the last axis, as (columns, rows).
-    """
-
-    name: str
-    density = ""
-    parameters: Mapping[str, Domain]
-    dimensions: Mapping[str, int] = {}  # of each array parameter
-    discrete = False
-    links: Mapping[str, str] = {}
-
-    def __init__(self, **given: Any) -> None:
-        self.given: dict[str, Any] = {}
-        for name, value in given.items():
-            require_choice(f"parameter of {self.name}", name, self.parameters)
-            if value is not None:
-                self.given[name] = self._checked(name, value)
-
-    def _checked(self, name: str, value: Any) -> Real:
-        if isinstance(value, str):
-            raise DataError(
-                f"{name} is {value!r}, but {self.name} takes no formula or column. Give numbers, or omit it."
-            )
-        numbers, dimensions = np.array(as_floats(value, name, "position {}".format)), self.dimensions.get(name, 0)
-        if numbers.ndim != dimensions or not numbers.size:
-            kind = ("one number", "a list with a number for each column", "a square matrix")[dimensions]
-            raise DataError(f"{name} has shape {numbers.shape}, but for {self.name} it must be {kind}.")
-        if not (inside := self.parameters[name].contains(numbers)).all():
-            found, rule = show(numbers[~inside][0]), self.parameters[name].rule
-            raise DataError(f"{name} holds {found}, but for {self.name} each value must be {rule}.")
-        return numbers if dimensions else float(numbers)
-
-    def __call__(self, **values: Any) -> Self:
-        """A copy with these parameters set; None makes one a hole again."""
-        return type(self)(**self.given | values)
-
-    def replaced(self, given: Mapping[str, Any]) -> Self:
-        """A copy with exactly these values, unchecked."""
-        model = copy.copy(self)
-        model.given = dict(given)
-        return model
-
-    def __repr__(self) -> str:
-        arguments = (f"{name}={np.asarray(value).tolist()}" for name, value in self.given.items())
-        return f"{type(self).__name__}({', '.join(arguments)})"
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and repr(other) == repr(self)
-
-    def __hash__(self) -> int:
-        return hash(self.name)
-
-    @property
-    def width(self) -> int | None:
-        """The number of columns, if a fixed parameter sets it."""
-        return next((len(value) for value in self.given.values() if np.ndim(value)), None)
-
-    @property
-    def at(self) -> At:
-        """The parameters' values. The model must have no holes."""
-        holes = [name for name, domain in self.parameters.items() if name not in self.given and domain.role != "data"]
-        if holes or not self.given:
-            missing = ", ".join(holes) or "its probabilities"
-            raise DataError(f"{self!r} has no value for {missing}. Give each, or fit the model and use fit.dist.")
-        return At(**self.given)
-
-    def require_width(self, columns: int) -> None:
-        """Refuse rows of the wrong length."""
-        if self.width not in (None, columns):
-            raise DataError(f"The rows have {columns} columns, but this {self.name} describes {self.width}.")
-
-    def check(self, x: Array, place: Place = by_position) -> Array:
-        """The rows to fit, which must lie in the support."""
-        self.require_width(len(x))
-        require_cells(np.isfinite(x), x, f"{self.name} needs finite numbers", place)
-        return x
-
-    def log_density(self, x: Array, at: At) -> Array:
-        """The log density of each row; -inf outside the support."""
-        raise NotImplementedError
-
-    def draw(self, rng: np.random.Generator, n: int, at: At) -> Array:
-        """Random values, as (n, columns)."""
-        raise NotImplementedError
-
-    def logpdf(self, x: Any) -> Real:
-        """The log density of one row, or of each row of a matrix or data frame; for counts, the log probability."""
-        at, rows = self.at, as_rows(x, self.width)
-        self.require_width(rows.shape[-1])
-        with np.errstate(all="ignore"):
-            logs = self.log_density(rows.reshape(-1, rows.shape[-1]).T, at).reshape(rows.shape[:-1])
-        return np.where(np.isnan(rows).any(axis=-1), np.nan, np.where(np.isnan(logs), -np.inf, logs))[()]
-
-    def pdf(self, x: Any) -> Real:
-        """The density; for counts and labels, the probability."""
-        with np.errstate(all="ignore"):
-            return np.exp(self.logpdf(x))
-
-    def loglik(self, y: Any) -> float:
-        """The log-likelihood of a sample."""
-        return float(np.sum(self.logpdf(y)))
-
-    def sample(self, n: int | None = None, seed: Any = None) -> Array:
-        """`n` random rows, or one."""
-        values = self.draw(np.random.default_rng(seed), 1 if n is None else require_whole_number(n, "n", 0), self.at)
-        return values[0] if n is None else values
-
-    def mean(self) -> Real:
-        """The mean of each column."""
-        raise NotImplementedError
-
-    def cov(self) -> Array:
-        """The covariance matrix of the columns."""
-        raise NotImplementedError
-
-    def var(self) -> Real:
-        """The variance of each column."""
-        return self.cov().diagonal().copy()
-
-    def _unordered(self, *arguments: Any) -> NoReturn:
-        raise DataError(f"The values of {self.name} have no order, so no tails or quantiles. Use pdf or sample.")
-
-    cdf: Any = _unordered
-    sf = logcdf = logsf = hazard = quantile = _unordered
-
-    def to_scipy(self) -> Any:
-        """The same distribution as a frozen `scipy.stats` one."""
-        raise DataError(f"SciPy has no equivalent of {self.name}. Use its own pdf and sample.")
 
 
 class MultivariateNormal(Joint):
@@ -243,7 +100,7 @@ class Dirichlet(Joint):
         return self.at.alpha / self.at.alpha.sum()
 
     def cov(self) -> Array:
-        return _one_draw_cov(self.mean()) / (self.at.alpha.sum() + 1)
+        return one_draw_cov(self.mean()) / (self.at.alpha.sum() + 1)
 
     def to_scipy(self) -> Any:
         return scipy.stats.dirichlet(self.at.alpha)
@@ -288,86 +145,15 @@ class Multinomial(Joint):
         return self.at.p * self._trials()
 
     def cov(self) -> Array:
-        return _one_draw_cov(self.at.p) * self._trials()
+        return one_draw_cov(self.at.p) * self._trials()
 
     def to_scipy(self) -> Any:
         return scipy.stats.multinomial(self._trials(), self.at.p)
 
 
-class Categorical(Joint):
-    """Labels of any kind, each with a probability `p_<label>`.
-
-    `p` maps labels to fixed probabilities, as does `p_red=0.5`. `labels` lists every possible
-    label; without it, they are those of the data.
-    """
-
-    name, discrete = "categorical", True
-    density = "p_y"
-
-    def __init__(self, p: Mapping[Any, float] | None = None, labels: Iterable[Any] | None = None, **given: Any) -> None:
-        if not isinstance(p, Mapping | None):
-            raise DataError(f"p is {p!r}, but must map each label to its probability, as in {{'a': 0.3, 'b': 0.7}}.")
-        self.closed = labels is not None
-        known = {label_text(label): label for label in (p or {} if labels is None else labels)}
-        if not self.closed:
-            known = {name[2:]: name[2:] for name in given if name.startswith("p_")} | known
-        self.labels = list(known.values())
-        self.parameters = {f"p_{text}": domains.probability for text in known}
-        super().__init__(**{f"p_{label_text(label)}": value for label, value in (p or {}).items()} | given)
-        if sum(self.given.values()) > 1 - SUM_TOLERANCE or (self.closed and len(self.given) == len(known)):
-            require_shares(self.given.values(), "The probabilities", True)
-
-    def __call__(self, **values: Any) -> Self:
-        return type(self)(labels=self.labels if self.closed else None, **self.given | values)
-
-    def __repr__(self) -> str:
-        fixed = {label: self.given[n] for label, n in zip(self.labels, self.parameters, strict=True) if n in self.given}
-        arguments = [f"p={fixed}"] * bool(fixed) + [f"labels={self.labels}"] * (len(fixed) < len(self.labels))
-        return f"Categorical({', '.join(arguments)})"
-
-    @property
-    def p(self) -> Array:
-        """The probabilities, in the order of `labels`."""
-        at = self.at
-        require_shares(self.given.values(), "The probabilities", True)
-        return np.array([getattr(at, name) for name in self.parameters])
-
-    def logpdf(self, x: Any) -> Real:
-        """The log probability of a label, or of each of many."""
-        known, (labels, codes) = dict(zip(self.parameters, self.p, strict=True)), encode(x)
-        with np.errstate(all="ignore"):
-            return np.log([*(known.get(f"p_{label_text(label)}", 0.0) for label in labels), np.nan])[codes][()]
-
-    def draw(self, rng: np.random.Generator, n: int, at: At) -> Array:
-        labels = np.array(self.labels) if len(set(map(type, self.labels))) == 1 else np.array(self.labels, object)
-        return labels[rng.choice(len(labels), n, p=self.p / self.p.sum())]
-
-    def _numbers(self) -> Array:
-        try:
-            return np.array([float(label) for label in self.labels])
-        except (TypeError, ValueError):
-            raise DataError("These labels are not numbers, so they have no mean or variance. Use pdf.") from None
-
-    def mean(self) -> Real:
-        """The mean, where the labels are numbers."""
-        return self.p @ self._numbers()
-
-    def var(self) -> Real:
-        """The variance, where the labels are numbers."""
-        return self.p @ (self._numbers() - self.mean()) ** 2
-
-    def cov(self) -> Array:
-        """The covariance of the labels' indicators."""
-        return _one_draw_cov(self.p)
-
-
 def log_arrangements(counts: Array) -> Array:
     """The log of each row's multinomial coefficient."""
     return scipy.special.gammaln(counts.sum(axis=0) + 1) - scipy.special.gammaln(counts + 1).sum(axis=0)
-
-
-def _one_draw_cov(p: Array) -> Array:
-    return np.diag(p) - np.outer(p, p)
 
 
 def _require_parts(x: Array, family: str) -> None:

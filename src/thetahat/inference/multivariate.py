@@ -113,7 +113,7 @@ def resample(fit: Fit, kind: str, rng: np.random.Generator) -> Fit:
 def _simulated(dist: Any, x: Array, rng: np.random.Generator) -> Array:
     """New rows like these. Counts keep their totals."""
     if isinstance(dist, Categorical):
-        return rng.choice(len(dist.labels), x.shape, p=dist.p / dist.p.sum())
+        return np.asarray(rng.choice(len(dist.labels), x.shape, p=dist.p / dist.p.sum()))
     if not dist.discrete:
         return np.ascontiguousarray(dist.sample(x.shape[1], rng).T)
     p = np.array([component.given["p"] for component in components_of(dist)])

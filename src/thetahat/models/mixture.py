@@ -64,7 +64,8 @@ class Mixture(Model):
         self.density = " + ".join(f"weight_{j} {model.name}_{j}" for j, model in enumerate(models, 1))
         given = {name: value for name, value in (named_weights(weights, self.k) | given).items() if value is not None}
         self.weight_names = [f"weight_{j + 1}" for j in range(self.k)]
-        self.parameters, self.charts, links = {}, [], {}
+        links: dict[str, str] = {}
+        self.parameters, self.charts = {}, []
         for j, model in enumerate(models):
             self.parameters |= numbered({"weight": domains.probability, **model.parameters}, j)
             given, links = numbered(model.given, j) | given, links | numbered(model.links, j)
@@ -82,7 +83,9 @@ class Mixture(Model):
     def _arrange_weights(self, given: dict[str, Any]) -> None:
         """Complete the given weights, and chart the others so that all add up to one."""
         fixed = {name: given[name] for name in self.weight_names if name in given}
-        holes, self.implied, self.shared = [name for name in self.weight_names if name not in fixed], None, ((), 1.0)
+        holes = [name for name in self.weight_names if name not in fixed]
+        self.implied: str | None = None  # a weight that is no parameter, being one less the other
+        self.shared: tuple[tuple[str, ...], float] = (), 1.0  # the weights that share what fixed ones leave, and that
         if any(isinstance(value, str) or np.ndim(value) for value in fixed.values()):
             if (self.k, len(fixed)) != (2, 1):
                 raise DataError("Only one weight, in a mixture of two, can vary by row. Give the others as numbers.")
@@ -266,8 +269,8 @@ class Mixture(Model):
         return values | dict(y.known)
 
     def _sliced(self, y: Summary, sizes: Array, by: Summary) -> Values:
-        """A guess from consecutive slices of the sample. Each keeps a trace of the rest, so that ties leave it some width."""
-        slices = sum(by.x > by.quantile(q) for q in np.cumsum(sizes)[:-1] / sizes.sum())
+        """A guess from consecutive slices. Each keeps a trace of the rest, so that ties leave it some width."""
+        slices: Any = sum(by.x > by.quantile(q) for q in np.cumsum(sizes)[:-1] / sizes.sum())
         return self.guess(y, {j: (slices == j) + 1e-3 / (1 + j) for j in range(self.k)})
 
     def start(self, y: Summary) -> Values:
@@ -280,7 +283,7 @@ class Mixture(Model):
         return [*(self._sliced(y, size, y) for size in sizes), self._sliced(y, np.ones(self.k), rings)]
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
-        walls = {}
+        walls: dict[str, tuple[Real, Real]] = {}
         for j, family in enumerate(self.families):
             walls |= numbered({name: wall for name, wall in family.walls(y).items() if name != "shift"}, j)
         return walls
