@@ -12,14 +12,17 @@ ROWS = 1_000_000
 
 
 def chi(x, k, scale):
+    """A density with sufficient statistics."""
     return np.log(2) + (k - 1) * np.log(x) - (x / scale) ** 2 - k * np.log(scale) - special.gammaln(k / 2)
 
 
 def weibull(x, k, scale):
+    """A density that needs every row at every step."""
     return np.log(k / scale) + (k - 1) * np.log(x / scale) - (x / scale) ** k
 
 
 def skew_logistic(x, k, loc, scale):
+    """The same, with three parameters."""
     z = (x - loc) / scale
     return np.log(k / scale) - z - (k + 1) * np.log1p(np.exp(-z))
 
@@ -38,6 +41,7 @@ DENSITIES = {
 
 
 def jobs(density, support, draw, start):
+    """Our fit, with no start, and iminuit's."""
     from iminuit import Minuit
     from iminuit.cost import UnbinnedNLL
 
@@ -57,5 +61,6 @@ def jobs(density, support, draw, start):
 
 
 def rows():
+    """One row for each density."""
     for name, arguments in DENSITIES.items():
         yield Row(f"Own density ({name}), {ROWS:,} rows", "iminuit", 20, partial(jobs, *arguments))

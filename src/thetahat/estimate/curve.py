@@ -41,8 +41,8 @@ class Curve(UserProblem):
         self.at_start = self.heights(*self.first)
         if len(wrong := np.flatnonzero(~np.isfinite(self.at_start))):
             raise DataError(
-                f"The result of {name_of(self.function)} is {str(self.at_start[wrong[0]]).replace('nan', 'NaN')} in row "
-                f"{wrong[0]} at the start ({self.place(self.first)}), but must be finite there. Choose another start."
+                f"The result of {name_of(self.function)} is {str(self.at_start[wrong[0]]).replace('nan', 'NaN')} in "
+                f"row {wrong[0]} at the start ({self.place(self.first)}), but must be finite. Try another start."
             )
 
     def heights(self, *theta: float) -> Array:

@@ -85,14 +85,14 @@ def _linear_parameters(curve: Curve) -> list[int]:
     """Parameters in which the curve is jointly linear."""
     chosen: list[int] = []
     base = curve.first + 0.01 * _sizes(curve) * (curve.first == 0)
-    for j in np.flatnonzero(curve.linear):
+    for j in np.flatnonzero(curve.linear).tolist():
         move = np.where(
             np.isin(np.arange(curve.size), [*chosen, j]), _sizes(curve) * np.sqrt(np.arange(curve.size) + 0.3), 0
         )
         here, near, far = (curve.heights(*(base + k * move)) for k in (0, 1, 2))
         own = curve.heights(*(base + move * (np.arange(curve.size) == j))) - here
         if np.abs(far - 2 * near + here).max() < 1e-9 * np.abs(own).max():
-            chosen.append(int(j))
+            chosen.append(j)
     return chosen
 
 

@@ -135,7 +135,7 @@ class UserLikelihood(UserProblem):
         unit, reach = np.ones_like(theta), np.where(self.linear, np.inf, FAR)
         for row, point in zip(unit, theta, strict=True):
             stencil = self.around(point)
-            for j in np.flatnonzero(self.linear):
+            for j in np.flatnonzero(self.linear).tolist():
                 bend = np.abs(stencil.bend(j, j).mean()) + (stencil.slope(j) ** 2).mean() * self.by_row
                 row[j] = np.fmin(bend**-0.5, 1e3 * stencil.axis(j)[0])
         return np.concatenate([unit, theta - reach, theta + reach], axis=1)

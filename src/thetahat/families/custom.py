@@ -112,13 +112,12 @@ class Source:
         """The formulas as they stand now, given the globals and closures that they read."""
         functions = [f and by_position(f, self.names) for f in (self.density, self.logcdf, self.logsf)]
         graphs = [f and trace(f, len(self.ranges)) for f in functions]
-        key = (self.names, self.ranges, *map(id, graphs))
-        if (version := _VERSIONS.get(key)) is None:
-            values = [f and Elementwise(f)(*probes(self.ranges)).tobytes() for f in functions]
-            personal = (*key, *map(id, (self.density, self.logcdf, self.logsf)), *values)
-            if (version := _VERSIONS.get(personal)) is None:
-                version = Version(self, functions, graphs)
-                _VERSIONS[key if version.traced else personal] = version
+        values = [f and Elementwise(f)(*probes(self.ranges)).tobytes() for f in functions]
+        shared = (self.names, self.ranges, *map(id, graphs), *values)
+        personal = (*shared, *map(id, (self.density, self.logcdf, self.logsf)))
+        if (version := _VERSIONS.get(shared) or _VERSIONS.get(personal)) is None:
+            version = Version(self, functions, graphs)
+            _VERSIONS[shared if version.traced else personal] = version
         return version
 
 
@@ -245,7 +244,11 @@ class Custom(Guessed):
 
     def verify(self) -> None:
         """Raise if a function that could not be traced now gives other values than it did."""
-        if self.held and not self.held.traced and self.source.current() is not self.held:
+        if self.held and not self.held.traced:
+            self._require_unchanged()
+
+    def _require_unchanged(self) -> None:
+        if self.held and self.source.current() is not self.held:
             raise DataError(f"{self.name} reads a value that has changed since the fit. Restore it, or fit again.")
 
     def __copy__(self) -> Self:
@@ -254,6 +257,7 @@ class Custom(Guessed):
         return model
 
     def __getstate__(self) -> dict[str, Any]:
+        self._require_unchanged()  # only the function is written, and it is traced again when read
         return vars(self) | {"held": self.held is not None, "charts": ()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -264,7 +268,7 @@ class Custom(Guessed):
     def __call__(self, **values: Any) -> Self:
         model = super().__call__(**values)
         if all(isinstance(model.given.get(name), float) for name in self.parameters):
-            model._require_density(model.version, [model.given[name] for name in self.parameters], model.given)
+            model._require_density(model.version, [model.given[name] for name in self.parameters])
         return model
 
     def _values(self, at: At) -> list[Real]:
@@ -307,7 +311,7 @@ class Custom(Guessed):
         first = [[float(values[0]) for values in guess.values()] for guess in guesses]
         if y.x.ndim == 1:
             self._require_numbers(y.x, first)
-        self._require_density(version, first[0], known)
+        self._require_density(version, first[0])
         return guesses
 
     def _density_of(self, x: Array, *values: Real) -> Array:
@@ -329,10 +333,9 @@ class Custom(Guessed):
             "where x is impossible: check the formula, support= and the parameters' ranges."
         )
 
-    def _require_density(self, version: Version, values: Sequence[float], known: Mapping[str, Real]) -> None:
+    def _require_density(self, version: Version, values: Sequence[float]) -> None:
         """Refuse a function that does not integrate to one, or whose tails are not its integrals."""
-        key = tuple((name, float(np.ravel(value)[0])) for name, value in known.items())
-        if key in version.checked:
+        if (key := tuple(values)) in version.checked:
             return
         with np.errstate(all="ignore"):
             total = float(np.exp(version.integrated.log_total(*values)))

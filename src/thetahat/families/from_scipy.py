@@ -39,7 +39,7 @@ def from_scipy(distribution: Any) -> Model:
     if not isinstance(generator, kinds):
         raise DataError(
             f"{distribution!r} is not a model. Give a family's name such as 'normal', a model such as th.Normal(), or "
-            "a scipy.stats distribution of one variable such as scipy.stats.fisk."
+            "one of scipy.stats' lower-case distributions of one variable, such as norm or fisk."
         )
     # Freezing copies the generator; the original shares its kernels with other fits.
     original = getattr(scipy.stats, str(generator.name), None)

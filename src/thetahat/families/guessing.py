@@ -44,7 +44,7 @@ def find_units(density: Density, ranges: tuple[Domain, ...]) -> tuple[list[bool]
         return tries[matches.argmax()].tolist() if matches.any() else None
 
     if support.link.name == "identity":
-        options = [(0, 1) if domain.link.name == "identity" else (0,) for domain in domains]
+        options: list[tuple[int, ...]] = [(0, 1) if domain.link.name == "identity" else (0,) for domain in domains]
         located = [bool(moves) for moves in first_match(options, lambda value, t: value + 0.37 * t, 0.0) or located]
     if support.link.name not in ("identity", "log"):
         return located, None

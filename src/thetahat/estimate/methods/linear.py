@@ -129,7 +129,7 @@ def m_estimate(problem: Likelihood, method: str, sampling: bool) -> Answer:
         variance = rows.weights @ psi**2 / rows.spare * (correction / mean_slope) ** 2
         cov = variance * np.linalg.inv(rows.gram(rows.weights))
     # The error of a median is the width of the quantiles around it; the band is Hall and Sheather's.
-    count = 1 / (share @ share) if sampling else rows.count
+    count = float(1 / (share @ share)) if sampling else rows.count
     sizes, band = _sizes(rows, residuals), min(0.97 * count ** (-1 / 3), 0.45)
     normal = [NormalDist().inv_cdf(0.75 + way * band / 2) for way in (-1, 1)]
     sparsity = (sizes.quantile(0.5 + band) - sizes.quantile(0.5 - band)) / (normal[1] - normal[0])
@@ -161,7 +161,8 @@ def _reweigh(
             )
         before = coordinates
         coordinates, residuals = rows.solve(rows.weights * psi(residuals / scale)[0], coordinates)
-        if np.abs((coordinates - before) @ rows.design).mean() <= 1e-11 * scale + rounding:
-            if rows.known or abs(_sizes(rows, residuals).median() / QUARTILE - scale) <= 1e-6 * scale + 8 * rounding:
-                return coordinates, residuals, scale
+        if np.abs((coordinates - before) @ rows.design).mean() <= 1e-11 * scale + rounding and (
+            rows.known or abs(_sizes(rows, residuals).median() / QUARTILE - scale) <= 1e-6 * scale + 8 * rounding
+        ):
+            return coordinates, residuals, scale
     raise NotConverged(f"method={rows.method!r} did not settle in {MOST_STEPS} steps. Fix sigma, or pass start=.")

@@ -18,7 +18,7 @@ MOST_STARTS = 6
 
 
 class Matching:
-    """The equations, in each parameter's link scale. Unlike the likelihood's charts, those can leave the data outside."""
+    """The equations, in the link scales, which unlike the likelihood's charts can leave data outside the support."""
 
     def __init__(self, problem: Likelihood, kind: Moments, sampling: bool) -> None:
         self.problem, self.model, self.kind = problem, problem.model, kind
@@ -72,7 +72,7 @@ class Matching:
         return np.array([(function(eta + s) - function(eta - s)) / (2 * s.sum()) for s in self.steps()]).T
 
     def choose_orders(self, eta: Array) -> bool:
-        """Take the lowest orders that say something new: a symmetric family's skewness does not. False if one diverges."""
+        """Take the lowest orders that say something new, as a symmetric family's skewness does not, if they exist."""
         size, near = len(eta), eta + 0.03 * self.unit * (np.abs(eta) < 0.03)
         own = self.kind.unit(self.statistics(near, 2))
         for most in range(size, 2 * size + 3):
@@ -122,7 +122,7 @@ class Matching:
                     break
             else:
                 break
-            if (slow := slow + (np.linalg.norm(misses) > 0.98 * size)) == 3:
+            if (slow := slow + int(np.linalg.norm(misses) > 0.98 * size)) == 3:
                 break
         return eta, float(np.linalg.norm(misses)) + 1e-300
 
@@ -181,7 +181,8 @@ def match(problem: Likelihood, method: str, sampling: bool) -> Answer:
         )
     matching = Matching(problem, LMoments() if method == "l_moments" else Moments(), sampling)
     eta = matching.solve()
-    values, cov, notes = matching.values(eta), matching.covariance(eta, sampling), ()
+    values, cov = matching.values(eta), matching.covariance(eta, sampling)
+    notes: tuple[str, ...] = ()
     if not np.isfinite(cov).all():
         cov[:] = np.nan
         notes = (

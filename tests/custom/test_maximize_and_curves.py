@@ -1,0 +1,135 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize
+
+import thetahat as th
+
+RNG = np.random.default_rng(0)
+Y, Z = RNG.gamma(2.5, 2, 80), RNG.normal(size=80)
+X = np.linspace(0, 5, 80)
+W = 3 * np.exp(-0.7 * X) + 0.05 * Z
+START, BOUNDS = {"m": 0, "s": 1}, {"s": th.positive}
+
+
+def normal(y, m, s):
+    return -0.5 * ((y - m) / s) ** 2 - np.log(s * np.sqrt(2 * np.pi))
+
+
+def loglik(m, s):
+    return normal(Y, m, s)
+
+
+def decay(x, a, b):
+    return a * np.exp(-b * x)
+
+
+@pytest.mark.parametrize("total", [np.sum, np.asarray])
+@pytest.mark.parametrize(("offset", "unit"), [(0, 1), (0, 1e-9), (0, 1e9), (1e6, 1)])
+def test_maximize_in_any_units(total, offset, unit):
+    y = offset + unit * Y
+    fit = th.maximize(lambda m, s: total(normal(y, m, s)), START, BOUNDS)
+    assert_allclose(fit.vector, [y.mean(), y.std()], rtol=1e-7)
+    assert_allclose(list(fit.se.values()), y.std() / np.sqrt([80, 160]), rtol=1e-5)
+    assert_allclose(fit.nobs, 80 if total is np.asarray else np.nan)
+
+
+def test_fixed_prior_sandwich_and_pickle():
+    assert th.maximize(loglik, {"m": 0}, fixed={"s": 2}).se["m"] == pytest.approx(2 / np.sqrt(80))
+    mode = th.maximize(loglik, {"m": 0}, fixed={"s": 2}, prior={"m": th.Normal(mu=0, sigma=1)})
+    assert mode.params["m"] == pytest.approx(Y.sum() / 84)
+    fit, native = th.maximize(lambda m, s: normal(Y, m, s), START, BOUNDS), th.fit(Y, "normal")
+    assert_allclose(fit.sandwich().cov, native.sandwich().cov, rtol=1e-6)
+    assert_allclose(pickle.loads(pickle.dumps(fit)).confint()["s"], native.confint()["sigma"], rtol=1e-6)
+
+
+def test_maximize_verdicts():
+    edge = th.maximize(lambda p: 10 * np.log1p(-p), {"p": 0.5}, {"p": th.unit})
+    assert (edge.status, edge.params["p"]) == ("boundary", 0)
+    with pytest.raises(th.NotIdentified, match="a, b"):
+        th.maximize(lambda a, b: normal(Y, a + b, 2), {"a": 0, "b": 1})
+    with pytest.raises(th.NoMaximum):
+        th.maximize(lambda b: (Z > 0) * b * Z - np.logaddexp(0, b * Z), {"b": 0})
+    with pytest.raises(th.NoMaximum, match="s falls"):
+        th.maximize(lambda m, s: normal(np.ones(9), m, s), START, BOUNDS)
+
+
+def test_changed_data_is_noticed():
+    y = Y.copy()
+    fit = th.maximize(lambda m, s: normal(y, m, s), START, BOUNDS)
+    y[0] += 1
+    with pytest.raises(th.DataError, match="changed"):
+        fit.confint()
+
+
+@pytest.mark.parametrize(
+    ("function", "start", "words"),
+    [
+        (loglik, {"m": 0}, "no start for s"),
+        (loglik, {"m": 0, "s": -1}, "above 0"),
+        (loglik, {"m": 0, "s": 1, "t": 2}, "Unknown parameter"),
+        (loglik, [0, 1], "must be a dict"),
+        (lambda m, s: normal(np.r_[Y[:3], np.nan], m, s), START, "NaN in row 3"),
+        (lambda m, s: normal(Y, m + Z[:, None], s), START, r"shape \(80, 80\)"),
+        (lambda m, s: RNG.random(), START, "random"),
+    ],
+)
+def test_maximize_refusals(function, start, words):
+    with pytest.raises(th.DataError, match=words):
+        th.maximize(function, start, BOUNDS)
+
+
+@pytest.mark.parametrize("sigma", [None, 0.05 + X / 50])
+@pytest.mark.parametrize(("across", "up"), [(1, 1), (1e3, 1e6), (1e-4, 1e-9)])
+def test_curve_matches_scipy_from_a_start_in_the_wrong_units(sigma, across, up):
+    best, cov = optimize.curve_fit(decay, X, W, [3, 0.7], sigma, sigma is not None, xtol=1e-14, ftol=1e-14)
+    fit = th.fit_curve(decay, X * across, W * up, {"b": 1, "a": 1}, sigma=None if sigma is None else sigma * up)
+    assert list(fit.params) == ["a", "b"]
+    assert_allclose(fit.vector, best * [up, 1 / across], rtol=1e-7)
+    assert_allclose(list(fit.se.values()), np.sqrt(np.diag(cov)) * [up, 1 / across], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("curve", "x", "truth", "start"),
+    [
+        (lambda x, a, b, c: a * np.exp(b / (x + c)), np.arange(50, 130, 5), [0.0056, 6181, 345], [2, 4e5, 25000]),
+        (lambda x, a, b, c: a * (1 - np.exp(-b * x)) + c * x, np.arange(1, 11), [213, 0.55, 2], [1, 1, 1]),
+        (
+            lambda x, a, b, c: a / b * np.exp(-(((x - c) / b) ** 2) / 2),
+            np.arange(400, 500),
+            [1.5, 4, 451],
+            [1, 10, 500],
+        ),
+        (lambda x, a, b, c: a - b * x[0] * np.exp(-c * x[1]), np.c_[X, X % 1].T, [2.6, 0.3, -0.5], [2, 1e-4, -0.01]),
+    ],
+)
+def test_exact_curves_from_far_starts(curve, x, truth, start):
+    fit = th.fit_curve(curve, x, curve(x, *truth), dict(zip("abc", start, strict=True)))
+    assert_allclose(fit.vector, truth, rtol=1e-7)
+
+
+def test_curve_verdicts():
+    with pytest.raises(th.NotIdentified, match="a, c"):
+        th.fit_curve(lambda x, a, b, c: decay(x, a * c, b), X, W, {"a": 1, "b": 1, "c": 1})
+    with pytest.raises(th.NoMaximum):
+        th.fit_curve(lambda x, a, b: a * x / (b + x), X, X**1.1, {"a": 1, "b": 1})
+    bounded = th.fit_curve(lambda x, a, c: a * x + c, X, 2 * X - 1, {"a": 1, "c": 1}, bounds={"c": th.positive})
+    assert bounded.status == "boundary"
+    assert_allclose(bounded.vector, [X @ (2 * X - 1) / (X @ X), 0])
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"y": np.r_[W[:-1], np.nan]}, "row 79"),
+        ({"y": W[:-1]}, "79"),
+        ({"sigma": -np.ones(80)}, "above 0"),
+        ({"f": lambda x, a, b: np.log(x - a) * b}, "NaN in row 0"),
+        ({"f": lambda x, a, b: x[:, None] * a}, "shape"),
+    ],
+)
+def test_curve_refusals(changes, words):
+    with pytest.raises(th.DataError, match=words):
+        th.fit_curve(**{"f": decay, "x": X, "y": W, "start": {"a": 1, "b": 1}} | changes)

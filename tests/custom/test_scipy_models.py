@@ -1,0 +1,68 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import thetahat as th
+
+Y = np.random.default_rng(0).gamma(4, 2, 150)
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        *[("fisk", [3]), ("genlogistic", [0.5]), ("genextreme", [-0.1]), ("weibull_min", [3]), ("weibull_max", [3])],
+        *[("lognorm", [0.6]), ("t", [4]), ("beta", [3, 4]), ("moyal", []), ("expon", []), ("uniform", [])],
+        *[("laplace", []), ("pareto", [3]), ("gompertz", [0.9]), ("halfgennorm", [0.7]), ("johnsonsb", [1, 1.5])],
+    ],
+)
+def test_no_lower_than_scipy_from_the_truth(name, shapes):
+    generator = getattr(stats, name)
+    y = generator.rvs(*shapes, loc=1e3, scale=50, size=150, random_state=1)
+    fit = th.fit(y, generator)
+    with np.errstate(all="ignore"):
+        theirs = generator.fit(y, *shapes, loc=1e3, scale=50)
+    assert list(fit.params)[-2:] == ["loc", "scale"]
+    assert fit.loglik >= generator.logpdf(y, *theirs).sum() - 1e-6
+    assert fit.dist.loglik(y) == pytest.approx(fit.loglik, abs=1e-6)
+
+
+def test_fixed_regressed_and_censored():
+    data = {"x": np.linspace(0, 1, 150)}
+    y = th.Censored.right(Y, np.arange(150) % 4 > 0)
+    fit = th.fit(y, th.from_scipy(stats.fisk)(loc=0, scale="~ x"), data=data)
+    native = th.fit(y, th.LogLogistic(scale="~ x"), data=data)
+    assert_allclose(fit.vector, native.vector, rtol=1e-5)
+    assert_allclose(fit.cov, native.cov, rtol=1e-4, atol=1e-9)
+
+
+def test_counts():
+    y = np.round(Y**1.3)
+    assert th.fit(y, stats.poisson).params == pytest.approx({"mu": y.mean()})
+    assert th.fit(y, stats.nbinom).loglik == pytest.approx(th.fit(y, "negative_binomial").loglik)
+    assert th.fit(y, th.from_scipy(stats.binom)(n=200)).params["p"] == pytest.approx(y.mean() / 200)
+    with pytest.raises(th.DataError, match="cannot estimate n"):
+        th.fit(y, stats.binom)
+
+
+def test_thresholds():
+    rng = np.random.default_rng(2)
+    with pytest.raises(th.NoMaximum, match="loc=0"):
+        th.fit(3 + rng.weibull(0.6, 100), stats.weibull_min)
+    assert np.isnan(th.fit(3 + rng.weibull(1.5, 300), stats.weibull_min).se["loc"])
+    assert th.fit(Y, th.from_scipy(stats.pareto)(loc=0)).params["scale"] == Y.min()
+
+
+def test_frozen_subclassed_and_pickled():
+    class Doubled(stats.rv_continuous):
+        def _pdf(self, x, rate):
+            return rate**2 * x * np.exp(-rate * x)
+
+    assert th.from_scipy(stats.gamma(2, scale=3)).cdf(4) == pytest.approx(stats.gamma.cdf(4, 2, scale=3))
+    assert th.fit(Y, th.from_scipy(Doubled(a=0))(loc=0, scale=1)).params["rate"] == pytest.approx(2 / Y.mean())
+    fit = th.fit(Y, stats.gumbel_r)
+    assert pickle.loads(pickle.dumps(fit)).confint() == fit.confint()
+    with pytest.raises(th.DataError, match="one variable"):
+        th.fit(Y, stats.multivariate_normal)
