@@ -98,6 +98,8 @@ def make_case(seed):
 
 def _spoil(case, spoilt, rng):
     y, width = case.y.copy(), stats.iqr(case.y)
+    if case.family.name == "von_mises":
+        y = np.angle(np.exp(1j * y))
     if spoilt == "rounded" and not case.family.discrete:
         y = np.ceil(y / (width / 6)) * (width / 6)
     elif spoilt == "outlier" and "trials" not in case.family.parameters:

@@ -53,6 +53,7 @@ def test_a_shifted_weibull_becomes_a_gumbel_of_minima():
     [
         ([0] * 9, "bernoulli", {"p": 0}),
         ([5] * 9, th.Binomial(trials=5), {"p": 1}),
+        ([1] * 10, "bernoulli", {"p": 1}),
         ([0] * 9, "poisson", {"rate": 0}),
         ([0] * 9, "geometric", {"p": 1}),
         ([1] * 9, "zipf", {"a": INF}),

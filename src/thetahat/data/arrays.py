@@ -39,9 +39,9 @@ def is_missing(values: Array) -> Array:
     """Which entries are NaN, None, NaT or pandas' NA."""
     if values.dtype.kind != "O":
         return values != values
-    return np.array([v is None or type(v).__name__ == "NAType" or v != v for v in values.flat], bool).reshape(
-        values.shape
-    )
+    import pandas
+
+    return np.asarray(pandas.isna(values))
 
 
 def as_floats(values: Any, name: str, place: Place = by_position) -> Array:

@@ -35,6 +35,8 @@ class Table:
         self.names = self.source.columns
 
     def __len__(self) -> int:
+        if not isinstance(self.source, Mapping):
+            return len(self.source)
         return max((np.size(self.source[name]) for name in self.names[:1]), default=0)
 
     def column(self, name: str) -> Array:

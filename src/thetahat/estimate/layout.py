@@ -10,7 +10,7 @@ import numpy as np
 
 from thetahat.aliases import Array, Real
 from thetahat.families.declaration import At, Chart, Values
-from thetahat.families.domains import Link
+from thetahat.families.domains import Domain
 from thetahat.families.model import Model
 from thetahat.kernels.graph import Node, as_node, differentiate, second_order, symbol
 from thetahat.kernels.kernel import RowKernel, SumKernel
@@ -33,8 +33,14 @@ def layout_for(model: Model, roles: tuple[Role, ...]) -> Layout:
     return layout
 
 
-def _link_chart(name: str, link: Link) -> Chart:
-    return Chart((name,), lambda eta, **ends: [link.inverse(eta)], lambda value, **ends: [link.forward(value)])
+def _link_chart(name: str, domain: Domain) -> Chart:
+    link = domain.link
+
+    def coordinates(value: Real, **ends: Real) -> list[Real]:
+        # A guess that only rounding keeps off a closed end is on it.
+        return [link.forward(np.where(value > domain.high - 1e-12, domain.high, value) if domain.has_high else value)]
+
+    return Chart((name,), lambda eta, **ends: [link.inverse(eta)], coordinates)
 
 
 class Layout:
@@ -51,7 +57,7 @@ class Layout:
         )
         self.estimated = {*self.free, *self.regressed}
         special = {name: c for c in model.charts if set(c.names) <= set(self.free) for name in c.names}
-        charts = [special.get(name) or _link_chart(name, model.parameters[name].link) for name in self.free]
+        charts = [special.get(name) or _link_chart(name, model.parameters[name]) for name in self.free]
         self.charts = list(dict.fromkeys(charts))
         # Each coordinate goes by the name of the parameter in its place in the chart.
         self.coordinates = [name for chart in self.charts for name in chart.names[: chart.size]]

@@ -22,6 +22,7 @@ class Wrapped(Problem):
         self.family, self.names, self.domains, self.size = base.family, base.names, base.domains, base.size
         self.count, self.nobs, self.rows = base.count, base.nobs, base.rows
         self.has_interior, self.is_probability = base.has_interior, base.is_probability
+        self.ridges_are_limits = base.ridges_are_limits
         self.kinked, self.has_poles, self.unbounded = base.kinked, base.has_poles, base.unbounded
 
     def __getattr__(self, name: str) -> Any:

@@ -101,7 +101,8 @@ class Shifted(Wrapper):
         return self._start_at(y, 0.4)
 
     def more_starts(self, y: Summary) -> list[Values]:
-        return [self._start_at(y, gap) for gap in (*GAPS, 0.3 * self._first_step(y) / y.spread())]
+        close = [share * self._first_step(y) / y.spread() for share in (0.3, 1e-3, 1e-6)]
+        return [self._start_at(y, gap) for gap in (*GAPS, *close)]
 
     def _first_step(self, y: Summary) -> Real:
         """The distance between the two values nearest the threshold."""
