@@ -11,6 +11,7 @@ import thetahat as th
 
 
 def minos(loss, start, limits=None, profiled=(), gradient=None):
+    """The peer's fit and intervals, on a loss written in NumPy."""
     minuit = Minuit(loss, start, grad=gradient)
     minuit.errordef = Minuit.LIKELIHOOD
     for place, limit in (limits or {}).items():
@@ -20,12 +21,14 @@ def minos(loss, start, limits=None, profiled=(), gradient=None):
 
 
 def ours(y, family, ask=th.Fit.confint, **options):
+    """Our fit and intervals."""
     fit = th.fit(y, family, **options)
     ask(fit)
     return fit.loglik
 
 
 def weibull(rows):
+    """Both parameters of a Weibull."""
     y = th.Weibull(shape=1.7, scale=3).sample(rows, seed=0)
     logs = np.log(y)
 
@@ -37,6 +40,7 @@ def weibull(rows):
 
 
 def return_level():
+    """The peer needs the likelihood rewritten with the level as a parameter."""
     y = th.GEV(loc=10, scale=2, shape=0.1).sample(100, seed=0)
 
     def loss(p):
@@ -53,6 +57,7 @@ def return_level():
 
 
 def logistic(rows=10_000, columns=10):
+    """Every coefficient; the peer is given the gradient."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=(columns, rows))
     y = (rng.random(rows) < special.expit(x.sum(axis=0) / 3)) * 1.0
@@ -72,6 +77,7 @@ def logistic(rows=10_000, columns=10):
 
 
 def rows():
+    """The rows of the speed table."""
     yield Row("Profile intervals, Weibull, 100 rows", "iminuit MINOS", 1, partial(weibull, 100))
     yield Row("Profile intervals, Weibull, 100,000 rows", "iminuit MINOS", 10, partial(weibull, 100_000))
     yield Row("Profile interval of a 100-year level, GEV, 100 rows", "iminuit MINOS", 1, return_level)

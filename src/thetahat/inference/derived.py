@@ -166,6 +166,7 @@ class OfDistribution(Quantities):
         law, model = limiting(self.fit), self.fit.model
         domain = domains.unit if self.method == "sf" else model.support
         self.scale, self.is_count = Scale.of([domain] * len(self.rows)), self.method == "quantile" and model.discrete
+        self.has_poles = self.method == "mean" or (self.method == "sf" and model.moving_support)
         formula = self._formula(law.model, law.designs, law.labels)
         self.values, self.se = formula.delta(law.vector, law.cov)
         if law.status == "boundary" and (undefined := np.isnan(self.values)).any():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.outcomes import PEAK
 from thetahat.estimate.problem import Problem, unpack
 from thetahat.families import expectation
+from thetahat.families.multivariate import JOINT
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -44,7 +45,8 @@ def information(fit: Fit, kind: str) -> Array:
     require_choice("kind of information", kind, ("observed", "expected"))
     problem, theta = interior(fit, "The information")
     with np.errstate(all="ignore"):
-        if kind == "observed":
+        # The lone families of rows and labels are exponential ones, for which the two agree at the estimate.
+        if kind == "observed" or type(fit.model) in JOINT.values():
             matrix = -unpack(fit.search("").sums[fit.member], problem.size)[2]
         else:
             ideal = expected_problem(problem, theta)
@@ -53,13 +55,13 @@ def information(fit: Fit, kind: str) -> Array:
     return change.T @ matrix @ change
 
 
-def expected_problem(problem: Problem, theta: Array, least: float = 0.0) -> Likelihood:
+def expected_problem(problem: Any, theta: Array, least: float = 0.0) -> Likelihood:
     """The likelihood of an ideal sample: each row's values spread out as the model at `theta` says.
 
     Its objective at any coordinates is the expectation, under `theta`, of the real one. Points that
     have no more than the share `least` of a row are left out.
     """
-    if not isinstance(problem, Likelihood) or problem.sample.censored:
+    if not isinstance(problem.base if hasattr(problem, "prior") else problem, Likelihood) or problem.sample.censored:
         raise DataError(
             "The expected information needs a family and uncensored data: with censoring it depends on how the "
             "censoring came about. Use the observed information."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import chain
 from numbers import Real
 from statistics import NormalDist
@@ -167,24 +168,30 @@ def _at_boundary(outcomes: Outcomes, member: int, found: list[Face]) -> bool:
 
 
 def _on_face(face: Face, quantities: Quantities, index: Array, sign: Array, floor: Array) -> Array:
-    measure, size = Measure(face, quantities.on(face), quantities.scale), face.problem.size
-    if measure.formula.function is None and face.is_peak and size:
-        return extremes(measure, index, sign, floor)[0]
+    """The ends on one face, on the link scale."""
+    measure = Measure(face, quantities.on(face), quantities.scale)
     ends = measure.values(np.tile(face.origin, (len(index), 1)), index)
-    if not size:
+    if not face.problem.size:
         return ends
-    moving = np.isfinite(ends)
-    ends[moving] = extremes(measure, index[moving], sign[moving], floor[moving])[0]
-    if moving.all() or (face.edges and isinstance(quantities, OfParameters)):
-        return ends
-    # An infinite mean, or a tail beyond the end of the support, may be finite elsewhere in the region.
-    names = len(face.source.names)
-    own = Measure(face, Formula(np.eye(names)[:, None]), face.links)
-    near = np.full(2 * names, floor.max() + 0.02 * (face.sums[0] - floor.max()))
-    for point in extremes(own, np.arange(2 * names) // 2, np.resize([-1.0, 1.0], 2 * names), near)[1]:
-        there = Measure(face.moved(point), measure.formula, measure.scale)
-        usable = ~moving & np.isfinite(there.spread(np.tile(point, (len(index), 1)), index))
-        if len(runs := np.flatnonzero(usable & (there.face.sums[0] > floor))):
-            further = sign[runs] * extremes(there, index[runs], sign[runs], floor[runs])[0]
-            ends[runs], moving[runs] = sign[runs] * np.fmax(sign[runs] * ends[runs], further), True
+    traced = np.isfinite(ends)
+    # A parameter that a limit sends to its edge stays there; any other infinite value may not.
+    doubtful = quantities.has_poles or not (traced.all() or (face.edges and isinstance(quantities, OfParameters)))
+    for point in _corners(face, floor.max()) if doubtful else ():
+        there, spots = replace(measure, face=face.moved(point)), np.tile(point, (len(index), 1))
+        values, inside = there.values(spots, index), there.face.sums[0] > floor
+        # An infinite mean, or a tail of zero, may hold in one part of the region and not in another.
+        unbounded = inside & (sign * values == np.inf)
+        ends[unbounded], traced[unbounded] = values[unbounded], False
+        if len(runs := np.flatnonzero(inside & (sign * ends == -np.inf) & np.isfinite(there.spread(spots, index)))):
+            ends[runs] = extremes(there, index[runs], sign[runs], floor[runs])[0]
+    ends[traced] = extremes(measure, index[traced], sign[traced], floor[traced])[0]
     return ends
+
+
+def _corners(face: Face, floor: float) -> Array:
+    """Points just inside the region, at the ends of the parameters that are not coefficients."""
+    names = face.source.names
+    places = np.flatnonzero(["." not in name for name in names]).repeat(2)
+    measure = Measure(face, Formula(np.eye(len(names))[:, None]), face.links)
+    near = np.full(len(places), floor + 0.002 * (face.sums[0] - floor))
+    return extremes(measure, places, np.resize([-1.0, 1.0], len(places)), near)[1]

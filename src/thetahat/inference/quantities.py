@@ -130,6 +130,7 @@ class Quantities:
 
     values: Array
     scale: Scale
+    has_poles = False  # whether the link of one can be infinite for parameters that are not at an edge
 
     def on(self, face: Face) -> Formula:
         """The quantities as functions of a face's named values."""

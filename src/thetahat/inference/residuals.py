@@ -31,7 +31,8 @@ def residuals(fit: Fit, seed: int = 0) -> Array:
         below, above = dist.logcdf(upper), dist.logsf(upper)
         if dist.discrete or not exact.all():
             lower = np.where(exact, upper - dist.discrete, lower)
-            share = np.random.default_rng(require_whole_number(seed, "seed", 0)).random(len(lower))
+            # A stream of its own: the seed's first may be the one from which a user simulated the data.
+            share = np.random.default_rng(require_whole_number(seed, "seed", 0)).spawn(1)[0].random(len(lower))
             below = np.logaddexp(np.log(share) + below, np.log1p(-share) + dist.logcdf(lower))
             above = np.logaddexp(np.log(share) + above, np.log1p(-share) + dist.logsf(lower))
         tail = np.minimum(below, above)  # the smaller one holds the digits

@@ -237,6 +237,7 @@ class _Trace:
         self.theta += 1e-3 * face.axes.sum(axis=1) * (self.unit <= 0.1 * moves.max(axis=0))[:, None]
         self.inside, self.outside, self.height = self.start.copy(), np.full(count, np.inf), np.full(count, face.sums[0])
         self.aim, self.width, self.tension = self.start + self.unit, self.unit.copy(), np.zeros(count)
+        self.is_linked = np.isfinite(measure.scale.low[index]) | np.isfinite(measure.scale.high[index])
         self.failures, self.ends = np.zeros(count, int), np.where(self.unit > 0, np.nan, self.start)
 
     def finish(self) -> tuple[Array, Array]:
@@ -259,7 +260,7 @@ class _Trace:
         failed = spike | (status == INFEASIBLE) | ((status == RUNNING) & (spare < 0)) | ~np.isfinite(here + height)
         within = ~failed & (spare >= 0)
         reach = np.abs(here - self.start[runs]) + self.unit[runs]
-        level = (np.abs(height - self.height[runs]) < 1e-3) & (np.abs(slope) * reach < 1e-4)
+        level = (np.abs(height - self.height[runs]) < 0.01 * spare) & (np.abs(slope) * reach < 2e-3 * spare)
         self.theta[runs[within]], self.height[runs[within]] = theta[within], height[within]
         inside = self.inside[runs] = np.where(within, here, before)
         outside = np.where(~failed & ~within, here, self.outside[runs])
@@ -274,13 +275,15 @@ class _Trace:
         trusted &= bracketed | (move < 3 * np.maximum(aim - before, 0) + 3 * width)
         growth = np.where(status == RUNNING, 1, 3)
         stride = np.where(bracketed, (outside - inside) / 2, growth * np.maximum(aim - before, width))
+        # A long stride on a log scale could pass the level stretch, and land where a formula has no digits left.
+        stride = np.minimum(stride, np.where(self.is_linked[runs] & ~bracketed, 2 + reach / 10, np.inf))
         stride = np.where(failed, (aim - before) / 4, stride)
         self.aim[runs] = np.where(trusted, here + move, inside + stride)
         self.width[runs] = np.where(trusted, np.minimum(2 / slope, np.maximum(np.abs(move), width)), stride)
         self.tension[runs] = np.where(trusted & (np.abs(spare) < 1), slope, 0)
 
         # From near an edge, the way back is level too until it has undone the distance travelled.
-        far = reach > 10 * self.unit[runs] + (0 if face.is_peak else 2 * np.abs(self.start[runs]))
+        far = reach > 4 * self.unit[runs] + (0 if face.is_peak else 2 * np.abs(self.start[runs]))
         ends = np.where(within & level & far & ~bracketed, np.inf, np.nan)
         stuck = (within & (move < 1e-9 * reach)) | (outside - inside < 1e-9 * reach) | (self.failures[runs] > 6)
         if stuck.any():
@@ -298,4 +301,5 @@ class _Trace:
         lost = (
             ~(spread < 10 * unit) | spike | (self.failures[runs] > 6) | ((theta <= low) | (theta >= high)).any(axis=1)
         )
+        lost |= np.abs(here - self.start[runs]) > 100 * unit
         return np.where(spent | ~lost, np.fmax(here, self.inside[runs]), self.outside[runs])
