@@ -38,6 +38,8 @@ CALLS = {
     "entry": lambda: ("y", th.Truncated("weibull", lower="entry"), {}),
     "gaps": lambda: ("gappy", "gamma", {"missing": "drop"}),
     "prior": lambda: ("y", "weibull", {"prior": {"shape": th.Gamma(shape=50, scale=0.02)}}),
+    "firth": lambda: ("seen ~ x", "bernoulli", {"prior": "firth"}),
+    "survey": lambda: (th.Censored.right("y", "seen"), "weibull", {"weights": "w", "weight_kind": "sampling"}),
     "regression": lambda: (th.Censored.right("y", "seen"), th.Weibull(scale="~ x + kind + dummy"), {}),
     "expression": lambda: ("log(gappy) ~ I(x**2) + C(w)", "normal", {"missing": "drop"}),
     "mixture": lambda: ("two", th.Mixture("normal", k=2), {}),

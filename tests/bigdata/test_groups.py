@@ -65,6 +65,19 @@ def test_groups_agree_with_scipy(engine):
     assert list(fits) == list("abcdef")
 
 
+def test_seventy_thousand_shuffled_groups():
+    rng = np.random.default_rng(2)
+    labels, y = shuffled_labels(rng, [2] * 70_000), rng.exponential(size=140_000)
+    np.testing.assert_allclose(th.fit(y, "exponential", by=labels).params["rate"], 2 / np.bincount(labels, y))
+
+
+def test_a_later_edit_to_the_data_does_not_reach_a_group():
+    y = np.random.default_rng(2).gamma(3, size=(100, 1000))
+    fits, expected = th.fit(y, "gamma", axis=1), th.fit(y[7], "gamma").confint()["shape"]
+    y *= y
+    assert fits[7].confint()["shape"] == pytest.approx(expected)
+
+
 def test_censoring_weights_and_entry_times_follow_their_rows():
     rng = np.random.default_rng(3)
     g = shuffled_labels(rng, [30, 30, 30, 30, 90])

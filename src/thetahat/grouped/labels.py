@@ -110,10 +110,17 @@ def group_rows(labels: Table, missing: str) -> Grouping:
     offsets = np.concatenate(([0], counts[1:][counts[1:] > 0].cumsum()))
     order = None
     if counts[0] or (codes[1:] < codes[:-1]).any():
-        # NumPy sorts 16-bit integers by radix, which is several times as fast.
-        order = (codes.astype(np.int16) if len(counts) < 2**15 else codes).argsort(kind="stable")[counts[0] :]
+        order = _stable_order(codes + 1)[counts[0] :]
     firsts = offsets[:-1] if order is None else order[offsets[:-1]]
     return Grouping(copied(labels, labels.names, firsts).source, offsets, order)
+
+
+def _stable_order(codes: Array) -> Array:
+    """Sort 16 bits at a time, which NumPy does by radix and several times as fast as whole integers."""
+    order = codes.astype(np.uint16).argsort(kind="stable")
+    for shift in range(16, int(codes.max()).bit_length(), 16):
+        order = order[(codes >> shift).astype(np.uint16)[order].argsort(kind="stable")]
+    return order
 
 
 def _codes(values: Array, levels: Sequence[Any] | None) -> tuple[Array, int]:

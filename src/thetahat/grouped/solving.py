@@ -90,7 +90,7 @@ def _clean(inputs: Inputs, grouping: Grouping, groups: Array) -> Array:
 
 
 def _checked(inputs: Inputs, grouping: Grouping, groups: Array) -> tuple[Array, Prepared, Array] | None:
-    """The groups that have rows and no bad value, as one sample, and which of them had rows left out."""
+    """The groups that have rows and no bad value, as one sample, and how many rows each has dropped."""
     try:
         prepared = inputs.take(rows := grouping.rows(groups)).prepared()
     except DataError:
@@ -102,9 +102,15 @@ def _checked(inputs: Inputs, grouping: Grouping, groups: Array) -> tuple[Array, 
     if prepared.kept is not None:
         offsets, kept = prepared.kept.searchsorted(offsets), kept[prepared.kept]
     filled = np.diff(offsets) > 0
-    sample = Sample(prepared.sample.columns, np.append(offsets[:-1][filled], offsets[-1]))
-    thinned = (np.diff(offsets) < sizes)[filled] & bool(prepared.dropped)
-    return groups[filled], replace(prepared, sample=sample, kept=kept, dropped=0, table=inputs.table), thinned
+    groups, dropped = groups[filled], (sizes - np.diff(offsets))[filled] * bool(prepared.dropped)
+    if inputs.weights is not None:  # a row of weight zero is left out too, but does not count as dropped
+        for member in np.flatnonzero(dropped):
+            dropped[member] = inputs.take(grouping.rows(groups[[member]])).prepared().dropped
+    columns = dict(prepared.sample.columns)
+    if prepared.sample.checksum:  # the caller's own array, which may change before a group is looked up
+        columns["y"] = columns["y"].copy()
+    sample = Sample(columns, np.append(offsets[:-1][filled], offsets[-1]))
+    return groups, replace(prepared, sample=sample, kept=kept, table=inputs.table), dropped
 
 
 def _cohorts(sample: Sample) -> Iterator[Array]:
@@ -140,14 +146,14 @@ def _batches(
     for some in np.split(groups, np.flatnonzero(np.diff((load - 1) // MOST_ROWS)) + 1):
         if not len(some) or (checked := _checked(inputs, grouping, some)) is None:
             continue
-        some, prepared, thinned = checked
+        some, prepared, dropped = checked
         for members in _cohorts(prepared.sample):
             with suppress(DataError):  # a refusal of the whole batch; alone, each group will say whether it is meant
-                yield _solved(inputs, grouping, some[members], _narrowed(prepared, members), thinned[members], options)
+                yield _solved(inputs, grouping, some[members], _narrowed(prepared, members), dropped[members], options)
 
 
 def _solved(
-    inputs: Inputs, grouping: Grouping, groups: Array, prepared: Prepared, thinned: Array, options: Options
+    inputs: Inputs, grouping: Grouping, groups: Array, prepared: Prepared, dropped: Array, options: Options
 ) -> tuple[Batch, dict[int, Error]]:
     problem = build_problem(prepared, options)
     outcomes = solve(problem, options.solver, options.seed)
@@ -162,8 +168,8 @@ def _solved(
         problem.size,
         outcomes.kind == PEAK,
         list(peaks_of(outcomes, found)),
-        partial(_member_fit, inputs, grouping, groups, thinned, partial(finish, outcomes, options=options), prepared),
-        thinned | prepared.sample.censored | outcomes.irregular[0],
+        partial(_member_fit, inputs, grouping, groups, dropped, partial(finish, outcomes, options=options), prepared),
+        (dropped > 0) | prepared.sample.censored | outcomes.irregular[0],
     )
     return batch, {int(groups[member]): outcomes.error(member) for member in np.flatnonzero(~found).tolist()}
 
@@ -172,13 +178,13 @@ def _member_fit(
     inputs: Inputs,
     grouping: Grouping,
     groups: Array,
-    thinned: Array,
+    dropped: Array,
     finished: Callable[..., Fit],
     prepared: Prepared,
     member: int,
 ) -> Fit:
     """A member's fit, which speaks of its own rows only: those it dropped, and those that fix a parameter."""
-    if not (thinned[member] or any(isinstance(value, np.ndarray) for value in prepared.model.given.values())):
-        return finished(member, prepared)
-    own = inputs.take(grouping.rows(groups[[member]])).prepared()
-    return replace(finished(member, replace(prepared, dropped=own.dropped)), model=own.model)
+    fit = finished(member, replace(prepared, dropped=int(dropped[member])))
+    if any(isinstance(value, np.ndarray) for value in prepared.model.given.values()):
+        return replace(fit, model=inputs.take(grouping.rows(groups[[member]])).model)
+    return fit

@@ -7,9 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from thetahat.aliases import Array
+from thetahat.data.excerpts import Columns
 from thetahat.data.files import TEXT_SUFFIXES, Dialect, parse_rows, read_table, sniff
 from thetahat.data.reading.names import Names
 from thetahat.data.table import Table
@@ -73,7 +76,19 @@ class ParquetBatch(Batch):
         except polars.exceptions.PolarsError as error:
             raise DataError(f"Cannot read {self.path} from row {self.first}: {error}. Write it again.") from None
         place = partial(_place, self.path, "row", range(self.first, self.first + self.size))
-        return Table(frame.with_columns(polars.selectors.decimal().cast(float)), place)
+        levels = {name: list(kind.categories) for name, kind in frame.schema.items() if isinstance(kind, polars.Enum)}
+        return Columns({series.name: _values(series) for series in frame}, levels, place)
+
+
+def _values(series: Any) -> Array:
+    import polars
+
+    if series.dtype not in (polars.String, polars.Categorical, polars.Enum):
+        return (series.cast(float) if series.dtype.is_decimal() else series).to_numpy()
+    # One Python string for each label, and not for each row.
+    labels = (series := series.cast(str)).drop_nulls().unique()
+    codes = series.cast(polars.Enum(labels)).to_physical().cast(int).fill_null(-1)
+    return np.array([*labels, None], object)[codes.to_numpy()]
 
 
 @dataclass(frozen=True)
@@ -142,7 +157,7 @@ def _whole_records(block: bytes, separator: bytes, line: int) -> int:
     return end
 
 
-def _effective(may_open: np.ndarray) -> list[int]:
+def _effective(may_open: Array) -> list[int]:
     """The quotation marks that open or close a cell."""
     marks: list[int] = []
     for mark, opens in enumerate(may_open.tolist()):

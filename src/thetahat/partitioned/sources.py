@@ -117,11 +117,6 @@ def find_files(path: str | os.PathLike[str]) -> list[Path]:
     return found
 
 
-def is_streamed(path: str | os.PathLike[str]) -> bool:
-    """Whether the files at a path or glob are too large to be read whole."""
-    return _too_large(find_files(path))
-
-
 def _too_large(paths: Sequence[Path]) -> bool:
     if not all(path.suffix.lower() in STREAMED and os.path.isfile(path) for path in paths):
         return False
