@@ -3,19 +3,18 @@
 from functools import partial
 
 import numpy as np
+from rows.core import TARGETS, against_scipy, ours
 from scipy import stats
 from timing import Row
 
 import thetahat as th
-from rows.core import TARGETS, against_scipy, ours
 from thetahat.families.catalogue import UNIVARIATE
 
 SHAPES = {"shape": 2.5, "df": 5, "a": 2, "b": 3, "c": 3, "k": 1.4, "power": 1.5, "skew": 0.7, "tau": 3, "nu": 6}
 VALUES = {"p": 0.3, "trials": 12, "lower": 1, "upper": 4, "meanlog": 1, "sdlog": 0.5} | SHAPES
 # SciPy has a closed form or a one-dimensional root for these, so the closed-form target applies.
-DIRECT = (
-    "normal laplace uniform von_mises exponential gamma lognormal inverse_gaussian pareto rayleigh half_normal beta"
-).split()
+DIRECT = {family.name for family in UNIVARIATE if family.closed_form and not family.support.whole}
+DIRECT |= {"von_mises", "gamma", "beta"}
 PEER_ROWS = 50_000  # SciPy's simplex takes time in proportion to the rows, so larger jobs are scaled from this
 
 
@@ -36,7 +35,10 @@ def _unchecked(job, same_data):
 def _counts(model, n, peer_rows):
     y, trials = model.sample(n, seed=n), model.given.get("trials")
     frozen = model.to_scipy()
-    bounds = {shape.strip(): (value / 3, value * 3) for shape, value in zip(frozen.dist.shapes.split(","), frozen.args, strict=True)}
+    bounds = {
+        shape.strip(): (value / 3, value * 3)
+        for shape, value in zip(frozen.dist.shapes.split(","), frozen.args, strict=True)
+    }
     bounds |= {"n": (trials, trials)} if trials else {}
     data = y[:peer_rows] - frozen.kwds.get("loc", 0)
     model = type(model)(**{"trials": trials} if trials else {})
@@ -73,4 +75,6 @@ def rows():
         if model.name in ("gamma", "student_t", "lognormal", "loglogistic", "gev", "normal"):
             yield Row(f"right-censored {model.name}, 10,000 rows", "SciPy", 20, partial(_censored, model, 10_000))
     for n in (10_000, 300_000):
-        yield Row(f"negative_binomial regression, {n:,} x 5", "statsmodels", 3, partial(_negative_binomial_regression, n))
+        yield Row(
+            f"negative_binomial regression, {n:,} x 5", "statsmodels", 3, partial(_negative_binomial_regression, n)
+        )

@@ -28,8 +28,8 @@ def list_places(rows: Array, place: Place) -> str:
 def as_array(values: Any) -> Array:
     """A NumPy array of any kind of value. Masked and null entries become NaN or None."""
     if isinstance(values, np.ma.MaskedArray):
-        numeric = values.dtype.kind in "biuf"
-        return np.where(np.ma.getmaskarray(values), np.nan if numeric else None, values.data)
+        absent: Any = np.nan if values.dtype.kind in "biuf" else None
+        return np.where(np.ma.getmaskarray(values), absent, values.data)
     if isinstance(values, range) or not hasattr(values, "__next__"):
         return np.asarray(values)
     return np.asarray(list(values))
@@ -76,7 +76,12 @@ def as_vector(values: Any, name: str, place: Place = by_position) -> Array:
 
 def require_whole_number(value: Any, name: str, least: int) -> int:
     """An argument that counts something."""
-    if isinstance(value, bool) or not isinstance(value, int | float | np.number) or value % 1 or not value >= least:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float | np.integer | np.floating)
+        or value % 1
+        or not value >= least
+    ):
         raise DataError(f"{name} is {value!r}, but must be a whole number from {least} up.")
     return int(value)
 

@@ -158,7 +158,8 @@ def collapse_ties(part: Part) -> Part:
     seen = spread_rows(len(first), 256)
     if len(np.unique(sum((j + GOLDEN) * part.columns[name][seen] for j, name in enumerate(names)))) > 160:
         return part
-    codes, levels = 0, []
+    codes: Any = 0
+    levels: list[Array] = []
     for name in names:
         values, index = _levels(part.columns[name])
         codes, levels = codes * len(values) + index if levels else index, [*levels, values]

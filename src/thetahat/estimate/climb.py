@@ -49,19 +49,18 @@ def feasible(problem: Problem, theta: Array, which: Array) -> Array:
 
 def _climb_kinked(problem: Any, theta: Array, which: Array, flat: float) -> Runs:
     """Newton's method cannot land on a corner, so round the corner off and sharpen it by stages."""
-    trail, runs, start = [], None, theta
+    trail: list[Any] = []
+    frame, heading, smooth = problem.frame(theta, which), np.zeros_like(theta), False
     for width in WIDTHS:
-        if runs is not None and width > WIDTHS[-1] and np.all(smooth):  # noqa: F821
+        if width > WIDTHS[-1] and np.all(smooth):
             continue
-        rounded = problem.changed(smoothing=width * problem.unit * np.ones(problem.count))
-        stage = newton(rounded, theta, which, problem.frame(start, which), flat=flat)
-        trail += stage.trail
-        theta, smooth = stage.theta, problem.model.is_smooth(problem.at(stage.theta, which))
-        heading = (
-            stage.heading if runs is None else np.where(stage.heading.any(axis=1)[:, None], stage.heading, runs.heading)
+        runs = newton(
+            problem.changed(smoothing=width * problem.unit * np.ones(problem.count)), theta, which, frame, flat=flat
         )
-        runs = replace(stage, trail=trail, heading=heading)
-    assert runs is not None
+        theta, trail = runs.theta, trail + runs.trail
+        heading = np.where(runs.heading.any(axis=1, keepdims=True), runs.heading, heading)
+        smooth = problem.model.is_smooth(problem.at(theta, which))
+    runs = replace(runs, trail=trail, heading=heading)
     if len(sharp := np.flatnonzero(~(smooth | (runs.status >= ESCAPED)))):
         settled = _settle_on_kink(problem, theta[sharp], which[sharp])
         runs.theta[sharp], runs.sums[sharp], runs.status[sharp] = settled.theta, settled.sums, settled.status

@@ -71,7 +71,8 @@ class Layout:
 
     def values(self, coordinates: Sequence[Real], low: Real, high: Real) -> Values:
         """The free parameters at these coordinates."""
-        values, first = {}, 0
+        values: Values = {}
+        first = 0
         for chart in self.charts:
             last = first + (chart.size or len(chart.names))
             values.update(zip(chart.names, chart.values(*coordinates[first:last], low=low, high=high), strict=True))
@@ -124,7 +125,7 @@ class Layout:
         return self._kernels[kind, weighted]
 
     def row_kernel(self, kind: str) -> RowKernel:
-        """Each row's value, gradient and upper triangle of the Hessian, in the free coordinates and linear predictors."""
+        """Each row's value, gradient and upper Hessian, in the free coordinates and the linear predictors."""
         if kind not in self._kernels:
             terms, size = self._row_terms(kind), len(self.theta) + len(self.regressed)
             upper = [terms[1 + size + i * size + j] for i, j in zip(*np.triu_indices(size), strict=True)]

@@ -307,7 +307,7 @@ class Likelihood(Problem):
         if self.size + len(self.fixed) < 2 or self.layout.column or self.slots or not flat.any():
             return {}
         refused: dict[int, Error] = {}
-        for member in np.flatnonzero(flat):
+        for member in np.flatnonzero(flat).tolist():
             low, high = sample.low[member], sample.high[member]
             if low == np.inf or high == -np.inf:
                 cause = "Every row is censored on the same side, with no failure or detection among them"
@@ -364,7 +364,7 @@ class Likelihood(Problem):
     def distribution(self, theta: Array, member: int) -> Model:
         """The model with its holes filled. What varies by row gets a value for each row of the group."""
         at = self.at(theta[None], np.array([member]))
-        values = {name: float(np.ravel(value)[0]) for name, value in (vars(at) | self.model.tidy(at)).items()}
+        values: Values = {name: float(np.ravel(value)[0]) for name, value in (vars(at) | self.model.tidy(at)).items()}
         if self.slots or self.layout.column:
             columns, rows = self.sample.columns, slice(*self.sample.offsets[member : member + 2])
             values |= {name: columns[f"given:{name}"][rows] for name in self.layout.column}

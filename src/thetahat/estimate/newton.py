@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
@@ -27,6 +27,18 @@ class Runs:
     heading: Array
     which: Array
     trail: list[tuple[Any, Any]] = field(default_factory=list)  # every run's coordinates and value, at each step
+
+    @staticmethod
+    def joined(batches: Sequence[Runs]) -> Runs:
+        """Several batches of runs as one."""
+        fields = zip(*((b.theta, b.sums, b.status, b.heading, b.which) for b in batches), strict=True)
+        return Runs(*map(np.concatenate, fields))  # type: ignore[arg-type]
+
+    def of(self, members: Array, count: int) -> Runs:
+        """The runs of some of `count` members, which are numbered afresh."""
+        rows = (np.arange(0, len(self.theta), count)[:, None] + members).ravel()
+        which = np.arange(len(rows)) % len(members)
+        return Runs(self.theta[rows], self.sums[rows], self.status[rows], self.heading[rows], which)
 
     def path(self, run: int) -> list[tuple[Array, float]]:
         """The points that one run moved through."""
@@ -78,7 +90,7 @@ def newton(
     scale = grain(problem)
     # The last step is taken on trust, so the estimate's error is about the square of these.
     if problem.count == 1:
-        tolerance = float(problem.nobs[0]) * (1e-12 if problem.rows[0] > 50_000 else 1e-17)
+        tolerance: Any = float(problem.nobs[0]) * (1e-12 if problem.rows[0] > 50_000 else 1e-17)
     else:
         scale, tolerance = scale[which], 1e-17 * problem.nobs[which]
     state = np.zeros((count, 11))

@@ -25,7 +25,7 @@ def bind(layout: Layout, constants: Array, sample: Sample) -> Objective:
         pieces = [_plain(layout, constants, part) for part in sample.parts]
     if len(pieces) == 1:
         return pieces[0]
-    return lambda theta, which: sum(piece(theta, which) for piece in pieces)
+    return lambda theta, which: np.add.reduce([piece(theta, which) for piece in pieces])
 
 
 def _plain(layout: Layout, constants: Array, part: Part) -> Objective:
@@ -65,7 +65,7 @@ class Regression:
         return self.run(scalars, [*(column[rows] for column in self.columns), *predictors])
 
     def _matrices(self, rows: slice) -> Sequence[Array]:
-        ones = np.ones((1, rows.stop - rows.start)) if self.scalars else None
+        ones = np.ones((1, rows.stop - rows.start))
         return [ones] * self.scalars + [design[:, rows] for design in self.designs]
 
     def row_scores(self, theta: Array) -> Array:

@@ -121,12 +121,12 @@ class Outcomes:
             cov[np.broadcast_to(self.irregular[0], problem.count)] = np.nan
         if plain:
             return values, cov
-        for member in np.flatnonzero(self.kind == DRIFTED):
+        for member in np.flatnonzero(self.kind == DRIFTED).tolist():
             running = self.running(member)
             rest = np.delete(np.arange(size), np.abs(self.heading[member]).argmax())
             slopes = jacobian[member][:, rest]
             cov[member] = slopes @ _inverse(information[member][np.ix_(rest, rest)][None])[0] @ slopes.T
-            for i in np.flatnonzero(running):
+            for i in np.flatnonzero(running).tolist():
                 values[member, i] = problem.domains[i].high if running[i] > 0 else problem.domains[i].low
                 cov[member, i] = cov[member, :, i] = np.nan
         for index, (edge, limit) in enumerate(self.limits):

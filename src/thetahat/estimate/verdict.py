@@ -76,7 +76,7 @@ def _search(
     if unsure.any():
         members = np.flatnonzero(unsure)
         some = problem.subset(members)
-        runs = runs if some is problem else [_select(runs[0], members, problem.count)]
+        runs = runs if some is problem else [runs[0].of(members, problem.count)]
         found.update(members, _search_harder(some, runs, heights[:, members], flat, rough, starts is not None))
     if (overflows := problem.overflows(found.theta, np.arange(problem.count))) is not False and not rough:
         found.kind[overflows & (found.kind == PEAK)] = OVERFLOWED
@@ -97,13 +97,6 @@ def _scout(pilot: Problem, edges: list[Edge]) -> tuple[Array | None, list[Edge]]
             if not limit.heights()[0] < small.value[0] - margin or not limit.found()[0]
         ]
     return small.leads[:, None], edges
-
-
-def _select(runs: Runs, members: Array, count: int) -> Runs:
-    rows = (np.arange(0, len(runs.theta), count)[:, None] + members).ravel()
-    return Runs(
-        runs.theta[rows], runs.sums[rows], runs.status[rows], runs.heading[rows], np.arange(len(rows)) % len(members)
-    )
 
 
 def _search_harder(
@@ -135,7 +128,7 @@ def _search_harder(
 def _persist(problem: Problem, found: Outcomes) -> Runs:
     """Continue from where the best runs stopped. One that is far out and has all but stopped gaining is flat."""
     first = climb(problem, found.theta[None], most=300)
-    first.heading = np.where(first.heading.any(axis=1)[:, None], first.heading, found.heading)
+    first.heading = np.where(first.heading.any(axis=1, keepdims=True), first.heading, found.heading)
     if len(open_ended := np.flatnonzero((first.status == RUNNING) | (first.status == STALLED))):
         some = problem.subset(open_ended)
         last = climb(some, first.theta[open_ended][None], most=200)
@@ -151,8 +144,7 @@ def _judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) -
     """The best account of each member that these runs and limits give, and where it calls for more starts."""
     count, runs = problem.count, batches[0]
     if len(batches) > 1:
-        fields = ("theta", "sums", "status", "heading", "which")
-        runs = Runs(*(np.concatenate([getattr(batch, name) for batch in batches]) for name in fields))
+        runs = Runs.joined(batches)
     value, settled = runs.sums[:, 0], runs.status == CONVERGED
     if problem.has_poles:
         # Against a pole the curvature is so great that a steep slope promises no gain.
@@ -271,7 +263,7 @@ def _probe(problem: Problem, found: Outcomes) -> None:
     probe = newton(problem, theta + unit * direction * (back / direction[rows, held])[:, None], members, frame)
     scale: Any = np.broadcast_to(grain(problem), problem.count)[members]
     loss = found.value[members] - probe.sums[:, 0]
-    for row, member in enumerate(members):
+    for row, member in enumerate(members.tolist()):
         if abs(loss[row]) < TIE * scale[row]:
             found.kind[member], found.heading[member] = RIDGE, probe.theta[row] - theta[row]
         elif found.kind[member] == UNSETTLED and loss[row] > 0:

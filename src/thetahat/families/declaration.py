@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, Literal
@@ -70,11 +70,11 @@ class Declaration:
     # On the way there, each parameter's link is a log(typical value) + b log(typical value / spread), with this (a, b).
     far_axes: Mapping[str, tuple[float, float]] = {"shape": (0, 1), "scale": (1, 0)}
 
-    # Where its parameters run to as all the data comes to lie in its far tail, which is then exponential or a power law.
+    # The form of its far tail, and where its parameters run to as truncated data comes to lie all in that tail.
     far_tail: tuple[Literal["exponential", "power"], Mapping[str, float]] | None = None
 
     @property
-    def key(self) -> Hashable:
+    def key(self) -> Any:
         """Equal for models whose formulas are the same, so that they share kernels."""
         return type(self)
 

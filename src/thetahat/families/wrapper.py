@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -41,7 +41,7 @@ class Wrapper(Model):
         return type(self)(model)  # type: ignore[call-arg]
 
     @property
-    def key(self) -> Hashable:
+    def key(self) -> Any:
         return type(self), self.inner.key, tuple(self.own)
 
     def __repr__(self) -> str:

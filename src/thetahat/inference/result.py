@@ -54,5 +54,6 @@ def _remarks(outcomes: Outcomes, member: int) -> list[str]:
         return [edge.note]
     if edge.at_data_end:
         return [f"An end of the support lies on the data's own end ({edges}), where there is no standard error."]
-    becomes = f"The likelihood is highest in the limit {edges}, where {outcomes.problem.family} becomes {limit.problem.family}."
+    change = f"{outcomes.problem.family} becomes {limit.problem.family}"
+    becomes = f"The likelihood is highest in the limit {edges}, where {change}."
     return [becomes, *(_remarks(limit, member) if limit.kind[member] == PEAK else [])]

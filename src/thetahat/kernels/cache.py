@@ -83,7 +83,12 @@ def jit(function: Callable[..., Any], kinds: Sequence[str]) -> Callable[..., Any
             return numba.types.Array(dtype, dimensions, "C", readonly=not kind.startswith("out"))
 
         signature = tuple(map(argument, kinds))
-        options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+        options: dict[str, Any] = {
+            "nogil": True,
+            "error_model": "numpy",
+            "fastmath": {"contract"},
+            "no_cfunc_wrapper": True,
+        }
         try:
             compiled = numba.njit(signature, cache=True, **options)(function)
         except Exception:  # a damaged cache can raise anything; a real fault is raised again below

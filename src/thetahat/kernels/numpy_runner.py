@@ -18,11 +18,11 @@ def _choose(condition: Real, a: Real, b: Real) -> Real:
 
 
 def _define(program: Program, body: list[str], arguments: list[str]) -> Callable[..., Any]:
-    names = {"inf": np.inf, "nan": np.nan}
+    names: dict[str, Any] = {"inf": np.inf, "nan": np.nan}
     names |= {_function_name(program, n): n.op.function for s in program.stages for n in s if not n.op.template}
     source = "\n    ".join([f"def kernel({', '.join(arguments)}):", *body])
     exec(compile(source, "<thetahat kernel>", "exec"), names)
-    return names["kernel"]  # type: ignore[return-value]
+    return names["kernel"]
 
 
 def _function_name(program: Program, node: Node) -> str:

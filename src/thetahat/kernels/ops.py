@@ -1,5 +1,8 @@
 """The elementary functions that a formula may use, each with its derivative rule."""
 
+# A derivative rule names ops that are defined further down.
+# mypy: disable-error-code="has-type"
+
 from __future__ import annotations
 
 import operator

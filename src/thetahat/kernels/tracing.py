@@ -10,20 +10,9 @@ import numpy as np
 
 from thetahat.aliases import Real
 from thetahat.kernels import ops
-from thetahat.kernels.graph import (
-    CONSTANT,
-    TRACEABLE,
-    ZERO,
-    Node,
-    as_node,
-    differentiate,
-    second_order,
-    substitute,
-    symbol,
-    walk,
-)
+from thetahat.kernels.graph import CONSTANT, TRACEABLE, Node, as_node, second_order, symbol
 from thetahat.kernels.ops import exp, expm1, gammaln, log, log1p, macro, sign, sqrt, where
-from thetahat.kernels.stable import SMOOTHING, log_beta
+from thetahat.kernels.stable import log_beta
 
 
 def arguments(count: int) -> list[Node]:
@@ -43,37 +32,6 @@ def trace(function: Callable[..., Real], count: int) -> Node | None:
 def differentiable(graph: Node, variables: Sequence[Node]) -> bool:
     """Whether every function in a graph has two derivatives."""
     return trace(lambda: second_order(graph, variables)[0], 0) is not None
-
-
-def _corner_bend(distance: Real, height: Real) -> Real:
-    # A sharp corner has all its curvature at one point, so its mean under the density there stands in.
-    return where(SMOOTHING > 0, SMOOTHING**2 / sqrt(distance**2 + SMOOTHING**2) ** 3, 2 * height)
-
-
-@macro(_corner_bend, lambda distance, height: 0.0)
-def _corner_slope(distance: Real, height: Real) -> Real:
-    return distance / sqrt(distance**2 + (SMOOTHING**2 + 1e-300))
-
-
-@macro(_corner_slope, lambda distance, height: 0.0)
-def _corner(distance: Real, height: Real) -> Real:
-    return sqrt(distance**2 + SMOOTHING**2)
-
-
-def with_corner(density: Node, x: Node, location: Node) -> Node | None:
-    """A log density that is linear in |x - location|, in the form that the solver can round off. Otherwise None."""
-    size, peak = symbol("distance from the corner"), substitute([density], {x: location})[0]
-    corners = {
-        node: abs(slope) * size
-        for node in walk([density])
-        if node.op is ops.absolute
-        and substitute(node.args, {x: location})[0] is ZERO
-        and x not in set(walk([slope := differentiate(node.args, x)[0]]))
-    }
-    (rewritten,) = substitute([density], corners)
-    if not corners or not {x, size}.isdisjoint(walk(differentiate([rewritten], size))):
-        return None
-    return substitute([rewritten], {size: _corner(x - location, exp(peak))})[0]
 
 
 def _times_log(logarithm: Callable[[Real], Real], slope: Callable[[Real], Real]) -> Callable[[Node, Node], Real]:

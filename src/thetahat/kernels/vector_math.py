@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import njit, types
-from numba.extending import get_cython_function_address, intrinsic
+from numba import extending, njit, types
 from scipy import special
 
-inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+inlined: Any = njit(forceinline=True, error_model="numpy", **_NO_WRAPPERS)
+intrinsic: Any = extending.intrinsic
 
 LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the high part has 32 trailing zero bits
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
@@ -167,5 +168,5 @@ def scipy_function(name: str) -> Any:
         for key in exported
         if key.removeprefix("__pyx_fuse_").lstrip("0123456789") == name and '"double (double,' in repr(exported[key])
     )
-    binding.add_symbol(f"thetahat_{name}", get_cython_function_address(cython_special.__name__, entry))
+    binding.add_symbol(f"thetahat_{name}", extending.get_cython_function_address(cython_special.__name__, entry))
     return types.ExternalFunction(f"thetahat_{name}", types.float64(types.float64, types.intc))

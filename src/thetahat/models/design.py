@@ -30,10 +30,11 @@ CONTEXT = {
 }
 
 
+_RESERVED = "|".join([*keyword.kwlist, "int", "float", "str", "bool"])
 # In a Python expression: a quoted name, or a bare one that is not called, an attribute, a keyword or inside a string.
 NAME = re.compile(
-    r"""`([^`]+)`|\bQ\(['"](.+?)['"]\)|'[^']*'|"[^"]*"|(?<![\w.])(?!(?:%s)\b)([^\W\d]\w*)(?!\w|\s*\(|\s*=[^=])"""
-    % "|".join([*keyword.kwlist, "int", "float", "str", "bool"])
+    r"""`([^`]+)`|\bQ\(['"](.+?)['"]\)|'[^']*'|"[^"]*"|"""
+    rf"(?<![\w.])(?!(?:{_RESERVED})\b)([^\W\d]\w*)(?!\w|\s*\(|\s*=[^=])"
 )
 
 
@@ -236,7 +237,7 @@ def _materialise(spec: Any, data: Any, formula: str, place: Place) -> tuple[Any,
 
 
 def _orthonormal(columns: Sequence[Array]) -> tuple[Array, Array, Array, Array]:
-    """Orthogonal columns of mean square 1, their basis, the singular values, and each column's share of the null space."""
+    """Orthogonal columns of mean square 1, their basis, the singular values, and each share of the null space."""
     matrix = np.array(columns)
     width, size = matrix.shape
     magnitude = np.maximum(np.abs(matrix).max(axis=1), 1e-300)
