@@ -147,6 +147,13 @@ def test_a_mixture_of_distant_components_is_two_samples():
     assert ends["weight_1"] == approx(th.fit([1] * 30 + [0] * 50, "bernoulli").confint()["p"], rel=1e-5)
 
 
+def test_components_at_a_limit_keep_their_places():
+    y = np.random.default_rng(0).uniform(size=60)
+    ends = th.fit(np.r_[y, y + 50], th.Mixture("student_t", k=2)).confint()
+    for name, alone in th.fit(y, "student_t").confint().items():
+        assert ends[f"{name}_1"] == approx(alone, rel=1e-3)
+
+
 def test_a_multivariate_normal_has_its_margins_intervals():
     x = np.random.default_rng(0).normal(size=(25, 2)) @ [[1, 0.5], [0, 2]]
     ends, margin = th.fit(x, th.MultivariateNormal()).confint(), th.fit(x[:, 1], "normal").confint()

@@ -24,6 +24,8 @@ def interior(fit: Fit, purpose: str) -> tuple[Problem, Array]:
     outcomes = fit.search(purpose)
     if outcomes.kind[fit.member] != PEAK or fit.status == "boundary":
         raise DataError(f"{purpose} needs an interior maximum, but this fit is at a boundary. {' '.join(fit.notes)}")
+    if not np.isfinite(fit.loglik):
+        raise DataError(f"{purpose} needs a finite log-likelihood, but this fit's is {fit.loglik}.")
     return outcomes.problem.subset(np.array([fit.member])), outcomes.theta[fit.member]
 
 

@@ -51,6 +51,8 @@ def confint(fit: Fit, level: float, method: str, side: str) -> dict[str, Any]:
         return refitted(fit).confint(level, side)
     with np.errstate(all="ignore"):
         ends = interval(fit, parameters(fit), np.sqrt(fit.cov.diagonal()), level, method, side)
+    if method == "profile":  # the data says nothing about a component that has no weight
+        ends = np.where(np.isnan(fit.vector), [[d.low for d in fit.domains], [d.high for d in fit.domains]], ends)
     lows, highs = map(fit.by_name, ends)
     return {name: (lows[name], highs[name]) for name in fit.params}
 
@@ -159,6 +161,7 @@ def profile_ends(outcomes: Outcomes, member: int, quantities: Quantities, level:
         if len(runs := np.flatnonzero(wanted & (furthest != np.inf) & (face.sums[0] > floor[index]))):
             ends = _on_face(face, quantities, index[runs], sign[runs], floor[index[runs]])
             furthest[runs] = np.fmax(furthest[runs], sign[runs] * ends)
+    furthest[(sign > 0) & (furthest > 30) & np.isfinite(scale.high[index])] = np.inf  # within rounding of the bound
     at_estimate = furthest <= sign * scale.forward(exact, index)[0]
     return np.where(at_estimate, exact, scale.inverse(sign * furthest, index)).reshape(2, count)
 

@@ -47,6 +47,7 @@ def sandwich(fit: Fit, cluster: Any = None) -> Fit:
         if (limit := limiting(fit)) is not fit:
             limit_cov = _robust(limit.search("A sandwich"), fit.member, codes, sampling)
             extras["limit"] = replace(limit, cov=limit_cov, covariance="sandwich")
+    cov = np.where(np.isnan(fit.cov), np.nan, cov)
     notes = (*(old for old in fit.notes if not old.startswith(ROBUST)), note)
     return replace(fit, cov=cov, covariance="sandwich", notes=notes, extras=extras)
 

@@ -86,8 +86,7 @@ def settle(
 
 def footholds(face: Face) -> list[Face]:
     """A face that is highest at an edge, explored from the best points at which the likelihood still has a slope."""
-    source, member = face.source, face.member
-    starts = np.concatenate([source.starts(), source.more_starts()[0]])[:, member]
+    source, starts = face.source, _fresh_starts(face)
     inner = face.moved(starts[0])
     found: list[Face] = []
     # A loose leash ends near the edge. A firm one ends well inside, where another branch of the profile may begin.
@@ -100,6 +99,15 @@ def footholds(face: Face) -> list[Face]:
     if not found or found[0].sums[0] < face.sums[0] - 0.3:
         found.append(face.moved(settle(inner, face.origin[None], (), starts[0], 0.02)[0][0]))
     return found
+
+
+def _fresh_starts(face: Face) -> Array:
+    source, size = face.source, face.problem.size
+    if not hasattr(likelihood := getattr(source, "base", source), "mixture"):
+        return np.concatenate([source.starts(), source.more_starts()[0]])[:, face.member]
+    # A mixture's own starts could swap its components, so only what has drifted starts afresh.
+    drifted = np.abs(unpack(face.sums, size)[2].diagonal()) * face.frame[:size] ** 2 < 1e-3
+    return np.where(drifted, likelihood.locate(likelihood.plain_guess)[face.member], face.origin)[None]
 
 
 def hold(measure: Measure, held: Array) -> Array:
