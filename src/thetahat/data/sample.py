@@ -45,7 +45,8 @@ def segment_sums(values: Array, offsets: Array) -> Array:
 def spread_rows(size: int, count: int) -> Array:
     """`count` of `size` rows, one from each stretch, so that neither sorting nor a cycle biases them."""
     steps = np.arange(count)
-    return ((steps + steps * steps * GOLDEN % 1) * (size / count)).astype(np.int64)
+    jitter = steps * steps * GOLDEN
+    return ((steps + (jitter - np.floor(jitter))) * (size / count)).astype(np.int64)
 
 
 @dataclass(frozen=True)

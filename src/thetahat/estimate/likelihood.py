@@ -256,8 +256,12 @@ class Likelihood(Problem):
         np.minimum(frame[:, 2 * size :], theta + reach, out=frame[:, 2 * size :])
         return frame
 
+    @property
+    def _has_one_peak(self) -> bool:
+        return type(self.model).may_have_other_peaks is Model.may_have_other_peaks
+
     def doubtful(self, theta: Array, which: Array) -> Any:
-        if type(self.model).may_have_other_peaks is Model.may_have_other_peaks:
+        if self._has_one_peak:
             return False
         # The first start takes little account of fixed parameters.
         if self.model.swept in self.layout.coordinates and any(
@@ -344,6 +348,8 @@ class Likelihood(Problem):
     def pilot(self) -> Problem | None:
         if self.small is self.sample or (self.model.discrete and not self.slots and not self.layout.column):
             return None
+        if self.sample.size < 30_000 and self._has_one_peak and not self.slots:
+            return None  # a few more passes cost less than a second search
         pilot = self.small
         if self.model.moving_support and not pilot.censored and not self.slots and not self.layout.column:
             # With both ends of the data in it, the pilot's maximum is possible for every row.

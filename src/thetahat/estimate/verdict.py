@@ -260,11 +260,15 @@ def _probe(problem: Problem, found: Outcomes) -> None:
     distance = np.abs(travelled[rows, held])
     back = np.maximum(distance - np.minimum(0.3 * distance, 2), 0.5) * np.where(travelled[rows, held] < 0, 1, -1)
     frame[rows, held], frame[:, size : 2 * size], frame[:, 2 * size :] = 0, -np.inf, np.inf
-    probe = newton(problem, theta + unit * direction * (back / direction[rows, held])[:, None], members, frame)
+    along = unit * direction / direction[rows, held][:, None]
+    probe = newton(problem, theta + along * back[:, None], members, frame)
+    ahead = newton(problem, theta - along * 0.5 * np.sign(back)[:, None], members, frame, most=20).sums[:, 0]
     scale: Any = np.broadcast_to(grain(problem), problem.count)[members]
     loss = found.value[members] - probe.sums[:, 0]
+    # A run that is stuck on a corner has levelled off too, but loses on both sides.
+    cornered = np.isfinite(ahead) & (found.value[members] - ahead > 1e-3 * scale)
     for row, member in enumerate(members.tolist()):
         if abs(loss[row]) < TIE * scale[row]:
             found.kind[member], found.heading[member] = RIDGE, probe.theta[row] - theta[row]
-        elif found.kind[member] == UNSETTLED and loss[row] > 0:
+        elif found.kind[member] == UNSETTLED and loss[row] > 0 and not cornered[row]:
             found.kind[member] = DRIFTED if problem.may_end_at_edge(found.running(member) != 0) else RUNAWAY

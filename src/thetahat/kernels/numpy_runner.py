@@ -1,5 +1,6 @@
 """Print a program as NumPy code, which runs at once."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from thetahat.kernels.program import Program, uses
 
 BLOCK = 8192  # rows whose temporaries stay in cache
 _ONES = np.ones(BLOCK)
+_VARIABLE = re.compile(r"\bv\d+\b")
 
 
 def _choose(condition: Real, a: Real, b: Real) -> Real:
@@ -34,11 +36,29 @@ def _printer(program: Program, choose: str) -> Callable[[Node, list[str]], str]:
     return lambda node, args: f"{choose if node.op is where else _function_name(program, node)}({', '.join(args)})"
 
 
+def _return(program: Program) -> str:
+    return f"return ({''.join(program.name(output) + ', ' for output in program.outputs)})"
+
+
+def _releasing(assignments: list[str], consumers: list[str], kept: str = "") -> list[str]:
+    """The lines, each consumer as early as it can run, and each array freed after its last use unless in `kept`.
+
+    Few live arrays stay in cache, and the allocator reuses their memory instead of asking the system for more.
+    """
+    made = {line.partition(" ")[0]: i for i, line in enumerate(assignments)}
+    ready = [(max(made.get(name, -1) for name in _VARIABLE.findall(line) or [""]), 1, line) for line in consumers]
+    lines = [line for *_, line in sorted([*((i, 0, line) for i, line in enumerate(assignments)), *ready])]
+    last = {name: i for i, line in enumerate(lines) for name in _VARIABLE.findall(line) if name in made}
+    for name in sorted(last.keys() - _VARIABLE.findall(kept)):
+        lines[last[name]] += f"; del {name}"
+    return lines
+
+
 def rows_function(program: Program) -> Callable[..., tuple[Real, ...]]:
     """A function from the scalars and columns, as anything that broadcasts, to the outputs."""
     before, rows, _ = program.stages
-    body = program.lines([*before, *rows], _printer(program, "where"), program.outputs)
-    body.append(f"return ({''.join(program.name(output) + ', ' for output in program.outputs)})")
+    lines = program.lines([*before, *rows], _printer(program, "where"), program.outputs)
+    body = [*_releasing(lines, [], _return(program)), _return(program)]
     return _define(program, body, [program.name(node) for node in (*program.scalars, *program.columns)])
 
 
@@ -56,7 +76,7 @@ class NumpySums:
             wanted += factors
             names = [*map(program.name, factors), "ones"]
             additions.append(f"{program.name(total)} += dot({names[0]}, {names[1]})")
-        loop = [*program.lines(rows, _printer(program, "where"), wanted), *additions]
+        loop = _releasing(program.lines(rows, _printer(program, "where"), wanted), additions)
         once = _printer(program, "choose")
         body = program.lines(before, once, [*uses([*rows, *after]), *program.outputs])
         if program.sums:
@@ -64,7 +84,7 @@ class NumpySums:
             body.append(f"for {', '.join(map(program.name, program.columns))}, ones in blocks:")
             body += ["    " + line for line in loop]
         body += program.lines(after, once, program.outputs)
-        body.append(f"return ({''.join(program.name(output) + ', ' for output in program.outputs)})")
+        body.append(_return(program))
         self.function = _define(program, body, ["blocks", "dot", "choose", *map(program.name, program.scalars)])
         self.needs_rows = bool(program.sums)
 
