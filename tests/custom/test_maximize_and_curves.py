@@ -56,6 +56,14 @@ def test_maximize_verdicts():
         th.maximize(lambda m, s: normal(np.ones(9), m, s), START, BOUNDS)
 
 
+@pytest.mark.parametrize("size", [51, 61, 81])
+def test_corners_get_no_standard_errors(size):
+    y = np.random.default_rng(1).laplace(size=size)
+    fit = th.maximize(lambda m, s: -np.abs(y - m) / s - np.log(2 * s), {"m": 1, "s": 1}, BOUNDS)
+    assert fit.params["s"] == pytest.approx(np.abs(y - np.median(y)).mean(), rel=1e-4)
+    assert np.isnan(fit.se["m"])
+
+
 def test_changed_data_is_noticed():
     y = Y.copy()
     fit = th.maximize(lambda m, s: normal(y, m, s), START, BOUNDS)

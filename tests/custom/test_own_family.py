@@ -130,7 +130,16 @@ def test_ends_and_corners():
     assert fit.status == "boundary"
     assert_allclose(fit.vector, [1 / np.log(Y / Y.min()).mean(), Y.min()])
     laplace = th.family(b=P)(lambda x, m, b: -np.abs(x - m) / b - np.log(2 * b))
-    assert_same(th.fit(Z, laplace), th.fit(Z, "laplace"))
+    opaque = th.family(b=P)(lambda x, m, b: stats.laplace.logpdf(x, m, b))
+    for family in (laplace, opaque):
+        assert_same(th.fit(Z, family), th.fit(Z, "laplace"))
+
+
+def test_an_asymmetric_corner_gives_a_quantile():
+    check = th.family(b=P)(lambda x, m, b: np.log(0.16 / b) - (x - m) / b * np.where(x < m, -0.2, 0.8))
+    fit = th.fit(Y, check)
+    assert fit.params["m"] == np.quantile(Y, 0.8, method="inverted_cdf")
+    assert fit.se["m"] == pytest.approx(fit.params["b"] / np.sqrt(0.16 * len(Y)), rel=1e-3)
 
 
 def test_counts():

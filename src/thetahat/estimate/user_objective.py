@@ -171,6 +171,11 @@ class UserLikelihood(UserProblem):
             for i in range(self.size if np.isfinite(stencil.value.sum()) else 0):
                 far_below, below, above, far_above = (change.sum() for change in stencil.axis(i)[1:])
                 rough[row] |= abs((far_below + far_above) / (4 * (below + above)) - 1) > 0.02
+                # Between two corners the function is straight, and promises a range that it does not keep.
+                if self.linear[i] and (bend := -stencil.bend(i, i).sum()) > 0:
+                    move = 0.01 / np.sqrt(bend) * (np.arange(self.size) == i)
+                    loss = sum((stencil.value - self.terms(*(point + way * move))).sum() for way in (-1, 1))
+                    rough[row] |= loss > 1e-3 + 1e-12 * np.abs(stencil.value).sum()
         return rough if rough.any() else False, "the function has corners or noise, so its curvature is not defined"
 
     def verify(self) -> None:

@@ -21,9 +21,10 @@ from thetahat.families.model import Model
 from thetahat.families.quadrature import Integrated
 from thetahat.families.summary import Summary
 from thetahat.families.user_function import Elementwise, Formula, name_of, probes
-from thetahat.kernels.graph import Node, substitute
+from thetahat.kernels.corner import with_corner
+from thetahat.kernels.graph import Node
 from thetahat.kernels.ops import log1mexp, where
-from thetahat.kernels.tracing import trace, with_corner
+from thetahat.kernels.tracing import trace
 
 TOLERANCE = 1e-4  # by which a total probability may miss 1
 FIRST_STARTS, ALL_STARTS = 3, 12
@@ -147,9 +148,8 @@ class Version:
             spreads = self.powers.get(name) == 1 and domain.link.name == "log"
             self.parameters[name] = replace(domain, role="location" if moves else "scale" if spreads else domain.role)
         self.kink, self.cornered = None, None
-        if self.density.graph is not None and sum(located) == 1:
-            x, *holes = self.density.holes
-            self.cornered = with_corner(self.density.graph, x, holes[located.index(True)])
+        if sum(located) == 1:
+            self.cornered = with_corner(self.density, located.index(True) + 1, probes(source.ranges))
             self.kink = None if self.cornered is None else source.names[located.index(True)]
         self.charts = [
             _in_units(name, self.powers[name])
@@ -281,7 +281,7 @@ class Custom(Guessed):
             x = where(x == getattr(at, name), x + (1 if end == "low" else -1) * (2e-16 * abs(x) + 1e-300), x)
         point = (x, *self._values(at))
         if version.cornered is not None and isinstance(x, Node):
-            return substitute([version.cornered], dict(zip(version.density.holes, point, strict=True)))[0]
+            return version.cornered(*point)
         return version.density(*point)
 
     def ends(self, at: At) -> tuple[Real, Real]:

@@ -19,8 +19,8 @@ from thetahat.families.model import Model
 from thetahat.families.scipy_standard import Standard, quiet, standard_of
 from thetahat.families.shifted import Shifted
 from thetahat.families.summary import Summary
-from thetahat.kernels.ops import LOG_2, exp, log, where
-from thetahat.kernels.stable import kinked_power
+from thetahat.kernels.graph import Node
+from thetahat.kernels.ops import exp, log, where
 
 _LIMITS = {
     "t": [Limit(Normal(), {"df": np.inf}, {"loc": "mu", "scale": "sigma"})],
@@ -75,7 +75,7 @@ class FromScipy(Guessed):
             alone = len(self.sides) == 1 and (standard.low, standard.high)[self.sides[0]] == 0
             self.charts = (Chart(("loc",) if alone else ("loc", "scale"), self._from_gaps, self._to_gaps),)
             self.swept = "loc"
-        self.kink = "loc" if generator is scipy.stats.laplace else None
+        self.kink = "loc" if standard.cornered else None
         # A circle has no scale, although SciPy gives it the argument.
         super().__init__(scale=1.0 if generator is scipy.stats.vonmises else None)
 
@@ -141,8 +141,8 @@ class FromScipy(Guessed):
         return [(x - at.loc) / getattr(at, "scale", 1.0), *self._shapes(at)]
 
     def log_density(self, x: Real, at: At) -> Real:
-        if self.kink:
-            return -kinked_power(x - at.loc, at.scale, 1.0) - log(at.scale) - LOG_2
+        if self.standard.cornered and isinstance(x, Node):
+            return self.standard.cornered(x, at.loc, at.scale, *self._shapes(at))
         z, *shapes = self._reduced(x, at)
         if self.standard.jumps_at_zero:
             z = where(z == 0, 1e-100, z)  # a power of zero has no derivative in its exponent

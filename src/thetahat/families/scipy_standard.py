@@ -14,6 +14,7 @@ from thetahat.aliases import Array, Real
 from thetahat.families import domains
 from thetahat.families.domains import Domain
 from thetahat.families.user_function import Elementwise, Formula, probes
+from thetahat.kernels.corner import with_corner
 from thetahat.kernels.graph import Op
 from thetahat.kernels.tracing import trace
 
@@ -77,6 +78,16 @@ class Standard:
     def tails(self) -> tuple[Formula, Formula]:
         """The lower and the upper log tail."""
         return self._formula("logcdf"), self._formula("logsf")
+
+    @cached_property
+    def cornered(self) -> Callable[..., Real] | None:
+        """The log density of (x, loc, scale, *shapes), if it is two straight lines that meet at `loc`."""
+        if self.whole or (self.low, self.high) != (-np.inf, np.inf):
+            return None
+        points = probes((domains.real, domains.real, domains.positive, *self.shapes.values()))
+        return with_corner(
+            lambda x, loc, scale, *shapes: self.density((x - loc) / scale, *shapes) - np.log(scale), 1, points
+        )
 
     def _profile(self, z: Array) -> Array:
         """The log density at each z, for each example of the shapes."""
