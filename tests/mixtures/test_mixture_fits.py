@@ -268,3 +268,9 @@ def test_the_distribution_agrees_with_its_parts():
 def test_mistakes_are_named(call, words):
     with pytest.raises(th.DataError, match=words):
         call()
+
+
+def test_a_narrow_line_on_a_large_background_is_found():
+    line = np.random.default_rng(8).normal(1.5, 0.003, 150)
+    fit = th.fit(np.r_[two_groups(n=40_000), line], th.Mixture("normal", k=3))
+    assert (fit.params["mu_2"], fit.params["sigma_2"]) == pytest.approx((1.5, 0.003), abs=1e-3)

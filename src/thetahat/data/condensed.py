@@ -5,13 +5,34 @@ import numpy as np
 from thetahat.aliases import Array
 
 MOST_EXACT = 320  # distinct values that are kept as they are
+MOST_BUMPS = 3
+AROUND = 4  # windows on each side of one, which give its background
+
+
+def bumps(x: Array) -> list[tuple[float, float]]:
+    """The stretches of sorted values that are the most surprisingly dense for their surroundings."""
+    found: list[tuple[float, float, float]] = []
+    size = max(8, len(x) // 8192)
+    while size * (2 * AROUND + 1) < len(x) and size <= max(32, len(x) // 64):  # any wider shows in ordinary bins
+        marks, reach = x[:: size // 2], 2 * AROUND
+        low, high = marks[reach : -reach - 2], marks[reach + 2 : -reach]
+        background = np.minimum(low - marks[: len(low)], marks[-len(low) :] - high) / AROUND
+        ratio = np.where((low < high) & (high - low < background), background / (high - low), 1.0)
+        gain = size * (np.log(ratio) - 1 + 1 / ratio)
+        found += [(gain[i], low[i], high[i]) for i in np.argsort(-gain)[: 2 * MOST_BUMPS] if gain[i] > np.log(len(low))]
+        size *= 2
+    kept: list[tuple[float, float]] = []
+    for _, first, last in sorted(found, reverse=True):
+        if all(last < start or first > stop for start, stop in kept):
+            kept.append((first, last))
+    return kept[:MOST_BUMPS]
 
 
 def condense(values: Array, weights: Array | None, whole: bool) -> tuple[Array, Array]:
     """Sorted values and their weights.
 
-    Each bin becomes two values with its mean and variance. Bins are narrow in the tails and end at
-    the widest gaps, so a small cluster keeps its own, where a random subsample would lose it.
+    Each bin becomes two values with its mean and variance. Bins are narrow in the tails and at bumps,
+    and end at the widest gaps, so a small cluster keeps its own where a random subsample would lose it.
     """
     if weights is None:
         x, weights = np.sort(values), np.ones(len(values))
@@ -24,7 +45,8 @@ def condense(values: Array, weights: Array | None, whole: bool) -> tuple[Array, 
     tails = np.geomspace(1, max(len(x) / 80, 6), 16).astype(int)
     cuts = np.r_[tails, len(x) - tails, np.linspace(0, len(x), 80, endpoint=False).astype(int)]
     cuts = np.r_[x[cuts], x[np.argpartition(gaps, -24)[-24:] + 1], np.linspace(x[0], x[-1], 48)]
-    firsts = np.unique(x.searchsorted(cuts))
+    close = (np.linspace(2 * low - high, 2 * high - low, 13) for low, high in bumps(x))
+    firsts = np.unique(x.searchsorted(np.minimum(np.concatenate([cuts, *close]), x[-1])))
     sizes, totals = np.diff(firsts, append=len(x)), np.add.reduceat(weights, firsts)
     low, high = x[firsts], x[firsts + sizes - 1]
     offsets = x - low.repeat(sizes)

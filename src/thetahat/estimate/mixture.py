@@ -9,21 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.condensed import condense
+from thetahat.data.condensed import bumps, condense
 from thetahat.data.sample import Sample
 from thetahat.errors import Error, NotIdentified
 from thetahat.estimate.climb import climb
 from thetahat.estimate.edges import declared_edges
-from thetahat.estimate.em import expect, for_all_runs, maximise, plain_em
+from thetahat.estimate.em import expect, for_all_runs, maximise
 from thetahat.estimate.layout import columns_of, stack
 from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.mixture_starts import refitted, scattered, screened
 from thetahat.estimate.newton import Runs, grain
 from thetahat.estimate.newton_step import CONVERGED, ESCAPED
-from thetahat.estimate.outcomes import PEAK, Outcomes
 from thetahat.estimate.problem import Edge, Problem
 from thetahat.estimate.starting import stand_ins
-from thetahat.estimate.verdict import search
 from thetahat.families.declaration import Values
 from thetahat.models.components import numbered, sorting, unnumbered
 from thetahat.models.mixture import Mixture, mixture_in
@@ -163,7 +161,8 @@ class MixtureLikelihood(Likelihood):
             guesses = [self.plain_guess, *(self.mixture.more_starts(self.summary) if len(self.active) > 1 else ())]
             return np.array([self.locate({**self.plain_guess, **guess}) for guess in guesses])
         rng, trial = np.random.default_rng(self.seed), self._trial
-        starts = [] if self.slots else [screened(trial, rng)]
+        whole = self if type(self.sample) is Sample else trial
+        starts = [] if self.slots else [screened(trial, rng, bumps(np.sort(whole.stand_ins)))]
         if not self.exact_steps and "shift" not in self.model.parameters:
             starts.append(refitted(trial, rng, (5 if self.slots else 3) * len(self.active)))
         return np.concatenate(starts or [self.locate(self.plain_guess)])[:, None]
@@ -223,7 +222,9 @@ class MixtureLikelihood(Likelihood):
         return kept
 
     def starts(self) -> Array:
-        return self._scouted.starts
+        # The user's start may point to a feature that the small sample has lost.
+        own = self.raw_starts[: int(bool(self.guess) and self._trial is not self)]
+        return np.concatenate([own, self._scouted.starts])
 
     def more_starts(self) -> tuple[Array, int | None]:
         return self.raw_starts[: 2 * self.mixture.k + 2], None
@@ -266,12 +267,13 @@ class MixtureLikelihood(Likelihood):
             columns["weights"] = columns.get("weights", 1.0) * scale
             yield some, columns, *expect(self, theta[some], which[some], columns)
 
-    def redundant(self, logs: Array, shares: Array, counts: Array) -> Array:
+    def _spare(self, logs: Array, weights: Array, shares: Array) -> Array:
         """For each run and component, whether it has all but vanished or has become a copy of an earlier one."""
-        found = (shares * counts[:, None]).sum(axis=2) < 1e-3
+        found = np.broadcast_to(weights.max(axis=2) < np.log(1e-3 / self.counted.max()), logs.shape[:2]).copy()
         for later, j in enumerate(self.active):
             for i in self.active[:later]:
-                found[:, j] |= ~(np.abs(logs[:, i] - logs[:, j]) * shares[:, j] > 1e-3).any(axis=1)
+                differs = ~(np.abs(logs[:, i] - logs[:, j]) < 2e-3) & (shares[:, i] + shares[:, j] > 1e-3)
+                found[:, j] |= ~differs.any(axis=1)
         return found
 
     def degenerate(self, theta: Array, which: Array, converged: Array) -> Any:
@@ -280,13 +282,13 @@ class MixtureLikelihood(Likelihood):
         found = np.zeros(len(theta), bool) | super().degenerate(theta, which, converged)
         for some, columns, logs, weights, shares in self._expectations(theta, which):
             # The way inward from a component that could shrink, but is spare, leads only to a spike.
-            found[some] |= ~converged[some] & (self.redundant(logs, shares, columns["weights"]) & self.shrinks).any(
-                axis=1
-            )
-            exact = columns["y"] == columns.get("upper", columns["y"])
+            found[some] |= (self._spare(logs, weights, shares) & self.shrinks).any(axis=1)
+            # An interval counts as a value with its mean density; an open one says nothing of a component's width.
+            length = (columns.get("upper", columns["y"]) - columns["y"])[:, None]
+            logs = np.where(length < np.inf, logs - np.log(np.where(length > 0, length, 1.0)), 0.0)
+            x, counts = stand_ins(columns, self.model.support), columns["weights"] * (length[:, 0] < np.inf)
             mean_weights = np.broadcast_to(np.exp(weights).mean(axis=2), logs.shape[:2])
-            x, counts = stand_ins(columns, self.model.support), columns["weights"] * exact
-            found[some] |= spiked(x, counts, np.where(exact[:, None], logs, 0.0), mean_weights, shares, self.shrinks)
+            found[some] |= spiked(x, counts, logs, mean_weights, shares, self.shrinks)
         return found
 
     def order(self, theta: Array, which: Array) -> Array:
@@ -312,16 +314,16 @@ class MixtureLikelihood(Likelihood):
     def edges(self) -> Sequence[Edge]:
         """Only those that the best run of some member is heading for: there are too many to try them all."""
         edges = declared_edges(self) if self.model is not self.mixture else []
-        if not self.size or not len(members := np.flatnonzero(self._scouted.unsettled)):
+        if not self.size or (not (scouted := self._scouted).unsettled.any() and self.shrinks.all()):
             return edges
-        _, theta, heading, _ = self._scouted
-        spare = np.concatenate(
-            [self.redundant(e[2], e[4], e[1]["weights"]) for e in self._expectations(theta[members], members)]
-        )
+        theta, members = scouted.theta, np.arange(self.count)
+        spare = np.concatenate([self._spare(*step[2:]) for step in self._expectations(theta, members)])
         spare &= [name in self.layout.free for name in self.mixture.weight_names]
         for kind in dict.fromkeys(self.kinds[j] for j in np.flatnonzero(spare.any(axis=0))):
             edges.append(self._without(max(j for j, other in enumerate(self.kinds) if other == kind)))
-        pace = np.abs(heading / self.frame(theta, np.arange(self.count))[:, : self.size])[members[~spare.any(axis=1)]]
+        pace = np.abs(scouted.heading / self.frame(theta, members)[:, : self.size])[
+            scouted.unsettled & ~spare.any(axis=1)
+        ]
         fastest = {self.layout.coordinates[i] for i in pace.argmax(axis=1) if i < len(self.layout.coordinates)}
         for j in range(self.mixture.k) if self.model is self.mixture else ():
             for edge in (
@@ -362,33 +364,3 @@ def _carry(
     whole_cov = np.full((len(values), len(names), len(names)), np.nan)
     whole[:, places], whole_cov[:, places[:, None], places] = values, cov
     return whole, whole_cov
-
-
-def in_order(problem: MixtureLikelihood, found: Outcomes) -> Outcomes:
-    """The same outcomes with like components ordered by median, in case a climb has swapped two."""
-    members = np.flatnonzero(found.kind == PEAK)
-    if len(members) and ((order := problem.order(found.theta[members], members)) != np.arange(problem.mixture.k)).any():
-        path, theta = found.path(), problem.permuted(found.theta[members], members, order)
-        found.update(members, Outcomes.at(problem.subset(members), theta))
-        found.earlier = [(problem.permuted(point[None], members, order)[0], value) for point, value in path]
-    return found
-
-
-def by_plain_em(problem: MixtureLikelihood) -> Outcomes:
-    """The outcomes, with a lone problem's history that of plain EM to the best peak, which Newton's method confirms."""
-    best = in_order(problem, search(problem))
-    if problem.count > 1 or best.kind[0] != PEAK or not problem.size:
-        return best
-    only = np.zeros(1, np.int64)
-    for start in (
-        problem.raw_starts[0, 0] if problem.guess else problem.locate(problem.plain_guess)[0],
-        problem.starts()[0, 0],
-    ):
-        path = plain_em(problem, start)
-        end = climb(problem, path[-1][0][None, None])
-        if abs(end.sums[0, 0] - best.value[0]) < 1e-6 * grain(problem):
-            break
-    order = problem.order(end.theta, only)
-    rising = [(problem.permuted(point[None], only, order)[0], value) for point, value in path if value < best.value[0]]
-    best.source, best.earlier = None, [*rising, (best.theta[0], float(best.value[0]))]
-    return best

@@ -16,8 +16,8 @@ from thetahat.models.components import normalise
 from thetahat.models.spikes import spiked
 
 
-def screened(problem: Any, rng: np.random.Generator) -> Array:
-    """The best ends of many runs of EM, whose M step is each family's own quick start."""
+def screened(problem: Any, rng: np.random.Generator, dense: list[tuple[float, float]]) -> Array:
+    """The best ends of many runs of EM, whose M step is each family's own quick start. Some try the `dense` ranges."""
     mixture, active, summary = problem.mixture, problem.active, problem.summary
     by_row = {name: value for name, value in summary.known.items() if np.ndim(value) and name in mixture.parameters}
     x, share = summary.x - problem.plain_guess.get("shift", 0.0), summary.share
@@ -48,10 +48,13 @@ def screened(problem: Any, rng: np.random.Generator) -> Array:
 
     positive = mixture.support.low == 0 and x.max() > 30 * np.median(x)  # clusters of such values show in their logs
     points = np.log(x + x[x > 0].min()) if positive else x
-    partitions, alike = Partitions(points[None], share, len(active), rng), len(set(problem.kinds)) == 1
+    hints = [(x >= low) & (x <= high) for low, high in dense]
+    partitions, alike = Partitions(points[None], share, len(active), rng, hints), len(set(problem.kinds)) == 1
     # A small sample has more peaks, and each costs less to find.
-    count = len(active) * (24 if problem.counted[0] < 2000 else 10 if problem.counted[0] < 20_000 else 6)
+    count = min(len(active) * (24 if problem.counted[0] < 2000 else 10 if problem.counted[0] < 20_000 else 6), 96)
     pool = partitions.explore(step, count, 2 + count // 5, alike, 0.01)[1]
+    if hints and len(pool):  # in a large sample, EM's slow approach can hide what a narrow component gains
+        pool = np.concatenate([pool, step(partitions.varied(pool, 0))[1]])
     if not (problem.exact_steps and len(pool)):
         pool = np.concatenate([pool, partitions.fresh(3 * len(active))])
     return assemble(problem, guess(pool), {}, len(pool))

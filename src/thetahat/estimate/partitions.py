@@ -6,7 +6,8 @@ seeded afresh. Later ones take the best so far, dissolve one component and found
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -52,10 +53,15 @@ def _as_partitions(shares: Array) -> Array:
 
 
 class Partitions:
-    """Proposes partitions of weighted `points`, (columns, rows), among k components."""
+    """Proposes partitions of weighted `points`, (columns, rows), among k components.
 
-    def __init__(self, points: Array, weights: Array, k: int, rng: np.random.Generator) -> None:
-        self.share, self.k, self.rng = weights / weights.sum(), k, rng
+    Each of `hints` marks some rows that may deserve a component of their own.
+    """
+
+    def __init__(
+        self, points: Array, weights: Array, k: int, rng: np.random.Generator, hints: Sequence[Array] = ()
+    ) -> None:
+        self.share, self.k, self.rng, self.hints = weights / weights.sum(), k, rng, hints
         centred = points - (points @ self.share)[:, None]
         self.points = centred / np.maximum(np.sqrt(centred**2 @ self.share), 1e-300)[:, None]
         self.least = min(3 * len(points) + 1, len(weights))  # rows on which a component can be founded
@@ -120,15 +126,16 @@ class Partitions:
 
     def varied(self, parents: Array, count: int) -> Array:
         """Partitions in which one component of a parent has moved."""
-        children = np.empty((count, *parents.shape[1:]))
+        hinted = list(product(self.hints, range(self.k)))
+        children = np.empty((len(hinted) + count, *parents.shape[1:]))
         for i, child in enumerate(children):
-            child[:] = parents[self._pick(0.4 ** np.arange(len(parents)))]
-            gone = self.rng.integers(self.k)
+            hint, gone = hinted[i] if i < len(hinted) else (None, self.rng.integers(self.k))
+            child[:] = parents[self._pick(0.4 ** np.arange(len(parents))) if hint is None else 0]
             child[gone] = 0
             child /= child.sum(axis=0)
-            taken = self._newcomer(child, i)
+            taken = self._newcomer(child, i) if hint is None else 0.9 * hint
             child *= 1 - taken
-            child[gone] = taken + 1e-3 * self._faint(taken)
+            child[gone] = taken + (1e-3 * self._faint(taken) if hint is None else 0.0)
         return _as_partitions(np.nan_to_num(children))
 
     def distinct(self, heights: Array, partitions: Array, most: int, alike: bool) -> list[int]:

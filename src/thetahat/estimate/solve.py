@@ -63,7 +63,7 @@ def solve(problem: Problem, solver: str = "auto", seed: int = 0) -> Outcomes:
 
 
 def _solve_mixture(problem: Any, solver: str, seed: int) -> Outcomes:
-    from thetahat.estimate.mixture import by_plain_em, in_order
+    from thetahat.estimate.mixture_solving import by_plain_em, in_order
 
     if type(problem) is Likelihood:
         own = likelihood_for(problem.model, problem.sample, problem.designs, problem.guess, seed)

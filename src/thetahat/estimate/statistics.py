@@ -13,7 +13,7 @@ import numpy as np
 import scipy
 
 from thetahat.aliases import Array
-from thetahat.errors import NoMaximum, NotIdentified
+from thetahat.errors import DataError, NoMaximum, NotIdentified
 from thetahat.estimate.blocks import products
 from thetahat.families.multivariate import Dirichlet, Joint, Multinomial, MultivariateNormal, log_arrangements
 from thetahat.kernels.ops import LOG_ROOT_2PI, trigamma
@@ -66,6 +66,7 @@ class NormalStatistics(Statistics):
         if self.shrinks.any():
             scaled = (x - self.centre[:, None]) * np.sqrt(share)
             cov = scaled @ scaled.T
+            _require_in_range(cov.diagonal(), scaled, labels)
             _require_full_rank(cov, np.abs(self.centre), len(weights) - ("mean" not in given), labels)
         else:
             cov = components[0].given["cov"]
@@ -131,6 +132,13 @@ def _cholesky(matrices: Array) -> Array:
         return np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
         return np.array([_cholesky(m) for m in matrices]) if matrices.ndim > 2 else np.full(matrices.shape, np.nan)
+
+
+def _require_in_range(variances: Array, offsets: Array, labels: Sequence[str]) -> None:
+    """The covariance of the estimates holds the square of each variance."""
+    for label, variance, row in zip(labels, variances, offsets, strict=True):
+        if not 1e-150 < variance < 1e150 and row.any():
+            raise DataError(f"The spread of {label} must be between 1e-75 and 1e75. Change its units.")
 
 
 def _require_full_rank(cov: Array, size: Array, spare_rows: int, labels: Sequence[str]) -> None:

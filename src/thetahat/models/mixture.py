@@ -18,6 +18,7 @@ from thetahat.families.model import Model
 from thetahat.families.multivariate import as_joint, require_shares
 from thetahat.families.registry import as_model
 from thetahat.families.summary import Summary
+from thetahat.kernels.graph import Node, add
 from thetahat.kernels.ops import exp, log, log1p, log_sum_exp, maximum, minimum, where
 from thetahat.models.components import listed, mixture_name, named_weights, numbered, unnumbered
 from thetahat.models.joint_mixture import JointMixture
@@ -30,6 +31,17 @@ def _from_log_odds(total: float, *log_odds: Real, **ends: Real) -> Sequence[Real
 
 def _to_log_odds(*weights: Real, **ends: Real) -> Sequence[Real]:
     return [np.log(weight / weights[-1]) for weight in weights[:-1]]
+
+
+def _factored(log_weights: list[Real]) -> tuple[Real, list[Real]]:
+    """The term that the chart adds to every log weight, and the rest of each.
+
+    Left inside the sum over components, it would tie each to every coordinate, and the kernel would grow as k^4.
+    """
+    *others, last = log_weights
+    if not (others and all(isinstance(w, Node) and w.op is add and any(a is last for a in w.args) for w in others)):
+        return 0.0, log_weights
+    return last, [*(w.args[w.args[0] is last] for w in others), 0.0]
 
 
 class Mixture(Model):
@@ -122,7 +134,7 @@ class Mixture(Model):
 
     @property
     def key(self) -> Hashable:
-        return type(self), tuple(family.key for family in self.families), self.implied, self.shared
+        return "mixture", tuple(family.key for family in self.families), self.implied, self.shared
 
     def __repr__(self) -> str:
         arguments = [*map(repr, self.components), *self._arguments(self.weight_names), *["k=1"] * (self.k == 1)]
@@ -170,8 +182,9 @@ class Mixture(Model):
         return [family.log_between(lower, upper, own) for family, own in self._each(at)]
 
     def _mixed(self, logs: Sequence[Real], at: At) -> Real:
-        terms = [weight + value for weight, value in zip(self.log_weights(at), logs, strict=True)]
-        return log_sum_exp(*terms) if self.k > 1 else terms[0]
+        common, own = _factored(self.log_weights(at))
+        terms = [weight + value for weight, value in zip(own, logs, strict=True)]
+        return common + (log_sum_exp(*terms) if self.k > 1 else terms[0])
 
     def log_density(self, x: Real, at: At) -> Real:
         return self._mixed(self.densities(x, at), at)
