@@ -64,6 +64,12 @@ def test_corners_get_no_standard_errors(size):
     assert np.isnan(fit.se["m"])
 
 
+def test_a_level_stretch_between_corners_is_no_runaway():
+    y = np.random.default_rng(0).laplace(size=50)
+    with pytest.raises(th.NotConverged):
+        th.maximize(lambda m, s: -np.abs(y - m) / s - np.log(2 * s), {"m": 1, "s": 1}, BOUNDS)
+
+
 def test_changed_data_is_noticed():
     y = Y.copy()
     fit = th.maximize(lambda m, s: normal(y, m, s), START, BOUNDS)

@@ -142,6 +142,19 @@ def test_an_asymmetric_corner_gives_a_quantile():
     assert fit.se["m"] == pytest.approx(fit.params["b"] / np.sqrt(0.16 * len(Y)), rel=1e-3)
 
 
+@pytest.mark.parametrize("shifted", [True, False])
+def test_thresholds(shifted):
+    whole = th.family(k=P, s=P)(
+        lambda x, k, s, t: special.xlogy(k - 1, (x - t) / s) - (x - t) / s - np.log(s * special.gamma(k))
+    )
+    family, rng = th.Shifted(Traced) if shifted else whole, np.random.default_rng(1)
+    for shape in (1.5, 4):
+        y = 10 + rng.gamma(shape, size=300)
+        assert_same(th.fit(y, family), th.fit(y, th.Shifted("gamma")))
+    with pytest.raises(th.NoMaximum, match="spacings"):
+        th.fit(10 + rng.gamma(0.6, size=300), family)
+
+
 def test_counts():
     poisson = th.family(m=P, support=th.counts)(lambda x, m: x * np.log(m) - m - special.gammaln(x + 1))
     y = np.ceil(Y)

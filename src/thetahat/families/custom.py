@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
 from typing import Any, Self
-from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -15,19 +12,16 @@ from thetahat.aliases import Array, Real
 from thetahat.data.arrays import show
 from thetahat.errors import DataError, require_choice
 from thetahat.families import domains, guessing
-from thetahat.families.declaration import At, Chart, Values
+from thetahat.families.declaration import At, Values
 from thetahat.families.domains import Domain
-from thetahat.families.model import Model
-from thetahat.families.quadrature import Integrated
+from thetahat.families.guessed import ALL_STARTS, Guessed, gap_walls, power_from
 from thetahat.families.summary import Summary
-from thetahat.families.user_function import Elementwise, Formula, name_of, probes
-from thetahat.kernels.corner import with_corner
+from thetahat.families.user_function import name_of
+from thetahat.families.user_source import Source, Version
 from thetahat.kernels.graph import Node
-from thetahat.kernels.ops import log1mexp, where
-from thetahat.kernels.tracing import trace
+from thetahat.kernels.ops import where
 
 TOLERANCE = 1e-4  # by which a total probability may miss 1
-FIRST_STARTS, ALL_STARTS = 3, 12
 
 
 def family(
@@ -83,131 +77,6 @@ def argument_names(function: Any, skip: int, also: Collection[str]) -> list[str]
     return names + [name for name in also if name not in names and any(a.kind == a.VAR_KEYWORD for a in arguments)]
 
 
-def by_position(function: Callable[..., Any], names: Sequence[str]) -> Callable[..., Any]:
-    """A function of x and named parameters, as one of x and their values in order."""
-
-    def positional(x: Real, *values: Real) -> Any:
-        return function(x, **dict(zip(names, values, strict=True)))
-
-    positional.__name__ = name_of(function)
-    return positional
-
-
-@dataclass(frozen=True)
-class Source:
-    """What the user wrote. `ranges` holds the support, then the domain of each parameter."""
-
-    names: tuple[str, ...]
-    ranges: tuple[Domain, ...]
-    density: Callable[..., Any]
-    logcdf: Callable[..., Any] | None
-    logsf: Callable[..., Any] | None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle
-
-        # The function's name now stands for the family, so pickle could not find the function by it.
-        return _unpickled, (cloudpickle.dumps(vars(self)),)
-
-    def current(self) -> Version:
-        """The formulas as they stand now, given the globals and closures that they read."""
-        functions = [f and by_position(f, self.names) for f in (self.density, self.logcdf, self.logsf)]
-        graphs = [f and trace(f, len(self.ranges)) for f in functions]
-        values = [f and Elementwise(f)(*probes(self.ranges)).tobytes() for f in functions]
-        shared = (self.names, self.ranges, *map(id, graphs), *values)
-        personal = (*shared, *map(id, (self.density, self.logcdf, self.logsf)))
-        if (version := _VERSIONS.get(shared) or _VERSIONS.get(personal)) is None:
-            version = Version(self, functions, graphs)
-            _VERSIONS[shared if version.traced else personal] = version
-        return version
-
-
-def _unpickled(state: bytes) -> Source:
-    import cloudpickle
-
-    return Source(**cloudpickle.loads(state))
-
-
-class Version:
-    """One state of a user's formulas. Traced ones with equal graphs are the same version, and so share kernels."""
-
-    def __init__(self, source: Source, functions: Sequence[Any], graphs: Sequence[Any]) -> None:
-        self.source, self.graphs = source, graphs  # held, so that the ids in this version's key stay theirs
-        formulas = [f and Formula(Elementwise(f), g, source.ranges) for f, g in zip(functions, graphs, strict=True)]
-        self.density, self.logcdf, self.logsf = formulas
-        self.traced = all(formula.graph is not None for formula in formulas if formula)
-        self.integrated = Integrated(self.density, source.ranges[0])
-        self.checked: set[Hashable] = set()
-        with np.errstate(all="ignore"):
-            located, powers = guessing.find_units(self.density, source.ranges)
-            pins = guessing.find_pins(self.density, source.ranges)
-        self.pinned: dict[str, Any] = {source.names[j]: end for j, end in pins.items()}
-        self.powers = dict(zip(source.names, powers, strict=True)) if powers else {}
-        self.parameters = {}
-        for name, domain, moves in zip(source.names, source.ranges[1:], located, strict=True):
-            spreads = self.powers.get(name) == 1 and domain.link.name == "log"
-            self.parameters[name] = replace(domain, role="location" if moves else "scale" if spreads else domain.role)
-        self.kink, self.cornered = None, None
-        if sum(located) == 1:
-            self.cornered = with_corner(self.density, located.index(True) + 1, probes(source.ranges))
-            self.kink = None if self.cornered is None else source.names[located.index(True)]
-        self.charts = [
-            _in_units(name, self.powers[name])
-            for name, domain in self.parameters.items()
-            if self.powers.get(name) and domain.role == "shape" and domain.link.name == "identity"
-        ]
-
-    @cached_property
-    def tails(self) -> tuple[Callable[..., Real], Callable[..., Real]]:
-        """The lower and the upper log tail."""
-        lower, upper = self.logcdf, self.logsf
-        if lower or upper:
-            return lower or (lambda *p: log1mexp(upper(*p))), upper or (lambda *p: log1mexp(lower(*p)))
-        lower, upper = (Formula(partial(self.integrated.log_tail, s), None, self.source.ranges) for s in (-1, 1))
-        return lower, upper
-
-
-_VERSIONS: WeakValueDictionary[Hashable, Version] = WeakValueDictionary()
-
-
-def _in_units(name: str, power: int) -> Chart:
-    """A real parameter, such as a rate, measured in a power of the data's range."""
-
-    def unit(low: Real, high: Real) -> Real:
-        return where(low < high, where(high - low < np.inf, high - low, 1.0), 1.0) ** power
-
-    return Chart((name,), lambda t, low, high: [t * unit(low, high)], lambda v, low, high: [v / unit(low, high)])
-
-
-class Guessed(Model):
-    """A family whose starts are found by trying plausible values of every parameter."""
-
-    def __repr__(self) -> str:
-        return f"{self.name}({', '.join(self._arguments(self.parameters))})"
-
-    def guesses(self, y: Summary, x: Array, known: Mapping[str, Real]) -> list[Values]:
-        """Starts for each column of the quantiles `x`, best first."""
-        raise NotImplementedError
-
-    def _ranked(self, y: Summary) -> list[Values]:
-        # What varies by row is stood for by its largest value, which leaves room for every count.
-        known = {n: np.max(v, axis=0) if np.ndim(v) == y.x.ndim else v for n, v in y.known.items()}
-        guesses = self.guesses(y, guessing.quantiles(y), {n: v for n, v in known.items() if n in self.parameters})
-        return [{name: values[0] for name, values in guess.items()} for guess in guesses] if y.x.ndim == 1 else guesses
-
-    def start(self, y: Summary) -> Values:
-        return self._ranked(y)[0]
-
-    def starts(self, y: Summary) -> list[Values]:
-        return self._ranked(y)[: FIRST_STARTS if y.x.ndim == 1 else 1]
-
-    def more_starts(self, y: Summary) -> list[Values]:
-        return self._ranked(y)[1 : ALL_STARTS if y.x.ndim == 1 else FIRST_STARTS + 1]
-
-    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return (nobs < 1000) & (len(free) > 2)
-
-
 class Custom(Guessed):
     """A family made by `th.family`. It follows its function until a fit takes it, which holds it as it is then."""
 
@@ -240,7 +109,12 @@ class Custom(Guessed):
     def _hold(self) -> None:
         self.held = self.source.current()
         self.parameters, self.charts, self.kink = self.held.parameters, self.held.charts, self.held.kink
-        self.pinned, self.moving_support = self.held.pinned, bool(self.held.pinned)
+        self.pinned, self.moving_support = self.held.pinned, bool(self.held.pinned or self.held.threshold)
+        if threshold := self.held.threshold:
+            self.swept = threshold
+            self.unbounded = (
+                f"There is no peak on the way to the smallest value. Use method='spacings', or fix {threshold}."
+            )
 
     def verify(self) -> None:
         """Raise if a function that could not be traced now gives other values than it did."""
@@ -250,11 +124,6 @@ class Custom(Guessed):
     def _require_unchanged(self) -> None:
         if self.held and self.source.current() is not self.held:
             raise DataError(f"{self.name} reads a value that has changed since the fit. Restore it, or fit again.")
-
-    def __copy__(self) -> Self:
-        model = object.__new__(type(self))
-        vars(model).update(vars(self))
-        return model
 
     def __getstate__(self) -> dict[str, Any]:
         self._require_unchanged()  # only the function is written, and it is traced again when read
@@ -286,7 +155,22 @@ class Custom(Guessed):
 
     def ends(self, at: At) -> tuple[Real, Real]:
         moving = {end: getattr(at, name) for name, end in self.version.pinned.items()}
+        if threshold := self.version.threshold:
+            moving["low"] = getattr(at, threshold)
         return moving.get("low", self.support.low), moving.get("high", self.support.high)
+
+    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+        return {threshold: gap_walls(y)} if (threshold := self.version.threshold) else {}
+
+    def edge_power(self, at: At) -> Real:
+        version = self.version
+        values = [0.0 if name == version.threshold else getattr(at, name) for name in self.parameters]
+        return power_from(*(version.density(k * 1e-100, *values) for k in (1.0, np.e)))
+
+    def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
+        if self.version.threshold not in free:
+            return False, ""
+        return self.edge_power(at) <= 2, "the density rises so steeply that the nearest value pins down the threshold"
 
     def _inside(self, x: Real) -> Real:
         """A function of one value at a time may raise outside the support, where its result is not used."""

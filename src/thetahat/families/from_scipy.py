@@ -12,9 +12,9 @@ from thetahat.aliases import Array, Real
 from thetahat.errors import DataError
 from thetahat.families import domains, guessing
 from thetahat.families.catalogue import Lomax, Normal, Uniform
-from thetahat.families.custom import ALL_STARTS, Guessed
 from thetahat.families.declaration import At, Chart, Limit, Values
 from thetahat.families.domains import Domain
+from thetahat.families.guessed import ALL_STARTS, Guessed, gap_walls, power_from
 from thetahat.families.model import Model
 from thetahat.families.scipy_standard import Standard, quiet, standard_of
 from thetahat.families.shifted import Shifted
@@ -114,11 +114,6 @@ class FromScipy(Guessed):
         named = getattr(scipy.stats, self.name, None) is self.generator
         return _unpickled, (self.name if named else self.generator, self.at_end, self.given, self.links)
 
-    def __copy__(self) -> FromScipy:
-        model = object.__new__(FromScipy)
-        vars(model).update(vars(self))
-        return model
-
     def _from_gaps(self, first: Real, second: Real = None, *, low: Real, high: Real) -> Sequence[Real]:
         """`loc` and `scale` from the logs of the gaps between the data and each end, or of one gap and the scale."""
         ends = self.standard.low, self.standard.high
@@ -215,17 +210,14 @@ class FromScipy(Guessed):
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
         if not self.charts or self.limits() or y.known.keys() & set(self.charts[0].names):
             return {}
-        rounding = 1e-14 * np.maximum(np.abs(y.low), np.abs(y.high))
-        nearest = np.log(np.clip(rounding, 1e-9 * y.spread(), 1e-5 * y.spread()))
-        return dict.fromkeys(("loc", "scale")[: len(self.sides)], (nearest, np.inf))
+        return dict.fromkeys(("loc", "scale")[: len(self.sides)], gap_walls(y))
 
     def _power_at(self, side: int, at: At) -> Real:
         """The a for which the density behaves as distance^(a - 1) at one end of the support."""
         shapes = self._shapes(at)
         end, inward = self.standard.ends[side](*shapes), 1 - 2 * side
         step = inward * np.where(end == 0, 1e-30, 1e-10 * np.abs(end))
-        near, nearer = (self.standard.density(end + k * step, *shapes) for k in (np.e, 1.0))
-        return np.where(np.isfinite(end + near + nearer), 1 + near - nearer, np.inf)
+        return power_from(*(self.standard.density(end + k * step, *shapes) for k in (1.0, np.e)))
 
     def edge_power(self, at: At) -> Real:
         return self._power_at(0, at)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.errors import DataError
+from thetahat.errors import DataError, NoMaximum
 from thetahat.estimate.likelihood import Likelihood
 
 
@@ -28,8 +28,8 @@ class Answer:
     rss: float | None = None
 
 
-def require_one_distribution(problem: Likelihood, method: str) -> None:
-    """Refuse a model under which the rows differ, and angles, which have no order or mean."""
+def require_plain_sample(problem: Likelihood, method: str) -> None:
+    """Refuse a model under which the rows differ, angles, which have no order or mean, and too little data."""
     if varying := [*problem.slots, *problem.layout.column]:
         raise DataError(
             f"method={method!r} needs every row to have the same distribution, but {varying[0]} varies by row. Use "
@@ -37,6 +37,12 @@ def require_one_distribution(problem: Likelihood, method: str) -> None:
         )
     if problem.model.name.endswith("von_mises"):
         raise DataError(f"method={method!r} needs values on a line, but these are angles. Use method='mle'.")
+    if problem.size > 1 and problem.sample.low[0] == problem.sample.high[0]:
+        raise NoMaximum(f"Every value is {problem.sample.low[0]:g}, so there is no spread. Add data that varies.")
+    if problem.size > problem.sample.size:
+        raise NoMaximum(
+            f"{problem.sample.size} values cannot determine {problem.size} parameters. Fix some, or add data."
+        )
 
 
 def weights_of(problem: Likelihood) -> Array:

@@ -133,7 +133,7 @@ def m_estimate(problem: Likelihood, method: str, sampling: bool) -> Answer:
     sizes, band = _sizes(rows, residuals), min(0.97 * count ** (-1 / 3), 0.45)
     normal = [NormalDist().inv_cdf(0.75 + way * band / 2) for way in (-1, 1)]
     sparsity = (sizes.quantile(0.5 + band) - sizes.quantile(0.5 - band)) / (normal[1] - normal[0])
-    sigma_se = sparsity / (4 * NormalDist().pdf(QUARTILE) * QUARTILE * np.sqrt(count))
+    sigma_se = (sparsity or np.nan) / (4 * NormalDist().pdf(QUARTILE) * QUARTILE * np.sqrt(count))
     discounted = rows.weights @ (ratio < 0.5) if not sampling else np.sum(ratio < 0.5)
     note = f"The estimator gives less than half weight to {discounted:,.10g} of the rows."
     return rows.answer(coordinates, cov, scale, sigma_se, notes=(note,) * bool(discounted))

@@ -10,7 +10,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.errors import DataError, NoMaximum, NotIdentified
 from thetahat.estimate.likelihood import Likelihood
-from thetahat.estimate.methods.answer import Answer, require_one_distribution, weights_of
+from thetahat.estimate.methods.answer import Answer, require_plain_sample, weights_of
 from thetahat.estimate.methods.statistics import LMoments, Moments, Points
 from thetahat.families.declaration import At
 
@@ -172,13 +172,9 @@ class Matching:
 
 def match(problem: Likelihood, method: str, sampling: bool) -> Answer:
     """The estimate by moments or L-moments."""
-    require_one_distribution(problem, method)
+    require_plain_sample(problem, method)
     if len(problem.names) != problem.size:
         raise DataError(f"method={method!r} cannot estimate weights that add up to one. Use method='mle'.")
-    if problem.size > 1 and problem.sample.low[0] == problem.sample.high[0]:
-        raise NoMaximum(
-            f"Every value is {problem.sample.low[0]:g}, so there is no spread to match. Add data that varies."
-        )
     matching = Matching(problem, LMoments() if method == "l_moments" else Moments(), sampling)
     eta = matching.solve()
     values, cov = matching.values(eta), matching.covariance(eta, sampling)

@@ -7,9 +7,9 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.arrays import by_position, require_rows
 from thetahat.data.sample import Sample
-from thetahat.errors import DataError, NoMaximum
+from thetahat.errors import DataError
 from thetahat.estimate.likelihood import Likelihood
-from thetahat.estimate.methods.answer import Answer, require_one_distribution, weights_of
+from thetahat.estimate.methods.answer import Answer, require_plain_sample, weights_of
 from thetahat.estimate.outcomes import PEAK, Outcomes
 from thetahat.estimate.solve import solve
 from thetahat.families.model import Model
@@ -42,14 +42,12 @@ def gaps(y: Array, weights: Array, model: Model) -> Sample:
 
 def spacings(problem: Likelihood, method: str, sampling: bool) -> Answer:
     """The estimate, which exists where a threshold makes the likelihood unbounded."""
-    require_one_distribution(problem, method)
+    require_plain_sample(problem, method)
     model, weights = problem.model, weights_of(problem)
     if model.discrete or sampling:
         reason = "cannot take sampling weights" if sampling else f"needs a continuous family, not {model.name}"
         raise DataError(f"method='spacings' {reason}. Use method='mle'.")
     require_rows(weights % 1 == 0, weights, "The weight", "method='spacings' needs whole counts", by_position)
-    if problem.size > 1 and problem.sample.low[0] == problem.sample.high[0]:
-        raise NoMaximum(f"Every value is {problem.sample.low[0]:g}, so there are no spacings. Add data that varies.")
     spaced = problem.changed(sample=gaps(problem.sample.columns["y"], weights, model))
     outcomes = solve(spaced)
     fit = fit_from(outcomes)
