@@ -274,3 +274,10 @@ def test_a_narrow_line_on_a_large_background_is_found():
     line = np.random.default_rng(8).normal(1.5, 0.003, 150)
     fit = th.fit(np.r_[two_groups(n=40_000), line], th.Mixture("normal", k=3))
     assert (fit.params["mu_2"], fit.params["sigma_2"]) == pytest.approx((1.5, 0.003), abs=1e-3)
+
+
+def test_a_limit_that_lies_beyond_a_wall_is_reached():
+    rng = np.random.default_rng(9)
+    x = np.r_[rng.gamma(4, 1, 150), 20 * np.exp(0.2 * stats.skewnorm(3).rvs(100, random_state=rng))]
+    fit = th.fit(x, th.Mixture(th.Gamma(), th.GeneralizedGamma()))
+    assert fit.loglik >= th.fit(x, th.Mixture(th.Gamma(), th.LogNormal())).loglik - 1e-6

@@ -203,7 +203,21 @@ class MixtureLikelihood(Likelihood):
         best = slice(self.count)
         ends, ahead = (self.permuted(t[best], members, order[best]) for t in (theta, theta + runs.heading[chosen]))
         unsettled = ~settled[best] & (heights.ravel()[chosen[best]] > -np.inf)
+        if self.count == 1 and (run := self._escapee(runs, heights.max())) is not None:
+            order, unsettled = self.order(raw[run], members), np.array([True])
+            ends, ahead = (self.permuted(t, members, order) for t in (raw[run], runs.theta[[run]]))
         return Scouted(starts.reshape(-1, self.count, self.size), ends, ahead - ends, unsettled)
+
+    def _escapee(self, runs: Runs, best: float) -> int | None:
+        """The highest run that beat the rest by passing a wall, where a component may be on the way to a limit."""
+        if not any(family.limits() for family in self.mixture.families):
+            return None
+        higher = np.flatnonzero((runs.status == ESCAPED) & (runs.sums[:, 0] > best))
+        if len(higher) and self.shrinks.any():
+            higher = higher[
+                ~self._trial.degenerate(runs.theta[higher], runs.which[higher], np.zeros(len(higher), bool))
+            ]
+        return int(higher[runs.sums[higher, 0].argmax()]) if len(higher) else None
 
     def _heights(self, trial: MixtureLikelihood, runs: Runs) -> Array:
         unusable = trial.degenerate(runs.theta, runs.which, runs.status == CONVERGED) | (runs.status >= ESCAPED)
