@@ -201,3 +201,25 @@ def test_refusals():
         th.fit(REAL, "normal", weights=POSITIVE, weight_kind="sampling", prior={"mu": NORMAL}).posterior()
     with pytest.raises(th.DataError, match="Pass it whole"):
         th.fit(REAL, "normal", prior={"mu": th.fit(REAL, "normal").posterior()})
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "prior", "y", "method"),
+    [
+        (th.Bernoulli(), "p", stats.beta(2, 3), COUNTS > 1, "exact"),
+        (th.Bernoulli(), "p", stats.beta(2, 3, scale=0.6), COUNTS > 1, "quadrature"),
+        (th.Bernoulli(), "p", stats.uniform(), COUNTS > 1, "exact"),
+        (th.Bernoulli(), "p", stats.uniform(0.2, 0.5), COUNTS > 1, "quadrature"),
+        (th.Poisson(), "rate", stats.gamma(3, scale=2), COUNTS, "exact"),
+        (th.Poisson(), "rate", stats.gamma(3, loc=1), COUNTS, "quadrature"),
+        (th.Poisson(), "rate", stats.expon(scale=2), COUNTS, "exact"),
+        (th.Poisson(), "rate", stats.chi2(3, scale=2), COUNTS, "exact"),
+        (th.Gamma(shape=2), "scale", stats.invgamma(3, scale=2), POSITIVE, "exact"),
+        (th.Normal(sigma=2), "mu", stats.norm(1, 1.5), REAL, "exact"),
+    ],
+)
+def test_a_prior_from_scipy_keeps_its_own_loc_and_scale(model, name, prior, y, method):
+    post = th.fit(y, model, prior={name: prior}).posterior()
+    assert post.method == method
+    ends = np.minimum(prior.ppf([1e-14, 1 - 1e-14]), 40)
+    assert_matches_integral(post, name, lambda v: model(**{name: v}).loglik(y) + prior.logpdf(v), *ends, rel=1e-4)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from thetahat.aliases import Array, Real
 from thetahat.data.sample import Sample
@@ -14,6 +15,7 @@ from thetahat.estimate.named import in_names, locate
 from thetahat.estimate.priors import JointDirichlet, JointNormal, Single, Term
 from thetahat.families.catalogue import UNIVARIATE, Beta, Gamma, InverseGamma, Normal, Pareto
 from thetahat.families.declaration import At
+from thetahat.families.from_scipy import FromScipy
 from thetahat.families.model import Model
 
 
@@ -61,6 +63,17 @@ PAIRS = {
     ("uniform", "upper", "pareto"): Pair(lambda y, exact, at: (1, np.abs(at.lower)), _pareto),
 }
 RIGHT_CENSORED_TOO = ("exponential", "pareto")
+# SciPy's forms of those priors. Moved by `loc`, only the normal stays in its family.
+FROM_SCIPY: dict[str, Callable[[At], Model | None]] = {
+    "norm": lambda at: Normal(mu=at.loc, sigma=at.scale),
+    "beta": lambda at: Beta(a=at.a, b=at.b) if (at.loc, at.scale) == (0, 1) else None,
+    "uniform": lambda at: Beta(a=1, b=1) if (at.loc, at.scale) == (0, 1) else None,
+    "gamma": lambda at: None if at.loc else Gamma(shape=at.a, scale=at.scale),
+    "expon": lambda at: None if at.loc else Gamma(shape=1, scale=at.scale),
+    "chi2": lambda at: None if at.loc else Gamma(shape=at.df / 2, scale=2 * at.scale),
+    "invgamma": lambda at: None if at.loc else InverseGamma(shape=at.a, scale=at.scale),
+    "pareto": lambda at: None if at.loc else Pareto(shape=at.b, scale=at.scale),
+}
 
 
 class Exact(NamedTuple):
@@ -81,8 +94,12 @@ def conjugate(problem: Any) -> Exact | None:
     return _scalar(problem) if len(problem.names) == 1 and isinstance(problem.terms[0], Single) else None
 
 
-def _general_form(prior: Model) -> Model:
-    """A prior as the member of a conjugate family that it is."""
+def _general_form(prior: Model) -> Model | None:
+    """A prior as the member of a built-in family that it is. The name of any other family proves nothing."""
+    if isinstance(prior, FromScipy) and prior.generator is getattr(scipy.stats, prior.name, None):
+        prior = FROM_SCIPY.get(prior.name, lambda at: None)(prior.at) or prior
+    if type(prior) not in UNIVARIATE:
+        return None
     if prior.name == "uniform" and (prior.at.lower, prior.at.upper) == (0, 1):
         return Beta(a=1, b=1)
     if prior.name == "exponential":
@@ -92,6 +109,8 @@ def _general_form(prior: Model) -> Model:
 
 def _scalar(problem: Any) -> Exact | None:
     model, (name,), prior = problem.model, problem.names, _general_form(problem.terms[0].model)
+    if prior is None:
+        return None
     key = (model.name, name, prior.name)
     allowed = {"exact", "right"} if model.name in RIGHT_CENSORED_TOO else {"exact"}
     if key not in PAIRS or type(model) not in UNIVARIATE or not problem.sample.kinds.keys() <= allowed:
@@ -115,9 +134,10 @@ def _adder(key: tuple[str, str, str], given: dict[str, Any], sample: Sample) -> 
 def _linear_model(problem: Any) -> Exact | None:
     """Normal errors of known size and normal priors: the log posterior is a quadratic, so one Newton step is exact."""
     model = problem.model
-    regressed = {"normal": "mu", "lognormal": "meanlog"}.get(model.name)
+    regressed = {"normal": "mu", "lognormal": "meanlog"}.get(model.name) if type(model) in UNIVARIATE else None
     normal = all(
-        isinstance(t, JointNormal) or (isinstance(t, Single) and t.model.name == "normal") for t in problem.terms
+        isinstance(t, JointNormal) or (isinstance(t, Single) and isinstance(_general_form(t.model), Normal))
+        for t in problem.terms
     )
     linear = list(problem.designs) == [regressed] and model.link(regressed).name == "identity"
     if not (normal and linear) or problem.layout.free or problem.sample.censored:
