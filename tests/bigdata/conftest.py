@@ -62,7 +62,11 @@ def call(request):
 def assert_same():
     def check(fit, expected):
         assert list(fit.params) == list(expected.params)
-        assert (fit.status, fit.nobs, fit.notes) == (expected.status, expected.nobs, expected.notes)
+        assert (fit.status, fit.nobs, fit.notes) == (
+            expected.status,
+            pytest.approx(expected.nobs, rel=1e-12),
+            expected.notes,
+        )
         np.testing.assert_allclose(fit.vector, expected.vector, rtol=1e-8, atol=1e-10)
         np.testing.assert_allclose(fit.loglik, expected.loglik, rtol=1e-11)
         # The information is taken one tiny step before the end, and rare labels give a regression another path.

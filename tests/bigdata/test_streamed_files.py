@@ -146,3 +146,14 @@ def test_groups_of_files_small_and_large(rows, tmp_path, monkeypatch, y, by, han
         assert fit.confint(method="wald")["shape"] == pytest.approx(expected[label].confint(method="wald")["shape"])
     at = {"x": [1.0]} if "~" in y else None
     np.testing.assert_allclose(fits.quantile(0.9, at).se, expected.quantile(0.9, at).se, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("y", "hand"), [("said", 2**20), ("said ~ x", 2**20), ("said ~ x", 2000)])
+def test_yes_and_no_in_a_text_file_are_numbers_in_groups_too(rows, tmp_path, monkeypatch, y, hand):
+    monkeypatch.setattr(grouping, "HAND_ROWS", hand)
+    frame = rows[["x", "w"]].assign(said=rows.seen.map({True: "Yes", False: "no"}).where(rows.index != 5))
+    fits = th.fit(y, "bernoulli", data=write(frame, tmp_path, "csv"), by="w", missing="drop")
+    expected = th.fit(y, "bernoulli", data=frame.assign(said=rows.seen).drop(5), by="w")
+    assert not fits.failed
+    for name, values in expected.params.items():
+        np.testing.assert_allclose(fits.params[name], values, rtol=1e-7)

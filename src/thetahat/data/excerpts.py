@@ -10,6 +10,8 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.arrays import Place
+from thetahat.data.reading.cells import TRUTH
+from thetahat.data.reading.columns import TextTable
 from thetahat.data.table import Table
 from thetahat.errors import DataError
 
@@ -17,11 +19,27 @@ Rows = Array | slice
 
 
 class Columns(Table):
-    """Arrays by name, with the declared order of those that hold labels. It pickles if `place` does."""
+    """Arrays by name, with the declared order of those that hold labels. It pickles if `place` does.
 
-    def __init__(self, columns: Mapping[str, Array], levels: Mapping[str, Any], place: Place) -> None:
+    Those cut `from_text` keep the rule of a text file that yes and no are labels, or numbers where those are needed.
+    """
+
+    def __init__(
+        self, columns: Mapping[str, Array], levels: Mapping[str, Any], place: Place, from_text: bool = False
+    ) -> None:
         super().__init__(columns, place)
-        self.declared = levels
+        self.declared, self.from_text = levels, from_text
+
+    def adding(self, columns: Mapping[str, Array]) -> Columns:
+        """The same rows with more columns."""
+        return Columns({**self.source, **columns}, self.declared, self.place, self.from_text)
+
+    def numbers(self, name: str) -> Array:
+        if self.from_text and (labels := self.column(name)).dtype.kind == "O":
+            truths = {label: np.nan if label is None else TRUTH.get(str(label).casefold()) for label in set(labels)}
+            if None not in truths.values():
+                return np.fromiter(map(truths.__getitem__, labels), float, len(labels))
+        return super().numbers(name)
 
     def levels(self, name: str) -> Sequence[Any] | None:
         return self.declared.get(name)
@@ -73,9 +91,12 @@ def _through(place: Place, rows: Rows, row: int) -> str:
 def copied(table: Table, names: Sequence[str], rows: Rows | None = None) -> Columns:
     """Some columns and rows, holding no reference to the rest."""
     levels = {name: table.levels(name) for name in names}
-    if rows is None:
-        return Columns({name: table.column(name) for name in names}, levels, table.place)
-    return Columns({name: table.column(name)[rows] for name in names}, levels, through(table.place, rows))
+    columns = {name: table.column(name) if rows is None else table.column(name)[rows] for name in names}
+    return Columns(columns, levels, table.place if rows is None else through(table.place, rows), _from_text(table))
+
+
+def _from_text(table: Table) -> bool:
+    return table.from_text if isinstance(table, Columns) else isinstance(table, TextTable)
 
 
 def joined(tables: Sequence[Table], names: Sequence[str]) -> Columns:
@@ -83,7 +104,7 @@ def joined(tables: Sequence[Table], names: Sequence[str]) -> Columns:
     tables = [table for table in tables if len(table)] or tables[:1]
     columns = {name: joined_values([table.column(name) for table in tables]) for name in names}
     levels = {name: joined_levels([table.levels(name) for table in tables]) for name in names}
-    return Columns(columns, levels, joined_places(tables))
+    return Columns(columns, levels, joined_places(tables), any(map(_from_text, tables)))
 
 
 def joined_values(pieces: Sequence[Array]) -> Array:

@@ -12,7 +12,7 @@ import dask.array
 import numpy as np
 
 from thetahat.data.arrays import as_array
-from thetahat.data.excerpts import Columns, copied
+from thetahat.data.excerpts import copied
 from thetahat.data.table import Table
 from thetahat.errors import DataError
 from thetahat.partitioned.partitions import DaskPartitions, Partitions
@@ -92,4 +92,4 @@ def _widened(names: Sequence[str], added: Sequence[str], read: Any, *blocks: Any
     table = copied(read(), names)
     if names and len(table) != len(blocks[0]):
         raise DataError(f"{added[0]} cannot be lined up with a file that has blank lines. Give it as a column.")
-    return Columns({**table.source, **dict(zip(added, blocks, strict=True))}, table.declared, table.place)
+    return table.adding(dict(zip(added, blocks, strict=True)))

@@ -97,8 +97,7 @@ def _split(
     for hand in np.unique(hands).tolist():
         some = np.flatnonzero(hands == hand)
         piece = copied(table, names, np.r_[grouping.rows(some)])
-        columns = {**piece.source, GROUP: groups[some].repeat(grouping.sizes[some])}
-        pieces[hand] = Columns(columns, piece.declared, piece.place)
+        pieces[hand] = piece.adding({GROUP: groups[some].repeat(grouping.sizes[some])})
     return pieces
 
 
