@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import ItemsView, Iterator, Mapping, ValuesView
 from functools import cached_property
 from typing import Any
 
@@ -23,8 +23,8 @@ STATUSES = np.array(["failed", "converged", "boundary"], object)
 class Groups(Mapping[Any, Fit]):
     """One fit for each group, by label; with several columns of labels, by a tuple of them.
 
-    Looking up a group that has no estimate raises the error that it would raise alone. `fitted()`
-    leaves those groups out, `failed` holds their errors, and `table()` has a row for every group.
+    Looking up a group that has no estimate raises the error that it would raise alone. `items()`
+    and `values()` pass those groups by, `failed` holds their errors, and `table()` has a row for every group.
     """
 
     def __init__(self, labels: Mapping[str, Array], results: Results, shape: tuple[int, ...] | None = None) -> None:
@@ -60,7 +60,9 @@ class Groups(Mapping[Any, Fit]):
 
     def __getitem__(self, label: Any) -> Fit:
         if isinstance(outcome := self._outcome(self._numbers[label]), Error):
-            raise copy.copy(outcome)
+            error = copy.copy(outcome)
+            error.__notes__ = [f"This is why the group {label!r} has no estimate. fitted() holds those that have one."]
+            raise error
         return outcome
 
     def __contains__(self, label: object) -> bool:
@@ -87,6 +89,14 @@ class Groups(Mapping[Any, Fit]):
     def fitted(self) -> dict[Any, Fit]:
         """The fit of each group that has an estimate."""
         return {key: self[key] for group, key in enumerate(self._keys) if group not in self._errors}
+
+    def items(self) -> ItemsView[Any, Fit]:
+        """The label and the fit of each group that has an estimate, so that one that failed stops no loop."""
+        return self.fitted().items()
+
+    def values(self) -> ValuesView[Fit]:
+        """The fit of each group that has an estimate."""
+        return self.fitted().values()
 
     @cached_property
     def _summary(self) -> tuple[dict[str, Array], Array]:

@@ -240,3 +240,14 @@ def test_labels_are_shown_as_text():
     fits = th.fit([1.0, 2, 4, 3, 3], "normal", by=["<b>\x1b[2J"] * 3 + ["flat"] * 2)
     assert "1 converged, 1 failed" in str(fits) and "\x1b" not in str(fits) and "constant" in str(fits)
     assert "&lt;b&gt;" in fits._repr_html_() and "<b>" not in fits._repr_html_()
+
+
+def test_a_failed_group_stops_no_loop_and_is_named_when_looked_up():
+    fits = th.fit([1.0, 2, 3, -4, 5, 7], "gamma", by=list("aabbcc"))
+    assert list(fits) == ["a", "b", "c"]
+    assert list(fits.items()) == [("a", fits["a"]), ("c", fits["c"])]
+    assert list(fits.values()) == [fits["a"], fits["c"]]
+    for _ in range(2):
+        with pytest.raises(th.DataError, match="-4 in row 3") as caught:
+            fits["b"]
+        assert len(caught.value.__notes__) == 1 and "group 'b'" in caught.value.__notes__[0]
