@@ -162,6 +162,10 @@ def test_wrappers_match_scipy_and_convert_to_it():
     assert_allclose(WRAPPED[4].to_scipy().pmf([0, 2]), [0.2, 0] + 0.8 * stats.poisson(3).pmf([0, 2]))
     assert WRAPPED[0].base == th.Weibull(shape=2.5, scale=2)
     assert th.Truncated(th.Cauchy(loc=0, scale=1), lower=0).mean() == np.inf
+    assert_allclose(th.Truncated(th.Pareto(shape=1.1, scale=1), lower=2).mean(), 22, rtol=1e-9)
+    assert_allclose(
+        th.Truncated(th.Zipf(a=2.2), lower=1).mean(), float((mp.zeta(1.2) - 1) / (mp.zeta(2.2) - 1)), rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize(
@@ -175,6 +179,7 @@ def test_wrappers_match_scipy_and_convert_to_it():
         (lambda: th.Normal(mu=0).pdf(1), "no value for sigma"),
         (lambda: th.Normal(mu=0, sigma=1).quantile(95), "not 95"),
         (lambda: th.Shifted(th.Normal()), "starts at zero"),
+        (lambda: th.Shifted(th.Truncated("gamma", upper=1)), "Shift first"),
         (lambda: th.ZeroInflated(th.Gamma()), "counts"),
     ],
 )

@@ -54,6 +54,7 @@ def test_a_shifted_weibull_becomes_a_gumbel_of_minima():
         ([0] * 9, "bernoulli", {"p": 0}),
         ([5] * 9, th.Binomial(trials=5), {"p": 1}),
         ([1] * 10, "bernoulli", {"p": 1}),
+        ([3] * 3, th.Truncated("poisson", upper=3), {"rate": INF}),
         ([0] * 9, "poisson", {"rate": 0}),
         ([0] * 9, "geometric", {"p": 1}),
         ([1] * 9, "zipf", {"a": INF}),
@@ -83,6 +84,68 @@ def test_a_truncated_tail_can_become_a_power_law():
     assert_allclose(fit.loglik, stats.pareto.logpdf(y, 1 / np.log(y).mean()).sum())
 
 
+def test_an_undeclared_edge_is_found_with_its_direction():
+    fit = th.fit([0.02, 0.1, 0.9, 0.95, 0.5], th.Truncated("normal", lower=0, upper=1))
+    assert (fit.status, fit.params) == ("boundary", {"mu": -INF, "sigma": INF})
+
+
+@pytest.mark.parametrize(
+    ("model", "limit", "source"),
+    [
+        ("burr", "weibull", stats.beta(3, 2)),
+        ("lomax", "exponential", stats.uniform),
+        ("generalized_gamma", "lognormal", stats.invweibull(3)),
+    ],
+)
+def test_a_regression_on_the_scale_keeps_its_slopes_at_a_limit(model, limit, source):
+    x = np.random.default_rng(0).normal(size=200)
+    data = {"x": x, "y": source.ppf(GRID) * np.exp(0.5 * x)}
+    fit, exact = th.fit("y ~ x", model, data=data), th.fit("y ~ x", limit, data=data)
+    assert fit.status == "boundary" and np.isinf(fit.params["scale.Intercept"])
+    assert_allclose([fit.loglik, fit.params["scale.x"]], [exact.loglik, 0.5], rtol=1e-12, atol=0.1)
+    assert_allclose(fit.predict({"x": [1.5]}).quantile(0.3), exact.predict({"x": [1.5]}).quantile(0.3))
+
+
+def test_an_end_of_the_support_on_the_edge_of_a_bin():
+    flat = th.fit(th.Censored([1, 2, 3], [2, 3, 4]), "uniform", weights=[20, 10, 20])
+    power = th.fit(th.Censored([1, 2, 4], [2, 4, INF]), "pareto", weights=[80, 10, 10])
+    assert (flat.status, flat.params, power.status) == ("boundary", {"lower": 1, "upper": 4}, "boundary")
+    assert_allclose([*power.vector, flat.loglik], [2, 1, 50 * np.log(1 / 3)])
+
+
+@pytest.mark.parametrize("width", [1e-12, 1e-8, 1e-5])
+def test_very_narrow_intervals_are_exact_values(width):
+    y = np.array([1.0, 2, 3])
+    narrow, exact = th.fit(th.Censored(y - width, y + width), "gamma"), th.fit(y, "gamma")
+    assert_allclose([*narrow.vector, *narrow.cov.flat], [*exact.vector, *exact.cov.flat], rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_robust_regression_is_not_misled_by_its_start(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 1, 40)
+    y = 1 + 10 * x + 0.3 * rng.normal(size=40) - 25 * (x > 0.8)
+    angle = np.angle(np.exp(1j * (2 + 5 * x + rng.vonmises(0, 8, 40))))
+    assert_allclose(th.fit("y ~ x", "cauchy", data={"x": x, "y": y}).params["loc.x"], 10, atol=1)
+    assert_allclose(th.fit("y ~ x", "von_mises", data={"x": x, "y": angle}).params["mu.x"], 5, atol=1)
+
+
+def test_a_hurdle_model_is_its_two_parts():
+    counts = th.Truncated("poisson", lower=0)
+    fit = th.fit([0, 0, 1, 1, 1, 2, 3, 5], th.ZeroInflated(counts))
+    assert_allclose(fit.vector, [th.fit([1, 1, 1, 2, 3, 5], counts).params["rate"], 0.25])
+
+
+def test_every_kind_of_table_keeps_the_order_of_its_categories():
+    frame = pd.DataFrame({"y": X, "g": pd.Categorical(["a", "c"] * 20, ["c", "z", "a"])})
+    tables = (
+        frame,
+        pa.Table.from_pandas(frame),
+        pl.DataFrame({"y": X, "g": pl.Series(["a", "c"] * 20, dtype=pl.Enum(["c", "a"]))}),
+    )
+    assert all("mu.g[T.a]" in th.fit("y ~ g", "normal", data=table).params for table in tables)
+
+
 def test_the_highest_of_several_peaks_is_found():
     y = np.array([-30, -29.5, -29, -10, 0, 11, 25, 40, 70])
     grid = np.linspace(-40, 80, 120_001)
@@ -104,7 +167,7 @@ def test_errors_that_do_not_hold_are_withheld(y, model):
     [
         (lambda: th.fit([0.1] * 7, "normal"), th.NoMaximum, "constant"),
         (lambda: th.fit([3.0], "gamma"), th.NoMaximum, "one value"),
-        (lambda: th.fit([2, 2, 2], th.Normal(mu=2)), th.NoMaximum, "sigma falls"),
+        (lambda: th.fit([2, 2, 2], th.Normal(mu=2)), th.NoMaximum, "shrinks to zero"),
         (lambda: th.fit(stats.gamma(0.5).ppf(GRID), th.Shifted("gamma")), th.NoMaximum, "spacings"),
         (lambda: th.fit(-stats.gamma(0.4).ppf(GRID), "gev"), th.NoMaximum, "l_moments"),
         (lambda: th.fit(stats.gamma(0.4).ppf(GRID), "pearson3"), th.NoMaximum, "skew"),
@@ -113,6 +176,12 @@ def test_errors_that_do_not_hold_are_withheld(y, model):
         (lambda: th.fit("y ~ x", "bernoulli", data={"x": X, "y": X > 0}), th.NoMaximum, r"p\.x.*firth"),
         (lambda: th.fit("y ~ x + z", "normal", data={"x": X, "z": 2 * X, "y": X**2}), th.NotIdentified, "x, z"),
         (lambda: th.fit([0, 1, 1, 0, 1], th.ZeroInflated("bernoulli")), th.NotIdentified, "p, zero"),
+        (lambda: th.fit([1, 2], "cauchy"), th.NotIdentified, "loc"),
+        (lambda: th.fit([0, 0, 0, 1, 2, 9, 0.3], "gpd"), th.NoMaximum, "zeros"),
+        (lambda: th.fit("y ~ g", th.Normal(sigma="~ g"), data={"g": X > 0, "y": X.clip(0)}), th.NoMaximum, "sigma"),
+        (lambda: th.fit(1e100 * X, "student_t"), th.DataError, "units"),
+        (lambda: th.fit("y ~ x | x", "normal", data={"x": X, "y": X}), th.DataError, "several parts"),
+        (lambda: th.fit("y ~ .", "normal", data={"x": X, "y": X}), th.DataError, "list the columns"),
         (lambda: th.fit([1, np.nan, 2], "normal"), th.DataError, "row 1.*missing='drop'"),
         (lambda: th.fit([1, 2, np.inf], "normal"), th.DataError, "inf in row 2"),
         (lambda: th.fit([1, -2.5], "gamma"), th.DataError, "-2.5 in row 1.*above 0"),

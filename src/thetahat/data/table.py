@@ -54,8 +54,14 @@ class Table:
         return as_vector(self.source[name] if mixed else column, f"Column {name!r}", self.place)
 
     def levels(self, name: str) -> Sequence[Any] | None:
-        """The declared order of a pandas categorical or Polars enum column."""
+        """The declared order of a pandas categorical, Polars enum or Arrow dictionary column."""
         column = self.source[name]
+        if (
+            hasattr(column, "implementation")
+            and column.implementation.is_pyarrow()
+            and str(column.dtype) == "Categorical"
+        ):
+            return column.to_native().combine_chunks().dictionary.to_pylist()
         categories = getattr(getattr(column, "dtype", None), "categories", None)
         return None if categories is None else list(categories)
 

@@ -17,11 +17,25 @@ from thetahat.families.declaration import At, Limit
 def pinned_edges(problem: Any) -> list[Edge]:
     """For each estimated end of the support, the likelihood with that end on the nearest value."""
     pins = problem.pins()
-    edges = []
-    for name in [name for name, certain in pins if certain][:1] or [name for name, _ in pins]:
-        end = getattr(problem.sample, problem.model.pinned[name])
-        inner = problem.changed(fixed={**problem.fixed, name: end}, guess=None)
-        edges.append(Edge(inner, partial(_carry, problem.names, inner.names, Limit(None, {name: end})), True))
+    names = [name for name, certain in pins if certain][:1] or [name for name, _ in pins]
+    return [_held_at(problem, name, getattr(problem.sample, problem.model.pinned[name])) for name in names]
+
+
+def _held_at(problem: Any, name: str, end: Array) -> Edge:
+    inner = problem.changed(fixed={**problem.fixed, name: end}, guess=None)
+    return Edge(inner, partial(_carry, problem.names, inner.names, Limit(None, {name: end})), True)
+
+
+def corner_edges(problem: Any) -> list[Edge]:
+    """For binned data, the likelihood with an end of the support on the outermost bin's edge, where it has a corner."""
+    sample, edges = problem.sample, []
+    for name, end in {**problem.model.end_parameters, **problem.model.pinned}.items():
+        if name in problem.layout.free and "interval" in sample.kinds:
+            rows = problem.small
+            outer = np.minimum if end == "low" else np.maximum
+            place = outer.reduceat(rows.columns["y" if end == "low" else "upper"], rows.offsets[:-1])
+            if (np.isfinite(place) & (place != getattr(sample, end))).any():
+                edges.append(_held_at(problem, name, place))
     return edges
 
 
@@ -29,10 +43,11 @@ def declared_edges(problem: Any, limits: Sequence[Limit] | None = None) -> list[
     """The family's limits that can be reached with what is fixed and regressed here."""
     model, edges = problem.model, []
     for limit in model.limits() if limits is None else limits:
-        gone = {*limit.moves, *limit.derives}
+        sloped = {name: target for name, (target, sign) in limit.slopes.items() if _has_slopes(problem, name, sign)}
+        gone, renames = {*limit.moves, *limit.derives} - sloped.keys(), {**limit.renames, **sloped}
         if not gone <= set(problem.layout.free):
             continue
-        rename = {name: limit.renames.get(name, name) for name in model.parameters if name not in gone}
+        rename = {name: renames.get(name, name) for name in model.parameters if name not in gone}
         designs = _renamed(problem.designs, rename)
         if designs.keys() & {*limit.model.pinned, *(name for chart in limit.model.charts for name in chart.names)}:
             continue
@@ -46,10 +61,10 @@ def declared_edges(problem: Any, limits: Sequence[Limit] | None = None) -> list[
             if not isinstance(value, str)
         ):
             continue
-        links = {rename[name]: model.link(name).name for name in problem.designs}
+        links = {rename[name]: model.link(name).name for name in problem.designs if name not in sloped}
         inner = problem.changed(
             model=limit.model.replaced(given, links),
-            sample=problem.sample.renamed(limit.renames) if designs or problem.layout.column else problem.sample,
+            sample=problem.sample.renamed(renames) if designs or problem.layout.column else problem.sample,
             designs=designs,
             fixed=_renamed(problem.fixed, rename),
             guess=None,
@@ -58,6 +73,13 @@ def declared_edges(problem: Any, limits: Sequence[Limit] | None = None) -> list[
             inner.small = problem.small
         edges.append(Edge(inner, partial(_carry, problem.names, inner.names, limit)))
     return edges
+
+
+def _has_slopes(problem: Any, name: str, sign: int) -> bool:
+    """Whether a scale's formula is one that a limit can take over."""
+    if name not in problem.designs or problem.model.link(name).name != "log":
+        return False
+    return "Intercept" in problem.designs[name].names and (sign > 0 or f"offset:{name}" not in problem.sample.columns)
 
 
 def _inside(model: Any, given: Mapping[str, Any], sample: Sample) -> bool:
@@ -84,14 +106,17 @@ def _carry(
         if name in limit.moves:
             edge = limit.moves[name]
             result[:, i], unknown[:, i] = edge[members] if np.ndim(edge) else edge, True  # type: ignore[index]
+        elif parameter in limit.moves and column == "Intercept":
+            result[:, i], unknown[:, i] = np.log(limit.moves[parameter]), True
         elif name in limit.derives:
             # A complex step gives the derivative of these small formulas exactly.
             for j, nudge in enumerate(1e-100j * np.eye(len(inner))):
                 derived = limit.derives[name](At(**dict(zip(inner, (values + nudge).T, strict=True))))
                 result[:, i], slopes[:, i, j] = derived.real, derived.imag * 1e100
         else:
-            j = inner.index(limit.renames.get(parameter, parameter) + dot + column)
-            result[:, i], slopes[:, i, j] = values[:, j], 1
+            target, sign = limit.slopes.get(parameter, (limit.renames.get(parameter, parameter), 1))
+            j = inner.index(target + dot + column)
+            result[:, i], slopes[:, i, j] = sign * values[:, j], sign
     unknown |= ((slopes != 0) & np.isnan(np.diagonal(cov, axis1=1, axis2=2))[:, None]).any(axis=2)
     carried = slopes @ np.nan_to_num(cov) @ slopes.transpose(0, 2, 1)
     return result, np.where(unknown[:, None] | unknown[:, :, None], np.nan, carried)

@@ -13,16 +13,18 @@ from thetahat.data.arrays import show
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError, Error, NoMaximum, require_choice
 from thetahat.estimate import objective
-from thetahat.estimate.edges import declared_edges, pinned_edges
+from thetahat.estimate.edges import corner_edges, declared_edges, pinned_edges
 from thetahat.estimate.layout import Role, columns_of, layout_for, stack
 from thetahat.estimate.problem import FAR, Edge, Problem
-from thetahat.estimate.starting import summarise
+from thetahat.estimate.starting import resistant_trends, summarise
 from thetahat.families import domains
 from thetahat.families.declaration import At, Values
 from thetahat.families.model import Model
 from thetahat.families.registry import users_families
 from thetahat.families.summary import Summary
 from thetahat.models.design import Design
+
+MOST_MAGNITUDE = 1e60  # second derivatives hold the fourth power of a scale
 
 
 class Likelihood(Problem):
@@ -45,6 +47,16 @@ class Likelihood(Problem):
         self.fixed, self.guess, self.smoothing = fixed or {}, guess or {}, smoothing
         layout = self.layout = layout_for(model, tuple(map(self._role, model.parameters)))
         self.family, self.unbounded = model.name, model.unbounded
+        if model.links and (
+            loose := [
+                n
+                for n, k in model.links.items()
+                if k in ("identity", "log") and model.parameters[n].link.name not in (k, "identity")
+            ]
+        ):
+            self.advice = (
+                f"Its link lets {loose[0]} leave its range, so the maximum may lie on that edge. Use the default link."
+            )
         self.count, self.nobs, self.rows = sample.count, sample.nobs, sample.sizes
         self.names, self.domains = [], []
         self.slots: dict[str, slice] = {}  # each regression's coordinates
@@ -162,13 +174,13 @@ class Likelihood(Problem):
         first = self.names.index(f"{name}.{columns[0]}")
         return slice(first, first + len(columns))
 
-    def locate(self, values: Values) -> Array:
-        """The coordinates, for each group, of a guess at every parameter."""
+    def locate(self, values: Values, trends: Mapping[str, Array] | None = None) -> Array:
+        """The coordinates, for each group, of a guess at every parameter, made after taking out `trends`."""
         layout = self.layout
         ends = columns_of(self.constants)[-3:-1]
         theta = stack(layout.locate(values, *ends) + [0.0] * (self.size - len(layout.coordinates)), self.count)
         for name, slot in self.slots.items():
-            columns, trends = self.small.columns, self._summarised[1]
+            columns, trends = self.small.columns, trends or self._summarised[1]
             design, offset = columns[f"design:{name}"], 0.0 if name in trends else columns.get(f"offset:{name}", 0.0)
             solve = np.linalg.pinv(design @ design.T, hermitian=True)
             level = np.nan_to_num(self.model.link(name).forward(values[name]), posinf=5, neginf=-5)
@@ -203,9 +215,20 @@ class Likelihood(Problem):
             theta[:, slot] = np.linalg.solve(self.designs[name].basis, stack(wanted, self.count).T).T
         return theta
 
+    @property
+    def _may_be_misled(self) -> bool:
+        """Whether the least-squares trend may lie under another peak than the highest."""
+        return self.model.forgives_outliers and bool(self.slots and self._summarised[1])
+
     def more_starts(self) -> tuple[Array, int | None]:
         guesses = self.model.more_starts(self.summary) + (self._first_guesses if self.guess else [])
-        starts = np.array([self.locate(guess) for guess in guesses]).reshape(-1, self.count, self.size)
+        located = [self.locate(guess) for guess in guesses]
+        if self._may_be_misled:
+            (name,) = self._summarised[1]
+            for trend, residuals in resistant_trends(self.model, self.small, name):
+                summary = self.summary.of(residuals, residuals.min(), residuals.max())
+                located.append(self.locate(self.model.start(summary), {name: trend}))
+        starts = np.array(located).reshape(-1, self.count, self.size)
         swept, coordinates = self.model.swept, self.layout.coordinates
         return starts, coordinates.index(swept) if swept in coordinates else None
 
@@ -261,6 +284,8 @@ class Likelihood(Problem):
         return type(self.model).may_have_other_peaks is Model.may_have_other_peaks
 
     def doubtful(self, theta: Array, which: Array) -> Any:
+        if self._may_be_misled:
+            return True
         if self._has_one_peak:
             return False
         # The first start takes little account of fixed parameters.
@@ -281,8 +306,15 @@ class Likelihood(Problem):
             rounding = 4e-15 * np.maximum(np.abs(self.sample.low), np.abs(self.sample.high))[which]
             smallest = np.where(converged, 0, 1e-6 * np.broadcast_to(self.unit, self.count)[which])
             for name in layout.estimated.intersection(layout.scales):
-                found = found | (getattr(at, name) < np.maximum(smallest, rounding if self.slots else 0))
+                least = self._least(name, theta) if name in self.slots else getattr(at, name)
+                found = found | (least < np.maximum(smallest, rounding if self.slots else 0))
         return found
+
+    def _least(self, name: str, theta: Array) -> Array:
+        """The smallest value that a regressed parameter takes in any row."""
+        columns = self.small.columns
+        predictors = theta[:, self.slots[name]] @ columns[f"design:{name}"] + columns.get(f"offset:{name}", 0)
+        return self.model.link(name).inverse(predictors.min(axis=1))
 
     def overflows(self, theta: Array, which: Array) -> Any:
         if self.model.swept is None or not self.model.charts:
@@ -307,6 +339,13 @@ class Likelihood(Problem):
         sample, model = self.sample, self.model
         for name in self.slots.keys() & model.pinned.keys():
             raise DataError(f"{name} is an end of the support of {model.name}, so it cannot have a formula.")
+        if self.count == 1 and any(self.layout.located):
+            size = max(abs(sample.low[0]), abs(sample.high[0]))
+            if 0 < size < 1 / MOST_MAGNITUDE or MOST_MAGNITUDE < size < np.inf:
+                raise DataError(
+                    f"The data's largest value is {size:.3g} in size; {model.name} takes sizes from "
+                    f"{1 / MOST_MAGNITUDE:g} to {MOST_MAGNITUDE:g}. Change the units."
+                )
         flat = sample.low >= sample.high
         if self.size + len(self.fixed) < 2 or self.layout.column or self.slots or not flat.any():
             return {}
@@ -343,7 +382,9 @@ class Likelihood(Problem):
 
     def edges(self) -> Sequence[Edge]:
         pinned = pinned_edges(self) if self.model.pinned else []
-        return pinned + declared_edges(self) if self.has_interior else pinned
+        if not self.has_interior:
+            return pinned
+        return pinned + (corner_edges(self) if self.sample.censored else []) + declared_edges(self)
 
     def pilot(self) -> Problem | None:
         if self.small is self.sample or (self.model.discrete and not self.slots and not self.layout.column):

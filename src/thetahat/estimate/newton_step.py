@@ -144,7 +144,7 @@ def advance_one(
             best[0] += predicted
             for i in range(size):
                 theta[i] += step[i] * frame[i]
-        state[STATUS] = CONVERGED if pivot > 1e-7 else WEAK
+        state[STATUS] = CONVERGED if pivot > (1e-2 if flat or stalled else 1e-7) else WEAK
         return
     if flat or stalled:
         state[STATUS] = FLAT if flat else STALLED

@@ -15,6 +15,7 @@ from thetahat.estimate.problem import Edge, Problem, unpack
 
 # The first three are estimates: an interior peak, a declared limit, and an edge that a run drifted to.
 PEAK, AT_LIMIT, DRIFTED, RUNAWAY, RIDGE, UNBOUNDED, UNSETTLED, IMPOSSIBLE, OVERFLOWED, REFUSED = range(10)
+CERTAIN = 1e-3  # a log-probability this near 0 is on its way there
 
 
 @dataclass(eq=False)
@@ -80,7 +81,7 @@ class Outcomes:
         """The log-likelihood at each estimate, and NaN where there is none."""
         own = self.problem.loglik(self.theta, np.arange(self.problem.count), self.value)
         if self.kind.any():
-            certain = (self.kind == DRIFTED) & self.problem.is_probability & (own > -1e-6 * grain(self.problem))
+            certain = (self.kind == DRIFTED) & self.problem.is_probability & (own > -CERTAIN * grain(self.problem))
             own = np.where(self.kind <= DRIFTED, np.where(certain, 0.0, own), np.nan)
         return self._nested(Outcomes.loglik, own)
 
@@ -169,17 +170,21 @@ class Outcomes:
         if kind == UNSETTLED:
             return NotConverged(
                 f"The solver gave up on {problem.family}, with the log-likelihood at {self.value[member]:.6g} and "
-                f"still changing as {ways}. Pass start=, fix a parameter, or use a simpler family."
+                f"still changing as {ways}. {problem.advice}"
             )
-        if kind == UNBOUNDED:
-            advice = problem.unbounded or "The model can fit some rows exactly. Fix the spread, or give a prior."
-            return NoMaximum(
-                f"The likelihood of {problem.family} has no maximum: it grows without limit as {ways}. {advice}"
-            )
+        if kind == UNBOUNDED and not problem.is_probability:
+            cause = f"it grows without limit as {ways}. {problem.unbounded}"
+            if not problem.unbounded:
+                cause = (
+                    f"it grows without limit as the model comes to fit some rows exactly and their spread shrinks to "
+                    f"zero (see {names}). Fix the spread, or give a prior."
+                )
+            return NoMaximum(f"The likelihood of {problem.family} has no maximum: {cause}")
         if any("." in name for name, _ in moving):
             return NoMaximum(
-                f"No finite estimate exists for {names}: the likelihood keeps rising as {ways} (separation: those "
-                "columns predict some rows perfectly). Use prior='firth' or another prior, or drop or merge them."
+                f"No finite estimate exists for {names}: the likelihood keeps rising as {ways}, taking some rows to "
+                "the edge of the parameter's range. Where columns predict an outcome perfectly, this is separation. "
+                "Use prior='firth' or another prior, or drop or merge those columns."
             )
         return NoMaximum(
             f"The likelihood of {problem.family} keeps rising as {ways}, and the limit is not a distribution. Fix "

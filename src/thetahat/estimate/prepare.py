@@ -49,6 +49,8 @@ def split_formula(y: Any, model: Model, table: Table | None) -> tuple[Any, Model
         return y, model
     response, _, terms = y.partition("~")
     names = _locations(model)
+    if not names and model.pinned:
+        raise DataError(f"{model.name} has only the ends of its support, which cannot have a formula such as {y!r}.")
     if not names:
         example = f"{next(iter(model.parameters))}={'~' + terms!r}"
         raise DataError(f"{model.name} has no location or scale for {y!r}. Put the formula on a parameter: {example}.")

@@ -47,6 +47,7 @@ class Problem:
     kinked: bool = False
     ridges_are_limits: bool = False  # whether a ridge at a limit's height is that limit, as when components merge
     has_poles: bool = False  # whether the density can be infinite at an end of the support that moves
+    advice: str = "Pass start=, fix a parameter, or use a simpler family."  # for a search that does not settle
     unbounded: str = ""  # advice for a likelihood that has no upper limit
 
     def evaluate(self, theta: Array, which: Array) -> Array:

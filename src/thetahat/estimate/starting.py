@@ -7,10 +7,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from thetahat.aliases import Array, Real
-from thetahat.data.sample import Sample
+from thetahat.data.sample import Sample, spread_rows
 from thetahat.estimate.layout import Layout
+from thetahat.families.declaration import At
 from thetahat.families.domains import Domain
+from thetahat.families.model import Model
 from thetahat.families.summary import Summary
+
+TRIALS = 300  # random subsets of rows from which a resistant trend is chosen
 
 
 def stand_ins(columns: Mapping[str, Array], support: Domain) -> Array:
@@ -90,3 +94,20 @@ def _detrend(layout: Layout, sample: Sample, values: Array) -> tuple[Array, dict
         residuals = target - trend @ design
         return np.exp(residuals) if logged else residuals, {name: trend}
     return values, {}
+
+
+def resistant_trends(model: Model, sample: Sample, name: str) -> list[tuple[Array, Array]]:
+    """The trends, each with its residuals, that fit half of the rows best, among exact fits to a few rows."""
+    design, rng = sample.columns[f"design:{name}"], np.random.default_rng(0)
+    target = stand_ins(sample.columns, model.support) - sample.columns.get(f"offset:{name}", 0.0)
+    centred = At(**dict.fromkeys(model.parameters, 0.0))
+    # Rows are drawn by rank, so that their order does not matter.
+    order = target.argsort()
+    rows = order[rng.integers(len(target), size=(TRIALS if len(design) < 30 else 20, len(design)))]
+    # An angle may have wrapped round, so try it a turn either way; other values come back as they were.
+    turns = 2 * np.pi * rng.integers(-1, 2, size=rows.shape)
+    targets = target[rows] + (turns - model.canonical(turns, centred))
+    trends = (np.linalg.pinv(design.T[rows], rcond=1e-10) @ targets[..., None])[..., 0]
+    judges = order[spread_rows(len(target), min(len(target), 300))]
+    misfit = np.median(np.abs(model.canonical(target[judges] - trends @ design[:, judges], centred)), axis=1)
+    return [(trend, model.canonical(target - trend @ design, centred)) for trend in trends[misfit.argsort()[:3]]]

@@ -18,6 +18,7 @@ from thetahat.estimate.newton import TIGHT, Runs, grain, newton
 from thetahat.estimate.newton_step import CONVERGED, ESCAPED, FLAT, INFEASIBLE, RUNNING, STALLED, WEAK
 from thetahat.estimate.outcomes import (
     AT_LIMIT,
+    CERTAIN,
     DRIFTED,
     IMPOSSIBLE,
     OVERFLOWED,
@@ -133,9 +134,14 @@ def _persist(problem: Problem, found: Outcomes) -> Runs:
         some = problem.subset(open_ended)
         last = climb(some, first.theta[open_ended][None], most=200)
         start = some.starts()[0]
-        far = np.abs((last.theta - start) / some.frame(start, last.which)[:, : some.size]).max(axis=1) > 8
-        level = far & (last.sums[:, 0] - first.sums[open_ended, 0] < 1e-4 * grain(some))
-        first.status[open_ended] = np.where(level & np.isin(last.status, (RUNNING, STALLED)), FLAT, last.status)
+        unit = some.frame(start, last.which)[:, : some.size]
+        travelled = (last.theta - start) / unit
+        stuck = (np.abs(travelled).max(axis=1) > 8) & np.isin(last.status, (RUNNING, STALLED))
+        stuck &= last.sums[:, 0] - first.sums[open_ended, 0] < 1e-4 * grain(some)
+        # Stuck with the slope still steep the way it came, it has run out of floating-point numbers on a spike.
+        slope = (last.sums[:, 1 : 1 + some.size] * unit * travelled).sum(axis=1) / np.linalg.norm(travelled, axis=1)
+        spike = (np.abs(slope) > 0.1 * grain(some)) & (last.status == STALLED) & (not some.is_probability)
+        first.status[open_ended] = np.where(stuck, np.where(spike, ESCAPED, FLAT), last.status)
         first.theta[open_ended], first.sums[open_ended] = last.theta, last.sums
     return first
 
@@ -146,6 +152,8 @@ def _judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) -
     if len(batches) > 1:
         runs = Runs.joined(batches)
     value, settled = runs.sums[:, 0], runs.status == CONVERGED
+    if problem.is_probability and (certain := settled & (value > -CERTAIN * grain(problem))).any():
+        runs.status[certain], settled = FLAT, settled & ~certain  # such a peak is rounding noise
     if problem.has_poles:
         # Against a pole the curvature is so great that a steep slope promises no gain.
         slope = runs.sums[:, 1 : 1 + problem.size] * problem.frame(runs.theta, runs.which)[:, : problem.size]
@@ -182,8 +190,9 @@ def _judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) -
     # A limit counts only if something leads to it: otherwise the way inward is uphill, to a spike.
     shortfall, close = edge - value.reshape(-1, count), 0.05 * grain(problem) + 1e-3 * problem.nobs
     near = (shortfall > -0.05 * grain(problem)) & (shortfall < close)
-    approached = (peak > -np.inf) | (moving > -np.inf) | near.any(axis=0) | (spiked == -np.inf)
-    approached |= not problem.unbounded
+    approached = (peak > -np.inf) | (moving > -np.inf) | near.any(axis=0)
+    approached |= (spiked > -np.inf) & (not problem.unbounded)
+    approached |= (spiked == -np.inf) & problem.is_probability
     at_limit = approached & (edge > -np.inf) & (edge >= np.maximum(peak, moving - 100 * tie) - tie)
     at_peak = ~at_limit & (peak > -np.inf) & (peak >= moving - 10 * tie)
     chosen = np.where(
@@ -257,6 +266,9 @@ def _probe(problem: Problem, found: Outcomes) -> None:
     )
     direction = np.where((drifting & heading.any(axis=1))[:, None], heading, flattest)
     held = np.abs(direction).argmax(axis=1)
+    # The last step may have been a correction backwards; a long journey shows the true way.
+    long = (np.abs(travelled) > 4) & (np.abs(heading) > 1e-3)
+    found.heading[members] = np.where(long, np.copysign(np.maximum(np.abs(heading), 1), travelled), heading) * unit
     distance = np.abs(travelled[rows, held])
     back = np.maximum(distance - np.minimum(0.3 * distance, 2), 0.5) * np.where(travelled[rows, held] < 0, 1, -1)
     frame[rows, held], frame[:, size : 2 * size], frame[:, 2 * size :] = 0, -np.inf, np.inf

@@ -11,9 +11,10 @@ import numpy as np
 
 from thetahat.aliases import Real
 from thetahat.families import domains
+from thetahat.families.bisection import least_count, least_double
 from thetahat.families.domains import Domain
 from thetahat.families.summary import Summary
-from thetahat.kernels.ops import floor, log1mexp, log_difference, where
+from thetahat.kernels.ops import floor, log, log1mexp, log_difference, log_sum_exp, minimum, where
 
 At = SimpleNamespace  # parameter values by name: numbers, arrays or symbols
 Values = dict[str, Real]
@@ -25,12 +26,15 @@ class Limit:
 
     `moves` gives the value that each runaway parameter tends to. The others keep their meaning in
     `model`: under the same name, under the name in `renames`, or as a function in `derives`.
+    Where a scale in `moves` has a formula, only its intercept runs away: `slopes` names the parameter
+    of `model` that takes the other coefficients, and their sign there.
     """
 
     model: Any
     moves: Mapping[str, float]
     renames: Mapping[str, str] = field(default_factory=dict)
     derives: Mapping[str, Callable[[At], Real]] = field(default_factory=dict)
+    slopes: Mapping[str, tuple[str, int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,9 @@ class Declaration:
     moving_support: bool = False  # whether `ends` depends on the parameters
     closed_form: bool = False  # whether `start` is the estimate, for plain data
     pinned: Mapping[str, Literal["low", "high"]] = {}  # parameters that the likelihood pushes to an end of the data
+    end_parameters: Mapping[str, Literal["low", "high"]] = {}  # other ends of the support, besides the pinned
     charts: Sequence[Chart] = ()
+    forgives_outliers: bool = False  # whether far values lose their pull, so that a regression can have many peaks
     kink: str | None = None  # the location at which the density has a corner
     swept: str | None = None  # the parameter that `more_starts` steps through
     unbounded: str = ""  # why the likelihood can be unbounded, and what to do
@@ -104,26 +110,19 @@ class Declaration:
         return -np.inf, np.inf
 
     def inverse(self, q: Real, at: At) -> Real:
-        """The quantile, for 0 < q < 1. This one bisects the doubles, so it needs no bracket."""
+        """The quantile, for 0 < q < 1, by bisection."""
         shape = np.broadcast_shapes(np.shape(q), *map(np.shape, vars(at).values()))
-        flip = np.int64(2**63 - 1)
-        top = np.float64(2.0**62 if self.discrete else np.inf).view(np.int64)
-        low, high = np.full(shape, -top), np.full(shape, top)
-
-        def number(rank: Real) -> Real:
-            return np.asarray(np.where(rank < 0, rank ^ flip, rank)).view(float)
-
         lower_half, slack = np.asarray(q <= 0.5), 4e-15 * self.discrete
-        for _ in range(64):
-            middle = (low >> 1) + (high >> 1) + (low & high & 1)
-            x = number(middle)
+
+        def reaches(x: Real) -> Real:
             reached = np.zeros(shape, bool)
             if lower_half.any():
                 reached |= lower_half & (self.lower_anywhere(x, at) >= np.log(q) - slack)
             if not lower_half.all():
-                reached |= ~lower_half & (self.upper_anywhere(x, at) <= np.log1p(-q) + slack)
-            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        return np.floor(number(high)) + 0.0 if self.discrete else number(high)
+                reached |= ~lower_half & ~(self.upper_anywhere(x, at) > np.log1p(-q) + slack)
+            return reached
+
+        return least_count(reaches, shape) if self.discrete else least_double(reaches, shape)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
         """Random values; the parameters broadcast to `size`."""
@@ -218,7 +217,14 @@ class Declaration:
         below_lower = self.lower_anywhere(lower, at)
         from_below = log_difference(self.lower_anywhere(upper, at), below_lower)
         from_above = log_difference(self.upper_anywhere(lower, at), self.upper_anywhere(upper, at))
-        return where(below_lower < -0.7, from_below, from_above)
+        difference = where(below_lower < -0.7, from_below, from_above)
+        if self.discrete:
+            return difference
+        # Across a narrow range the difference loses its digits, and two-point Gauss quadrature has them all.
+        half = (upper - lower) / 2
+        a, b = (self.density_anywhere(lower + half * (1 + side * 3**-0.5), at) for side in (-1, 1))
+        slight = difference < minimum(below_lower, self.upper_anywhere(upper, at)) - 7
+        return where(slight & (abs(a - b) < 0.002), log_sum_exp(a, b) + log(half), difference)
 
 
 def _unless(condition: Real, end: Real, then: Real, otherwise: Real) -> Real:

@@ -3,21 +3,35 @@
 import numpy as np
 
 from thetahat.aliases import Array, Real
+from thetahat.families.bisection import least_double
 from thetahat.families.declaration import At, Declaration
 
-# The tanh-sinh rule on (0, 1), out to where 1 - u can no longer be told from 1.
-_STEPS = np.arange(-100, 101) / 32
-_LEVELS = 1 / (1 + np.exp(-np.pi * np.sinh(_STEPS)))
-_WEIGHTS = np.cosh(_STEPS) / np.cosh(np.pi / 2 * np.sinh(_STEPS)) ** 2
-_WEIGHTS /= _WEIGHTS.sum()
 MOST_TERMS = 20_000
 
 
-def nodes(model: Declaration, at: At) -> tuple[Array, Array]:
+def _tanh_sinh(reach: int) -> tuple[Array, Array]:
+    """Levels in (0, 1), symmetric about one half, and their weights."""
+    steps = np.arange(-reach, reach + 1) / 32
+    weights = np.cosh(steps) / np.cosh(np.pi / 2 * np.sinh(steps)) ** 2
+    return 1 / (1 + np.exp(-np.pi * np.sinh(steps))), weights / weights.sum()
+
+
+# Out to where 1 - u can no longer be told from 1; and to 1e-275, for a heavy tail.
+_NEAR, _FAR = _tanh_sinh(100), _tanh_sinh(192)
+
+
+def nodes(model: Declaration, at: At, far: bool = False) -> tuple[Array, Array]:
     """Points and weights along the first axis, so that E f(Y) = sum(weights * f(points), axis=0)."""
     shape = np.broadcast_shapes(*map(np.shape, vars(at).values()))
     column = (slice(None),) + (None,) * len(shape)
-    levels, weights = _LEVELS[column], _WEIGHTS[column] + np.zeros(shape)
+    levels, weights = (part[column] + np.zeros(shape) for part in (_FAR if far else _NEAR))
+
+    def exceeded_with(chance: Array) -> Array:
+        points = least_double(lambda x: ~(model.upper_anywhere(x, at) > np.log(chance)), chance.shape)
+        return np.floor(points) if model.discrete else points
+
+    if far and not model.discrete:
+        return np.where(levels < 0.5, model.inverse(levels, at), exceeded_with(levels[::-1])), weights
     if not model.discrete:
         return model.inverse(levels, at) + np.zeros(shape), weights
     first, last = (model.inverse(np.full(shape, q), at) for q in (1e-15, 1 - 1e-15))
@@ -29,16 +43,19 @@ def nodes(model: Declaration, at: At) -> tuple[Array, Array]:
         return points, mass
     # What is too wide to add term by term is smooth enough to integrate.
     rest = np.exp(model.upper_anywhere(first + terms - 1, at))
-    far = model.inverse(np.minimum(1 - rest * levels, 1 - 2.0**-53), at)
-    return np.concatenate([points, far]), np.concatenate([mass, rest * weights])
+    beyond = exceeded_with(np.maximum(rest * levels[::-1], 1e-300))
+    return np.concatenate([points, beyond]), np.concatenate([mass, rest * weights])
 
 
 def moments(model: Declaration, at: At) -> tuple[Real, Real]:
     """The mean and variance. One that the outermost points still add to diverges."""
     points, weights = nodes(model, at)
+    squares = weights * (points - points[len(points) // 2]) ** 2
+    if not np.all(squares[0] + squares[-1] <= 1e-11 * squares.sum(axis=0)):
+        points, weights = nodes(model, at, far=True)
 
     def total(values: Array) -> Real:
-        terms = weights * values
+        terms = np.where(weights > 0, weights * values, 0.0)
         size = np.abs(terms)
         edge = 1e-3 * size.sum(axis=0)
         below, above = (size[0] > edge) & (weights[0] < 1e-12), (size[-1] > edge) & (weights[-1] < 1e-12)

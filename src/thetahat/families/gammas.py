@@ -239,7 +239,7 @@ class GeneralizedGamma(PowerScale):
 
     def limits(self) -> Sequence[Limit]:
         return [
-            Limit(LogNormal(), {"shape": np.inf, "power": 0.0, "scale": 0.0}),
+            Limit(LogNormal(), {"shape": np.inf, "power": 0.0, "scale": 0.0}, slopes={"scale": ("meanlog", 1)}),
             Limit(PowerFunction(), {"shape": 0.0, "power": np.inf}),
         ]
 

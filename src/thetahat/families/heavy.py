@@ -138,7 +138,7 @@ class Lomax(Transformed):
         return nobs < 60
 
     def limits(self) -> Sequence[Limit]:
-        return [Limit(Exponential(), {"shape": np.inf, "scale": np.inf})]
+        return [Limit(Exponential(), {"shape": np.inf, "scale": np.inf}, slopes={"scale": ("rate", -1)})]
 
     def as_scipy(self, at: At) -> Any:
         return scipy.stats.lomax(at.shape, scale=at.scale)
@@ -189,7 +189,7 @@ class Burr(PowerScale):
 
     def limits(self) -> Sequence[Limit]:
         return [
-            Limit(Weibull(), {"k": np.inf, "scale": np.inf}, {"c": "shape"}),
+            Limit(Weibull(), {"k": np.inf, "scale": np.inf}, {"c": "shape"}, slopes={"scale": ("scale", 1)}),
             Limit(Pareto(), {"c": np.inf, "k": 0.0}),
         ]
 

@@ -139,7 +139,7 @@ class Gompertz(Transformed):
         return {"shape": 1 / y.mean(np.expm1(y.x / width)), "scale": width}
 
     def limits(self) -> Sequence[Limit]:
-        return [Limit(Exponential(), {"shape": np.inf, "scale": np.inf})]
+        return [Limit(Exponential(), {"shape": np.inf, "scale": np.inf}, slopes={"scale": ("rate", -1)})]
 
     def as_scipy(self, at: At) -> Any:
         return scipy.stats.gompertz(at.shape, scale=at.scale)

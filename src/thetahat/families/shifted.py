@@ -1,6 +1,7 @@
 """A family of positive values moved to start at a threshold."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,14 +31,17 @@ class Shifted(Wrapper):
                 f"Shifted needs a continuous family that starts at zero, such as weibull or gamma; {inner.name} does "
                 "not. A family on the real line has a location already, and a shifted pareto is a shifted lomax."
             )
+        if any(name.startswith("truncation_") for name in inner.parameters):
+            raise DataError("Shift first and then truncate, in the data's own units: th.Truncated(th.Shifted(...)).")
         self.density = f"that of {inner.name} at {'y - shift' if self.side > 0 else 'shift - y'}"
         self.support, self.moving_support, self.pinned = domains.real, True, {}
         self.unbounded = (
             "The threshold closes on the nearest value, where a shape below 1 makes the density infinite, and there "
             "is no peak on the way. Use method='spacings', or fix the shift."
         )
+        self.end_parameters = {"shift": "low" if self.side > 0 else "high"}
         if inner.support.has_low:
-            self.pinned = {"shift": "low" if self.side > 0 else "high"}
+            self.pinned = self.end_parameters
         else:
             self.charts, self.swept = (*self.charts, Chart(("shift",), self._from_gap, self._to_gap)), "shift"
         if inner.far_limit and not inner.limits() and inner.far_axes.keys() == inner.parameters.keys():
@@ -114,7 +118,7 @@ class Shifted(Wrapper):
 
     def limits(self) -> Sequence[Limit]:
         limits = [limit for limit in self.inner.limits() if "low" not in limit.model.pinned.values()]
-        lifted = [Limit(self.rewrap(limit.model), limit.moves, limit.renames, limit.derives) for limit in limits]
+        lifted = [replace(limit, model=self.rewrap(limit.model)) for limit in limits]
         if self.inner.far_limit is None or self.side < 0:
             return lifted
         links = {name: self.inner.parameters[name].link for name in self.inner.far_axes}

@@ -133,6 +133,7 @@ class JohnsonSU(Transformed):
     density = "b phi(a + b asinh z) / (scale sqrt(1 + z^2)), z = (y - loc) / scale"
     scipy_equivalent = "johnsonsu(a, b, loc, scale)"
     parameters = {"loc": location, "scale": scale, "a": real, "b": positive}
+    forgives_outliers = True
     unbounded = "The density shrinks onto one value as the scale and b fall to 0. Use 'student_t' or 'skew_normal'."
 
     def standard(self, at: At) -> Standard:

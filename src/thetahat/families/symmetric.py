@@ -52,6 +52,7 @@ class StudentT(LocationScale):
     density = "(1 + z^2 / df)^(-(df + 1) / 2) / (sigma sqrt(df) B(df / 2, 1 / 2)), z = (y - mu) / sigma"
     scipy_equivalent = "t(df, mu, sigma)"
     parameters = {"mu": location, "sigma": scale, "df": positive}
+    forgives_outliers = True
     unbounded = "With a small df, the density can shrink onto a few tied values. Fix df, as in th.StudentT(df=4)."
 
     def standard(self, at: At) -> Standard:
@@ -86,6 +87,7 @@ class Cauchy(LocationScale):
     density = "1 / (pi scale (1 + z^2)), z = (y - loc) / scale"
     scipy_equivalent = "cauchy(loc, scale)"
     parameters = {"loc": location, "scale": scale}
+    forgives_outliers = True
     unbounded = "Where half of the values are tied, the density shrinks onto them. Give rounded values as intervals."
 
     def standard(self, at: At) -> Standard:
@@ -213,6 +215,7 @@ class GeneralizedNormal(LocationScale):
     scipy_equivalent = "gennorm(shape, loc, scale)"
     parameters = {"loc": location, "scale": scale, "shape": positive}
     kink = "loc"
+    forgives_outliers = True
     unbounded = "As the shape falls to 0, the density shrinks onto one value. Fix the shape, or use 'student_t'."
 
     def log_density(self, x: Real, at: At) -> Real:
@@ -292,6 +295,7 @@ class VonMises(Model):
     density = "exp(kappa cos(y - mu)) / (2 pi I0(kappa))"
     scipy_equivalent = "vonmises(kappa, mu)"
     parameters = {"mu": location, "kappa": positive}
+    forgives_outliers = True
 
     def log_density(self, x: Real, at: At) -> Real:
         if not isinstance(x, Node):

@@ -44,6 +44,8 @@ def _remarks(outcomes: Outcomes, member: int) -> list[str]:
         where, why = outcomes.irregular
         if where is not False and np.broadcast_to(where, len(outcomes.kind))[member]:
             return [f"The usual standard errors do not hold: {why}. Use method='spacings', or a bootstrap interval."]
+        if not outcomes.estimates[1][member].diagonal().min(initial=0) >= 0:
+            return ["The information here is not positive definite, so there are no standard errors. Use a bootstrap."]
         return []
     values, cov = (part[member] for part in outcomes.estimates)
     edges = ", ".join(f"{n} = {v:.6g}" for n, v, s in zip(names, values, np.diag(cov), strict=True) if np.isnan(s))

@@ -24,8 +24,11 @@ class Switch:
 
     all_spent = 0.0  # every function shares the cost of importing Numba
 
-    def __init__(self, build: Callable[[], Callable[..., Any]], is_cached: Callable[[], bool]) -> None:
+    def __init__(
+        self, build: Callable[[], Callable[..., Any]], is_cached: Callable[[], bool], operations: int = 0
+    ) -> None:
         self.build, self.is_cached = build, is_cached
+        self.compile_seconds = COMPILE_SECONDS * (1 + (operations / 1000) ** 2)
         self.compiled: Callable[..., Any] | None = None
         self.cost: float | None = None
         self.spent, self.jobs = 0.0, 0
@@ -56,5 +59,5 @@ class Switch:
         if "numba" not in sys.modules and Switch.all_spent + expected < IMPORT_SECONDS:
             return False
         if self.cost is None:
-            self.cost = LOAD_SECONDS if self.is_cached() else COMPILE_SECONDS
+            self.cost = LOAD_SECONDS if self.is_cached() else self.compile_seconds
         return self.spent + expected >= self.cost

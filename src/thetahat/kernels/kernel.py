@@ -27,7 +27,7 @@ class _Runnable:
 
     def __init__(self, program: Program, printer: Callable[[Program], str]) -> None:
         self.program, self.printer = program, printer
-        self.switch = Switch(self._load, self._is_cached)
+        self.switch = Switch(self._load, self._is_cached, sum(map(len, program.stages)))
         self.compilable = numba_runner.compilable(program)
         self.row_seconds = NUMPY_SECONDS_PER_OPERATION * len(program.stages[1]) * PASSES_PER_JOB
 

@@ -43,9 +43,16 @@ def parse(formula: str) -> Any:
     import formulaic
 
     try:
-        return formulaic.Formula(formula.partition("~")[2])
+        terms = formulaic.Formula(formula.partition("~")[2])
     except (formulaic.errors.FormulaicError, SyntaxError) as error:
-        raise DataError(f"Cannot read the formula {formula!r}: {str(error).splitlines()[0]}") from None
+        cause = "list the columns in place of '.'" if "`.`" in str(error) else str(error).splitlines()[0]
+        raise DataError(f"Cannot read the formula {formula!r}: {cause}") from None
+    if not isinstance(terms, formulaic.SimpleFormula):
+        raise DataError(
+            f"The formula {formula!r} has several parts. Give each parameter a formula of its own, as in "
+            "th.Normal(mu='~ x', sigma='~ g'); there are no random effects."
+        )
+    return terms
 
 
 def variables(formula: str, table: Table) -> list[str]:
@@ -75,6 +82,8 @@ def frame(table: Table, names: Sequence[str], rows: Array | None = None) -> Any:
         values = table.column(name) if rows is None else table.column(name)[rows]
         if (levels := table.levels(name)) is not None:
             columns[name] = pandas.Categorical(values, levels).remove_unused_categories()
+        elif values.dtype.kind in "mM":
+            raise DataError(f"Column {name!r} holds dates or times. Convert it to a number of days or years.")
         elif values.dtype.kind in "OUS" and pandas.api.types.infer_dtype(values) == "string":
             columns[name] = pandas.Categorical(values)
         else:

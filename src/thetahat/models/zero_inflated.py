@@ -12,6 +12,7 @@ from thetahat.families.domains import probability
 from thetahat.families.summary import Summary
 from thetahat.families.wrapper import Wrapper
 from thetahat.kernels.ops import log, log1p, log_sum_exp, where
+from thetahat.models.truncated import LOWER
 
 
 class ZeroInflated(Wrapper):
@@ -61,4 +62,6 @@ class ZeroInflated(Wrapper):
         return [self._start_at(y, structural) for structural in (0.1, 0.95)]
 
     def limits(self) -> Sequence[Limit]:
+        if LOWER in self.parameters:  # a hurdle model, whose base cannot give the zeros
+            return super().limits()
         return [Limit(self.inner.replaced({}), {"zero": 0.0}), *super().limits()]
