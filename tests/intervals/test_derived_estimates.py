@@ -138,3 +138,22 @@ def test_a_bootstrap_interval_of_a_function_is_that_function_of_the_parameters()
 def test_bad_arguments(call, words):
     with pytest.raises(th.DataError, match=words):
         call(th.fit("y ~ x + g", "normal", data=DATA))
+
+
+@pytest.mark.parametrize(
+    "function", [lambda v: max(0, v - 3.5), lambda v: min(v, 1.5), lambda v: np.ceil(10 * v), lambda v: v > 2]
+)
+@pytest.mark.parametrize(("y", "name"), [("y", "mu"), ("y ~ 1", "mu.Intercept")])
+def test_a_function_that_is_level_at_the_estimate_still_has_an_interval(function, y, name):
+    fit = th.fit(y, "normal", data={"y": [0.3, 1.1, 2.9, 3.6, 5.2]})
+    estimate = fit.derive(lambda p: function(p[name]))
+    assert np.isnan(estimate.se)
+    assert estimate.confint() == pytest.approx([float(function(end)) for end in fit.confint()[name]], rel=1e-4)
+    constant = fit.derive(lambda p: 3)
+    assert (constant.se, constant.confint()) == (0, (3, 3))
+
+
+def test_a_single_value_among_new_rows_holds_for_them_all():
+    fit = th.fit("y ~ x + g", "normal", data={"y": [1, 3, 2, 6, 5.0], "x": [0, 1, 2, 3, 5], "g": list("ababb")})
+    whole = fit.mean(at={"x": [1, 2], "g": ["a", "a"]})
+    assert fit.mean(at={"x": [1, 2], "g": "a"}).value == pytest.approx(whole.value)

@@ -215,3 +215,9 @@ def test_paths_that_do_not_work(tmp_path):
     for path in (tmp_path / "none" / "fit.json", tmp_path):
         with pytest.raises(th.DataError, match="Cannot write"):
             fitted("plain").save(path)
+
+
+def test_a_loaded_curve_says_that_it_lacks_its_function(tmp_path):
+    th.fit_curve(lambda x, a: a * x, [1, 2, 3], [2, 4.1, 6], start={"a": 1}).save(tmp_path / "curve.json")
+    with pytest.raises(th.DataError, match=r"holds no code.*f\(x, \*\*fit.params\)"):
+        th.load(tmp_path / "curve.json").predict([4])

@@ -134,7 +134,18 @@ def derive(fit: Fit, function: Callable[[Mapping[str, Any]], Any]) -> Estimate:
         unread = [name not in watched.read for name, v in fit.params.items() for _ in range(np.size(v))]
         cov = np.where(np.logical_or.outer(unread, unread), 0.0, fit.cov)
         se = formula.delta(fit.vector, cov)[1]
+        if len(level := np.flatnonzero(se == 0)):
+            quantities.has_plateaus = True
+            se[level[_moves_nearby(formula, level, fit.vector, cov)]] = np.nan
     return Estimate("derived", _shaped(quantities.values, value.shape), _shaped(se, value.shape), fit, quantities)
+
+
+def _moves_nearby(formula: Formula, index: Array, named: Array, cov: Array) -> Array:
+    """Which of some quantities change within three errors of the estimates, so that a slope of zero misleads."""
+    steps = np.diag(3 * np.sqrt(np.nan_to_num(cov.diagonal())))
+    points = named + np.concatenate([np.zeros((1, len(named))), steps, -steps])
+    values = formula(points.repeat(len(index), axis=0), np.tile(index, len(points))).reshape(len(points), -1)
+    return (np.abs(values - values[0]) > 0).any(axis=0)
 
 
 @dataclass(frozen=True)

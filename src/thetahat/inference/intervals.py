@@ -187,14 +187,31 @@ def _on_face(face: Face, quantities: Quantities, index: Array, sign: Array, floo
         ends[unbounded], traced[unbounded] = values[unbounded], False
         if len(runs := np.flatnonzero(inside & (sign * ends == -np.inf) & np.isfinite(there.spread(spots, index)))):
             ends[runs] = extremes(there, index[runs], sign[runs], floor[runs])[0]
+    if quantities.has_plateaus:
+        level = traced & (measure.spread(np.tile(face.origin, (len(index), 1)), index) == 0)
+        ends = np.where(level, sign * np.fmax(sign * ends, _past_plateaus(measure, index, sign, floor)), ends)
+        traced &= ~level
     ends[traced] = extremes(measure, index[traced], sign[traced], floor[traced])[0]
     return ends
 
 
-def _corners(face: Face, floor: float) -> Array:
-    """Points just inside the region, at the ends of the parameters that are not coefficients."""
+def _past_plateaus(measure: Measure, index: Array, sign: Array, floor: Array) -> Array:
+    """The furthest values, times `sign`, that are reached from the parameters' own ends, where there may be a slope."""
+    furthest = np.full(len(index), -np.inf)
+    for point in _corners(measure.face, floor.max(), coefficients=True):
+        there, spots = replace(measure, face=measure.face.moved(point)), np.tile(point, (len(index), 1))
+        values, inside = there.values(spots, index), there.face.sums[0] > floor
+        sloping = there.values(spots + 1e-6 * (measure.face.origin - point), index) != values  # a jump is no slope
+        if len(runs := np.flatnonzero(inside & sloping)):
+            values[runs] = extremes(there, index[runs], sign[runs], floor[runs])[0]
+        furthest = np.where(inside, np.fmax(furthest, sign * values), furthest)
+    return furthest
+
+
+def _corners(face: Face, floor: float, coefficients: bool = False) -> Array:
+    """Points just inside the region, at the ends of the parameters and, if asked, of the coefficients."""
     names = face.source.names
-    places = np.flatnonzero(["." not in name for name in names]).repeat(2)
+    places = np.flatnonzero([coefficients or "." not in name for name in names]).repeat(2)
     measure = Measure(face, Formula(np.eye(len(names))[:, None]), face.links)
     near = np.full(len(places), floor + 0.002 * (face.sums[0] - floor))
     return extremes(measure, places, np.resize([-1.0, 1.0], len(places)), near)[1]

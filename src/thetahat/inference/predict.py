@@ -121,7 +121,9 @@ def _given_column(model: Model, name: str, table: Table) -> Array:
 
 
 def new_rows(data: Any, argument: str) -> Table:
-    """The table of rows for which a prediction is wanted."""
+    """The table of rows for which a prediction is wanted. In a dict, a single value holds for every row."""
+    if isinstance(data, Mapping) and (rows := max((np.size(value) for value in data.values()), default=0)) > 1:
+        data = {name: [value] * rows if np.isscalar(value) else value for name, value in data.items()}
     if (table := as_table(data)) is None or not len(table):
         raise DataError(f"{argument} needs a table, or a dict of columns, with at least one row.")
     return table
@@ -129,6 +131,10 @@ def new_rows(data: Any, argument: str) -> Table:
 
 def require_family(fit: Fit, purpose: str) -> None:
     """Refuse a fit that is not of a distribution of single numbers."""
+    if fit.model is None and fit.family == "curve" and "curve" not in fit.extras:
+        raise DataError(
+            f"{purpose} needs the curve's function, but a saved fit holds no code. Call f(x, **fit.params)."
+        )
     if not isinstance(fit.model, Model):
         raise DataError(
             f"{purpose} needs the distribution of a single number, which a fit of {fit.family} does not have. For any "

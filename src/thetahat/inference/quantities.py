@@ -131,6 +131,7 @@ class Quantities:
     values: Array
     scale: Scale
     has_poles = False  # whether the link of one can be infinite for parameters that are not at an edge
+    has_plateaus = False  # whether one can be level around the estimates, and still move further off
 
     def on(self, face: Face) -> Formula:
         """The quantities as functions of a face's named values."""
