@@ -170,3 +170,14 @@ def test_the_animation_climbs_to_the_estimate(tmp_path):
     assert "data:image/gif" in animation._repr_html_()
     with pytest.raises(th.DataError, match="must end in .gif"):
         fit.animate(tmp_path / "climb.mp4")
+
+
+def test_an_exact_fit_shows_its_line_and_no_residuals(tmp_path):
+    exact = th.fit("y ~ x", "normal", data={"x": [1, 2, 3.0], "y": [2, 4, 6.0]}, method="least_squares")
+    x, y = line(exact.plot(), "fitted")
+    assert y == pytest.approx(2 * x)
+    with pytest.raises(th.DataError, match="exact"):
+        exact.plot("qq")
+    exact.report(tmp_path / "exact.html")
+    assert "data:image/png" in (tmp_path / "exact.html").read_text()
+    assert "density:" not in str(exact)

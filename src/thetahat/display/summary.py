@@ -29,6 +29,7 @@ METHODS = {
     "huber": "Huber's robust estimator",
     "bisquare": "Tukey's bisquare estimator",
 }
+DENSITY_FREE = ("least_squares", "huber", "bisquare")  # these methods assume no density
 ERRORS = {
     "sandwich": "Standard errors are from the sandwich covariance, which holds even if the model is wrong.",
     "bootstrap": "Standard errors are from a bootstrap.",
@@ -79,7 +80,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     layers = [model]
     while (inner := getattr(layers[-1], "inner", None)) is not None:
         layers.append(inner)
-    for layer in layers:
+    for layer in layers if fit.method not in DENSITY_FREE else ():
         if density := getattr(layer, "density", ""):
             label = "probability" if getattr(layer, "discrete", False) else "density"
             facts.append((label if layer is model else layer.name, density))

@@ -9,6 +9,7 @@ import scipy
 
 from thetahat.aliases import Array
 from thetahat.data.arrays import require_whole_number
+from thetahat.errors import DataError
 from thetahat.inference.predict import curve_at, require_family
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ def residuals(fit: Fit, seed: int = 0) -> Array:
         with np.errstate(all="ignore"):
             return (y - curve_at(fit, fit.params, x)) / (fit.predict(x).given["sigma"] if bars is None else bars)
     require_family(fit, "A quantile residual")
+    if fit.extras.get("rss") == 0 and "sigma" in fit.params:
+        raise DataError("This fit is exact, so its errors have no spread and no distribution. Plot its 'regression'.")
     holder: Any = fit.extras.get("prepared") or fit.search("A residual").problem.subset(np.array([fit.member]))
     columns, dist = holder.sample.columns, fit.dist
     lower, upper = columns["y"], columns.get("upper", columns["y"])
