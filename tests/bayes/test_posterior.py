@@ -223,3 +223,11 @@ def test_a_prior_from_scipy_keeps_its_own_loc_and_scale(model, name, prior, y, m
     assert post.method == method
     ends = np.minimum(prior.ppf([1e-14, 1 - 1e-14]), 40)
     assert_matches_integral(post, name, lambda v: model(**{name: v}).loglik(y) + prior.logpdf(v), *ends, rel=1e-4)
+
+
+def test_a_joint_prior_from_scipy_is_the_same_prior():
+    post = th.fit(list("aabbbc"), "categorical", prior={"p": stats.dirichlet([2, 3, 4])}).posterior()
+    assert list(post.mean.values()) == pytest.approx(np.array([4, 6, 5]) / 15)
+    rows, model = REAL.reshape(6, 2), th.MultivariateNormal(cov=np.eye(2))
+    fit = th.fit(rows, model, prior={"mean": stats.multivariate_normal([1, 2], 0.5)})
+    assert fit.params["mean"] == pytest.approx((rows.sum(axis=0) + [2, 4]) / 8)

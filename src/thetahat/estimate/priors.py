@@ -18,7 +18,7 @@ from thetahat.estimate.problem import Problem
 from thetahat.families.declaration import At
 from thetahat.families.domains import Domain
 from thetahat.families.model import Model
-from thetahat.families.multivariate import as_joint
+from thetahat.families.multivariate import Dirichlet, MultivariateNormal, as_joint
 from thetahat.families.registry import as_model
 from thetahat.kernels.graph import Untraceable, as_node, second_order, symbol
 from thetahat.kernels.kernel import RowKernel
@@ -235,6 +235,15 @@ def _not_estimated(name: Any, problem: Problem) -> DataError:
     return unknown("parameter in prior=", name, problem.names)
 
 
+def _joint_from_scipy(belief: Any) -> Any:
+    """The model for a frozen SciPy Dirichlet or multivariate normal, whose classes are not public."""
+    if type(belief).__name__ == "dirichlet_frozen":
+        return Dirichlet(alpha=belief.alpha)
+    if type(belief).__name__ == "multivariate_normal_frozen":
+        return MultivariateNormal(mean=belief.mean, cov=belief.cov)
+    return None
+
+
 def _terms_for(key: str, belief: Any, names: list[str]) -> list[Term]:
     if hasattr(belief, "as_terms"):
         terms = belief.as_terms()
@@ -244,7 +253,7 @@ def _terms_for(key: str, belief: Any, names: list[str]) -> list[Term]:
             )
         return [terms[0].on(names)]
     try:
-        model: Any = as_joint(belief) or as_model(belief)
+        model: Any = _joint_from_scipy(belief) or as_joint(belief) or as_model(belief)
     except DataError:
         raise DataError(
             f"The prior of {key} is {belief!r}, but must be a distribution, such as th.Normal(mu=0, sigma=1)."
