@@ -152,7 +152,9 @@ def best_peak(case, hints, rng):
 
 
 def is_spike(case, params):
-    """Whether a mixture has a component that sits on a few close values among the others."""
+    """Whether a threshold is within rounding of the data, or a mixture's component sits on a few close values."""
+    if case.variant == "shifted":
+        return case.y.min() - params["shift"] < 1e4 * np.spacing(abs(params["shift"]))
     if case.variant != "mixed" or case.family.discrete:
         return False
     weights = np.array([params["weight_1"], 1 - params["weight_1"]])

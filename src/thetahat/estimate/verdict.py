@@ -50,7 +50,7 @@ def search(problem: Problem, starts: Array | None = None, rough: bool = False) -
         leads, hopeful = _scout(pilot, edges)
         if leads is not None:
             found = _search(problem, leads, hopeful, refused, rough, scouted=True)
-            if found.kind[0] == PEAK or len(hopeful) == len(edges):
+            if found.kind[0] in (PEAK, AT_LIMIT) or len(hopeful) == len(edges):
                 return found
             starts = leads
     return _search(problem, starts, edges, refused, rough, scouted=False)
@@ -92,11 +92,8 @@ def _scout(pilot: Problem, edges: list[Edge]) -> tuple[Array | None, list[Edge]]
         return None, edges
     margin = HOPELESS * grain(pilot)
     if len(small.limits) == len(edges):
-        edges = [
-            e
-            for e, (_, limit) in zip(edges, small.limits, strict=True)
-            if not limit.heights()[0] < small.value[0] - margin or not limit.found()[0]
-        ]
+        behind = [-np.inf < limit.value[0] < small.value[0] - margin for _, limit in small.limits]
+        edges = [edge for edge, hopeless in zip(edges, behind, strict=True) if not hopeless]
     return small.leads[:, None], edges
 
 
@@ -152,7 +149,10 @@ def _judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) -
     if len(batches) > 1:
         runs = Runs.joined(batches)
     value, settled = runs.sums[:, 0], runs.status == CONVERGED
-    if problem.is_probability and (certain := settled & (value > -CERTAIN * grain(problem))).any():
+    if (
+        problem.is_probability
+        and (certain := settled & (value.reshape(-1, count) > -CERTAIN * grain(problem)).ravel()).any()
+    ):
         runs.status[certain], settled = FLAT, settled & ~certain  # such a peak is rounding noise
     if problem.has_poles:
         # Against a pole the curvature is so great that a steep slope promises no gain.

@@ -11,6 +11,7 @@ from thetahat.errors import DataError
 from thetahat.families import domains
 from thetahat.families.declaration import At, Chart, Limit, Values
 from thetahat.families.summary import Summary
+from thetahat.families.symmetric import Normal
 from thetahat.families.wrapper import Wrapper
 from thetahat.kernels.ops import exp, log
 
@@ -119,13 +120,13 @@ class Shifted(Wrapper):
     def limits(self) -> Sequence[Limit]:
         limits = [limit for limit in self.inner.limits() if "low" not in limit.model.pinned.values()]
         lifted = [replace(limit, model=self.rewrap(limit.model)) for limit in limits]
-        if self.inner.far_limit is None or self.side < 0:
+        if self.inner.far_limit is None or (self.side < 0 and self.inner.far_limit is not Normal):
             return lifted
         links = {name: self.inner.parameters[name].link for name in self.inner.far_axes}
         moves = {
             name: float(links[name].inverse((a + b) * np.inf)) for name, (a, b) in self.inner.far_axes.items() if a + b
         }
-        return [*lifted, Limit(self.inner.far_limit(), {**moves, "shift": -np.inf})]
+        return [*lifted, Limit(self.inner.far_limit(), {**moves, "shift": -self.side * np.inf})]
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
         nearest = np.maximum(1e-8 * self._first_step(y), 1e-15 * np.abs(y.low if self.side > 0 else y.high))

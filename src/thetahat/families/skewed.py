@@ -166,7 +166,7 @@ class JohnsonSU(Transformed):
         return [*inside, *(self._start_at(y, loc, 0.2) for loc in (y.low - y.spread(), y.high + y.spread()))]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return (nobs < 60) | (at.b < 0.6) | (len(free) < 4)
+        return (nobs < 60) | (at.b < 0.6) | ((at.b > 10) & (nobs < 1000)) | (len(free) < 4)
 
     def limits(self) -> Sequence[Limit]:
         derives = {"b": partial(_reciprocal, "sdlog")}
