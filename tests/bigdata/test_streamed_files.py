@@ -1,3 +1,5 @@
+import gc
+import tempfile
 import tracemalloc
 
 import numpy as np
@@ -157,3 +159,10 @@ def test_yes_and_no_in_a_text_file_are_numbers_in_groups_too(rows, tmp_path, mon
     assert not fits.failed
     for name, values in expected.params.items():
         np.testing.assert_allclose(fits.params[name], values, rtol=1e-7)
+
+
+def test_rows_dealt_to_disk_go_without_a_warning(parquet, tmp_path, monkeypatch, recwarn):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    assert len(th.fit("y", "gamma", data=parquet, by="w")) == 3
+    gc.collect()
+    assert not list(tmp_path.iterdir()) and not recwarn.list

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import pickle
+import shutil
 import tempfile
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -20,6 +22,14 @@ from thetahat.errors import Error
 
 Reader = Callable[[], Table]
 Split = Callable[..., Mapping[int, Table]]
+
+
+class _Folder:
+    """A temporary folder that goes with its last reader. A `TemporaryDirectory` would warn that it was left open."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="thetahat-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 @dataclass(frozen=True)
@@ -42,11 +52,11 @@ class Partitions:
 
     def dealt(self, split: Split, sizes: Array, *each: Sequence[Any]) -> list[Partitions]:
         """The rows dealt into hands. `split` gives a partition's rows by hand: `sizes[partition, hand]` of them."""
-        folder = tempfile.TemporaryDirectory(prefix="thetahat-")  # removed when the last reader is
+        folder = _Folder()
         hands: list[list[Reader]] = [[] for _ in sizes.T]
         for index, pieces in enumerate(self.map(split, *each)):
             for hand, piece in pieces.items():
-                Path(folder.name, f"{hand}-{index}").write_bytes(pickle.dumps(piece))
+                (folder.path / f"{hand}-{index}").write_bytes(pickle.dumps(piece))
                 hands[hand].append(partial(_unspilled, folder, f"{hand}-{index}"))
         return [Partitions(self.names, hand, own[own > 0]) for hand, own in zip(hands, sizes.T, strict=True)]
 
@@ -132,8 +142,8 @@ def _picked(pieces: Mapping[int, Table] | Error, hand: int) -> Reader:
     return partial(copied, pieces[hand], pieces[hand].names)
 
 
-def _unspilled(folder: tempfile.TemporaryDirectory[str], name: str) -> Table:
-    return pickle.loads(Path(folder.name, name).read_bytes())
+def _unspilled(folder: _Folder, name: str) -> Table:
+    return pickle.loads((folder.path / name).read_bytes())
 
 
 def _read_all(names: Sequence[str], *readers: Reader) -> Table:
