@@ -1,5 +1,7 @@
 """Every family meets every property."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -180,6 +182,20 @@ def test_every_kind_of_input_gives_the_same_fit_and_is_left_alone(convert, engin
     y = np.arange(1.0, 40.0)
     assert_same(th.fit(convert(y), "weibull", missing="drop"), th.fit(y, "weibull"))
     assert np.array_equal(y, np.arange(1.0, 40.0))
+
+
+@pytest.mark.parametrize("model", [MODELS[1], MODELS[16], MODELS[39]], ids=name)
+def test_a_plain_fit_needs_only_a_few_blocks_of_memory(model, engine, monkeypatch):
+    monkeypatch.setenv("THETAHAT_THREADS", "2")
+    y = np.tile(data(model, 10_000), 400)
+    expected = th.fit(y[:10_000], holes(model), weights=np.full(10_000, 400))
+    th.fit(y, holes(model))
+    tracemalloc.start()
+    fit = th.fit(y, holes(model))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < y.nbytes / 4
+    assert_allclose(fit.vector, expected.vector, rtol=1e-8)
 
 
 def test_a_later_edit_to_the_data_never_changes_an_answer_silently():

@@ -33,6 +33,12 @@ def scan(values: Array) -> tuple[float, float, Any]:
     return np.min(lows), np.max(highs), sums
 
 
+def all_whole(values: Array) -> bool:
+    """Whether every value is a whole number, checked block by block."""
+    blocks = [values[first : first + SCAN_BLOCK] for first in range(0, len(values), SCAN_BLOCK)]
+    return all(spread(lambda block: (np.rint(block) == block).all(), blocks))
+
+
 def segment_sums(values: Array, offsets: Array) -> Array:
     """The sum over each segment, which may be empty."""
     if len(offsets) == 2:
@@ -159,18 +165,28 @@ def collapse_ties(part: Part) -> Part:
     seen = spread_rows(len(first), 256)
     if len(np.unique(sum((j + GOLDEN) * part.columns[name][seen] for j, name in enumerate(names)))) > 160:
         return part
-    codes: Any = 0
-    levels: list[Array] = []
-    for name in names:
-        values, index = _levels(part.columns[name])
-        codes, levels = codes * len(values) + index if levels else index, [*levels, values]
+    if len(first) > 4 * SCAN_BLOCK:
+        # Block by block, so that memory stays flat; what is left of them all is merged again.
+        starts = range(0, len(first), SCAN_BLOCK)
+        pieces = spread(lambda i: _merged({n: c[i : i + SCAN_BLOCK] for n, c in part.columns.items()}, names), starts)
+        columns = _merged({n: np.concatenate([piece[n] for piece in pieces]) for n in (*names, "weights")}, names)
+    else:
+        columns = _merged(part.columns, names)
+    return Part(part.kind, columns, np.array([0, len(columns["weights"])]), part.nobs)
+
+
+def _merged(columns: Mapping[str, Array], names: list[str]) -> dict[str, Array]:
+    """The distinct rows of some columns, with their total weights."""
+    size = len(columns[names[0]])
+    levels, indices = zip(*(_levels(columns[name]) for name in names), strict=True)
     shape = [len(values) for values in levels]
-    if np.prod(shape, dtype=float) > 4 * len(first):
-        return part
-    weights = np.bincount(codes, part.columns.get("weights")).astype(float)
+    if np.prod(shape, dtype=float) > 4 * size:
+        return {"weights": np.ones(size), **columns}
+    codes = indices[0] if len(names) == 1 else np.ravel_multi_index(indices, shape)
+    weights = np.bincount(codes, columns.get("weights")).astype(float)
     present = np.flatnonzero(weights)
-    columns = {n: v[index] for n, v, index in zip(names, levels, np.unravel_index(present, shape), strict=True)}
-    return Part(part.kind, {**columns, "weights": weights[present]}, np.array([0, len(present)]), part.nobs)
+    distinct = zip(names, levels, np.unravel_index(present, shape), strict=True)
+    return {name: values[index] for name, values, index in distinct} | {"weights": weights[present]}
 
 
 def _levels(values: Array) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.arrays import Place, as_vector, by_position, is_missing, list_places, require_rows
 from thetahat.data.censored import Censored, as_censored
-from thetahat.data.sample import Sample, scan
+from thetahat.data.sample import Sample, all_whole, scan
 from thetahat.data.table import Table, require_table, resolve
 from thetahat.errors import DataError, NoRows, require_choice
 from thetahat.families.declaration import At
@@ -196,9 +196,7 @@ def _fixed_limits(model: Model, columns: dict[str, Array]) -> tuple[Any, Any, An
 
 def _check_values(model: Model, columns: dict[str, Array], label: str, place: Place, scanned: Any) -> None:
     y, support = columns["y"], model.support
-    if not (support.contains(scanned[0]) and support.contains(scanned[1])) or (
-        support.whole and (np.rint(y) != y).any()
-    ):
+    if not (support.contains(scanned[0]) and support.contains(scanned[1])) or (support.whole and not all_whole(y)):
         advice = (
             " Give a value below a detection limit as th.Censored.left"
             if scanned[0] == 0 == support.low and not support.has_low

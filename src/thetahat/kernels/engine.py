@@ -10,6 +10,7 @@ from thetahat.errors import require_choice
 IMPORT_SECONDS = 0.4
 COMPILE_SECONDS = 0.5
 LOAD_SECONDS = 0.005
+LARGE_SECONDS = 0.0015  # for one pass over the rows
 
 
 def forced() -> str:
@@ -40,8 +41,9 @@ class Switch:
 
     def charge(self, seconds: float) -> None:
         """Record time spent uncompiled."""
-        # A job that keeps coming back will come back more: its past counts for up to six times as much.
-        seconds *= min(max(self.jobs / 2, 1), 6)
+        # A job that keeps coming back will come back more, so its past counts extra: more so if it is large.
+        repeats = max(self.jobs / 2, 1)  # a large fit is two jobs, with its subsample
+        seconds *= min(repeats**4, 40) if seconds > LARGE_SECONDS else min(repeats, 6)
         self.spent += seconds
         Switch.all_spent += seconds
 
