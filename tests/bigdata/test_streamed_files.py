@@ -166,3 +166,12 @@ def test_rows_dealt_to_disk_go_without_a_warning(parquet, tmp_path, monkeypatch,
     assert len(th.fit("y", "gamma", data=parquet, by="w")) == 3
     gc.collect()
     assert not list(tmp_path.iterdir()) and not recwarn.list
+
+
+def test_truth_values_are_the_same_labels_in_a_batch_with_a_gap(rows, tmp_path):
+    frame = rows[["y"]].assign(flag=rows.seen.astype(object).where(rows.index != 11_000))
+    path, whole = write(frame, tmp_path, "csv"), frame.assign(flag=rows.seen).drop(11_000)
+    fits = th.fit("y", "gamma", data=path, by="flag", missing="drop")
+    assert list(fits) == [False, True] and fits[True].nobs == whole.flag.sum()
+    fit = th.fit("y ~ flag", "gamma", data=path, missing="drop")
+    np.testing.assert_allclose(fit.vector, th.fit("y ~ flag", "gamma", data=whole).vector, rtol=1e-7)

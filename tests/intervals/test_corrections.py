@@ -142,3 +142,16 @@ def test_the_table_tests_coefficients_only():
     assert table.loc["mu.x", "pvalue"] == approx(2 * stats.norm.sf(abs(fit.params["mu.x"] / fit.se["mu.x"])))
     assert np.isnan(table.loc["sigma", "z"])
     assert tuple(table.loc["sigma", ["low", "high"]]) == fit.confint(method="wald_link")["sigma"]
+
+
+def test_distant_components_have_the_information_and_bias_of_separate_samples():
+    y = np.random.default_rng(1).normal(np.repeat([0, 40], 50))
+    fit = th.fit(y, th.Mixture("normal", k=2))
+    sigma = fit.params["sigma_1"]
+    assert fit.information("expected").diagonal()[1:3] == approx([50 / sigma**2, 100 / sigma**2])
+    assert fit.debiased().params["sigma_1"] == approx(sigma * (1 + 3 / 200), rel=1e-5)
+
+
+def test_the_expected_information_across_a_corner():
+    fit = th.fit(DATA.x, "laplace")
+    assert fit.information("expected").diagonal() == approx(60 / fit.params["scale"] ** 2)

@@ -184,6 +184,10 @@ class Declaration:
         """The a for which the density behaves as y^(a - 1) near zero."""
         return np.inf
 
+    def parts(self, at: At) -> list[tuple[Real, Declaration, At]]:
+        """For a mixture, the weight, the family and the parameters of each component."""
+        return []
+
     def is_smooth(self, at: At) -> Real:
         """For a family with a `kink`, whether these parameters round it off."""
         return False

@@ -23,6 +23,10 @@ _NEAR, _FAR = _tanh_sinh(100), _tanh_sinh(192)
 def nodes(model: Declaration, at: At, far: bool = False) -> tuple[Array, Array]:
     """Points and weights along the first axis, so that E f(Y) = sum(weights * f(points), axis=0)."""
     shape = np.broadcast_shapes(*map(np.shape, vars(at).values()))
+    if parts := model.parts(at):  # between distant components the quantiles jump, which no one rule can follow
+        owns = [At(**{name: value + np.zeros(shape) for name, value in vars(own).items()}) for _, _, own in parts]
+        points, shares = zip(*(nodes(part[1], own, far) for part, own in zip(parts, owns, strict=True)), strict=True)
+        return np.concatenate(points), np.concatenate([part[0] * s for part, s in zip(parts, shares, strict=True)])
     column = (slice(None),) + (None,) * len(shape)
     levels, weights = (part[column] + np.zeros(shape) for part in (_FAR if far else _NEAR))
 
@@ -32,6 +36,10 @@ def nodes(model: Declaration, at: At, far: bool = False) -> tuple[Array, Array]:
 
     if far and not model.discrete:
         return np.where(levels < 0.5, model.inverse(levels, at), exceeded_with(levels[::-1])), weights
+    if model.kink and not model.discrete:  # a rule for each side of the corner
+        cut = np.exp(model.lower_anywhere(getattr(at, model.kink) + np.zeros(shape), at))
+        levels = np.clip(np.concatenate([cut * levels, cut + (1 - cut) * levels]), 2.0**-53, 1 - 2.0**-53)
+        weights = np.concatenate([cut * weights, (1 - cut) * weights])
     if not model.discrete:
         return model.inverse(levels, at) + np.zeros(shape), weights
     first, last = (model.inverse(np.full(shape, q), at) for q in (1e-15, 1 - 1e-15))

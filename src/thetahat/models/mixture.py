@@ -164,6 +164,9 @@ class Mixture(Model):
     def _each(self, at: At) -> list[tuple[Model, At]]:
         return [(family, At(**unnumbered(vars(at), j))) for j, family in enumerate(self.families)]
 
+    def parts(self, at: At) -> list[tuple[Real, Any, At]]:
+        return [(weight, *each) for weight, each in zip(self._weights(at), self._each(at), strict=True)]
+
     def densities(self, x: Real, at: At) -> list[Real]:
         """Each component's log density, for an x in the mixture's support."""
         logs = []

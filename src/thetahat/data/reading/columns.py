@@ -18,9 +18,12 @@ from thetahat.data.table import Table
 from thetahat.errors import DataError
 
 SUMMARY_LABEL = re.compile(
-    r"(.{0,30}\W|sub)?totals?(\W.{0,30})?|(sum|mean|average|summe|gesamt|totale|totaal|somme|suma)\s*:?", re.IGNORECASE
+    r"(.{0,30}\W|sub)?totals?(\W.{0,30})?|(sum|mean|average|avg|median|std\.? ?dev|standard deviation|summe|gesamt|"
+    r"mittelwert|totale|totaal|somme|moyenne|suma|promedio)\.?\s*:?",
+    re.IGNORECASE,
 )
-FOOT_ROWS = 5
+SUBTOTAL_WORD = r"(?i)\b(sub|zwischen)?(totals?|totale|totaal|sum|summe|suma|somme|gesamt|ergebnis)\b"
+FOOT_ROWS, LABEL_COLUMNS, MOST_SUBTOTALS = 5, 4, 1000
 LIMIT = re.compile(r"([<≤>≥])=?\s*(.*)")
 
 
@@ -104,6 +107,7 @@ class TextTable(Table):
             if values is None:
                 values = self._read(name, self._cells(name), advice)
             self._require_no_sum(name, values)
+            self._require_no_subtotal(name, values)
             self.parsed[name] = values
         return self.parsed[name]
 
@@ -122,14 +126,16 @@ class TextTable(Table):
         self._require_no_summary_row()
         cells = self._cells(name)
         meaning: dict[str, Any] = {c: None if c.strip().casefold() in self.absent else tidy(c) for c in set(cells)}
-        if {label and label.casefold() for label in meaning.values()} <= {"true", "false"}:
-            return np.array([meaning[cell].casefold() == "true" for cell in cells], bool)
+        self._mark(cells, {cell for cell, label in meaning.items() if label is None})
+        if (words := {label and label.casefold() for label in meaning.values()}) <= {"true", "false", None}:
+            # Truth values even beside a gap, since each batch of a large file must read them alike.
+            truths = {cell: label and label.casefold() == "true" for cell, label in meaning.items()}
+            return np.array([truths[cell] for cell in cells], object if None in words else bool)
         spellings: dict[str, str] = {}
         for label in sorted(set(meaning.values()) - {None}):
             if (twin := spellings.setdefault(notation.plain(label).casefold().rstrip("."), label)) != label:
                 self._note(f"Column {name!r} holds both {twin!r} and {label!r}, which count as different labels.")
                 break
-        self._mark(cells, {cell for cell, label in meaning.items() if label is None})
         return np.array([meaning[cell] for cell in cells], object)
 
     def _mark(self, cells: Sequence[str], missing: set[str]) -> None:
@@ -256,3 +262,36 @@ class TextTable(Table):
         with np.errstate(over="ignore"):
             if not by_chance and abs(above.sum() - total) <= 1e-7 * abs(total):
                 raise self._summary_row(len(values) - 1, f"its {name!r} is the sum of the values above it")
+            if self._unlabelled(len(values) - 1) and len(set(above)) > 3 and abs(above.mean() - total) <= 1e-7 * abs(total):
+                raise self._summary_row(len(values) - 1, f"its {name!r} is the mean of the values above it")
+
+    def _unlabelled(self, row: int) -> bool:
+        """Whether a row leaves the first column empty, as none of the first rows does."""
+        first = self.source[0]
+        return not first[row].strip() and all(cell.strip() for cell in first[: min(row, HEAD_ROWS)])
+
+    def _require_no_subtotal(self, name: str, values: Array) -> None:
+        """Refuse a row that is called a total, and is the sum of the two or more rows just above it."""
+        if self.options.keep_totals:
+            return
+        with np.errstate(all="ignore"):
+            running = np.r_[0, np.nan_to_num(values).cumsum()]
+            previous = -1
+            for row, label in self._called_totals[:MOST_SUBTOTALS]:
+                sums = running[row] - running[previous + 1 : max(row - 1, 0)]
+                if values[row] and (np.abs(sums - values[row]) <= 1e-7 * abs(values[row])).any():
+                    raise self._summary_row(row, f"it says {label!r}, and its {name!r} is the sum of the rows above it")
+                previous = row
+
+    @cached_property
+    def _called_totals(self) -> list[tuple[int, str]]:
+        """Each row with a label such as "Subtotal" or "North total" in one of the first columns, and that label."""
+        found: dict[int, str] = {}
+        for column in self.source[:LABEL_COLUMNS]:
+            if hasattr(column, "cast"):
+                rows = column.str.contains(SUBTOTAL_WORD).arg_true().to_list()
+            else:
+                labels = {cell for cell in set(column) if re.search(SUBTOTAL_WORD, cell)}
+                rows = [row for row, cell in enumerate(column) if cell in labels] if labels else []
+            found |= {row: column[row].strip() for row in rows[:MOST_SUBTOTALS]}
+        return sorted(found.items())
