@@ -12,6 +12,7 @@ from thetahat.data.sample import spread_rows
 from thetahat.display.plots.canvas import BAND, DATA, MODEL, MUTED, label, literal, logarithmic, remark
 from thetahat.display.plots.observed import response_label, sample_of
 from thetahat.errors import DataError
+from thetahat.inference.predict import curve_at
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -102,21 +103,17 @@ def coefficients(ax: Axes, fit: Fit) -> None:
     label(ax, "Coefficients" if fit.designs else "Estimates", "estimate and 95% Wald interval", "")
 
 
-def _curve_values(fit: Fit, x: Array) -> Array:
-    return np.asarray(fit.extras["curve"][0](x.copy(), **fit.extras["fixed"], **fit.params), float)
-
-
 def curve(ax: Axes, fit: Fit) -> None:
     """A fitted curve through its data; with several explanatory values, the data against the fitted values."""
     _, x, y, sigma = fit.extras["curve"]
     if simple := x.ndim == y.ndim == 1:
         grid = np.linspace(x.min(), x.max(), 400)
         try:
-            line = grid, np.broadcast_to(_curve_values(fit, grid), grid.shape)
+            line = grid, np.broadcast_to(curve_at(fit, fit.params, grid), grid.shape)
         except (ValueError, IndexError):  # the function is tied to the data's own rows
-            line = np.sort(x), np.broadcast_to(_curve_values(fit, x), x.shape)[x.argsort()]
+            line = np.sort(x), np.broadcast_to(curve_at(fit, fit.params, x), x.shape)[x.argsort()]
     else:
-        x = np.broadcast_to(_curve_values(fit, x), y.shape).ravel()
+        x = np.broadcast_to(curve_at(fit, fit.params, x), y.shape).ravel()
         line = (np.array([x.min(), x.max()]),) * 2
     if sigma is not None and y.size <= 300:
         ax.errorbar(x, y.ravel(), sigma.ravel(), linestyle="", color=DATA, linewidth=0.8)
@@ -128,7 +125,7 @@ def curve(ax: Axes, fit: Fit) -> None:
 def curve_residuals(ax: Axes, fit: Fit) -> None:
     """What a fitted curve leaves unexplained, in error bars if there are any."""
     _, x, y, sigma = fit.extras["curve"]
-    fitted, simple = np.broadcast_to(_curve_values(fit, x), y.shape), x.ndim == y.ndim == 1
+    fitted, simple = np.broadcast_to(curve_at(fit, fit.params, x), y.shape), x.ndim == y.ndim == 1
     ax.axhline(0, color=MUTED, linewidth=0.8)
     scatter(ax, x if simple else fitted.ravel(), ((y - fitted) / (1 if sigma is None else sigma)).ravel())
     label(ax, "Residuals", "x" if simple else "fitted value", "residual" if sigma is None else "residual / error bar")
