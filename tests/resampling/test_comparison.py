@@ -189,3 +189,28 @@ def test_kl_refusals():
     for other, words in ((th.Normal(), "no value"), (th.Poisson(rate=1), "density"), ("normal", "distribution")):
         with pytest.raises(th.DataError, match=words):
             th.kl(normal, other)
+
+
+CLUSTERS = np.r_[RNG.exponential(1, 80), RNG.exponential(30, 70)]
+
+
+@pytest.mark.parametrize(
+    ("smaller", "larger", "method"),
+    [
+        (th.Mixture("exponential", k=2), th.Mixture("weibull", k=2), "chi2"),
+        (th.Mixture("exponential", k=2), th.Mixture("gamma", "exponential"), "chi2"),
+        (th.Mixture("exponential", k=2), th.Mixture("exponential", "lomax"), "chi2_mixture"),
+        (th.Mixture("exponential", k=2, rate_2=1), th.Mixture(th.Gamma(scale=1), "exponential"), "chi2"),
+        (th.Mixture("exponential", k=2, weight_1=0.5), th.Mixture("gamma", k=2, weight_1=0.5), "chi2"),
+        (th.Mixture("exponential", k=2), th.Mixture("gamma", k=2, weight_1=0.5), None),
+        (th.Mixture("exponential", k=2), th.Mixture("lognormal", k=2), None),
+        (th.Mixture("exponential", k=2, weight_1="~ x"), th.Mixture("gamma", k=2), None),
+        (th.Normal(sigma=30), th.Mixture(th.Normal(sigma=10), k=2), None),
+    ],
+)
+def test_mixtures_are_nested_component_by_component(smaller, larger, method):
+    if method:
+        assert ratio(CLUSTERS, smaller, larger).method == method
+    else:
+        with pytest.raises(th.DataError, match="not a special case"):
+            ratio(CLUSTERS, smaller, larger)

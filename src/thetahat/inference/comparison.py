@@ -16,7 +16,7 @@ from thetahat.errors import DataError, NoMaximum, NotConverged, require_choice
 from thetahat.families.model import Model
 from thetahat.inference.criteria import CRITERIA, Comparison
 from thetahat.inference.fit import Fit
-from thetahat.inference.nesting import Place, place_of
+from thetahat.inference.nesting import Place, place_at, place_of
 from thetahat.inference.refits import Plan, Recipe, attempt, one_by_one
 from thetahat.inference.simulation import Replicates, in_memory, require_replicates, simulate
 
@@ -99,7 +99,7 @@ def _place(smaller: Fit, larger: Fit) -> tuple[Place, tuple[str, ...]]:
     for name, domain in zip(larger.params, larger.domains, strict=False):
         edges += name in held and np.ndim(held[name]) == 0 and held[name] in (domain.low, domain.high)
     note = "A function's data and special cases cannot be checked, so the fits are taken to be nested."
-    return "interior" if not edges else "edge" if edges == 1 else "irregular", (note,)
+    return place_at(edges), (note,)
 
 
 def _simulated(smaller: Fit, larger: Fit, statistic: float, n: int, seed: Any) -> tuple[float, str]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import replace
+from itertools import product
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -21,6 +21,7 @@ from thetahat.families.model import Model
 from thetahat.families.shifted import Shifted
 from thetahat.inference.refits import Recipe
 from thetahat.inference.simulation import at_hand, is_common, on_rows
+from thetahat.models.components import unnumbered
 from thetahat.models.zero_inflated import ZeroInflated
 
 if TYPE_CHECKING:
@@ -29,6 +30,12 @@ if TYPE_CHECKING:
 # "edge": one parameter is at the end of its range. "irregular": no chi-squared law holds.
 Place = Literal["interior", "edge", "irregular"]
 SAME = 2e-7  # a divergence, for each row, below which two distributions are one
+EDGES: dict[Place | None, float] = {"interior": 0, "edge": 1, "irregular": 2, None: np.inf}
+
+
+def place_at(edges: float) -> Place:
+    """The place of a model that holds this many parameters at an end of their range."""
+    return "interior" if not edges else "edge" if edges == 1 else "irregular"
 
 
 def place_of(smaller: Fit, larger: Fit) -> Place:
@@ -77,17 +84,10 @@ def _with_model(recipe: Recipe, model: Model) -> Recipe:
 
 def _place(small: Recipe, large: Recipe, dist: Model) -> Place | None:
     inner, outer = small.prepared.model, large.prepared.model
+    if hasattr(outer, "components"):
+        return (inner.key == outer.key and _by_parameters(small, large)) or _by_components(small, large, dist)
     if inner.key == outer.key:
         return _by_parameters(small, large)
-    if components := getattr(outer, "components", None):
-        own = getattr(inner, "components", [inner])
-        if len(own) == len(components) > 1 and all(a.key == b.key for a, b in zip(own, components, strict=True)):
-            return _by_parameters(small, large)
-        if Counter(part.key for part in own) <= Counter(part.key for part in components):
-            return "irregular"
-        if len(own) == 1 and any(_by_imitation(small, _with_model(large, part), dist) for part in components):
-            return "irregular"
-        return None
     if isinstance(outer, Shifted | ZeroInflated) and type(inner) is not type(outer):
         (added,) = outer.own
         within = _place(small, _with_model(large, outer.base), dist)
@@ -99,6 +99,43 @@ def _place(small: Recipe, large: Recipe, dist: Model) -> Place | None:
         if within and added in large.prepared.designs:
             return "irregular"
     return _by_imitation(small, large, dist)
+
+
+def _parts(recipe: Recipe) -> list[Recipe]:
+    """A recipe for each component of a mixture. Any other model is its own only component."""
+    prepared, columns = recipe.prepared, recipe.sample.columns
+    if not hasattr(prepared.model, "components"):
+        return [recipe]
+    samples = (Sample({"y": columns["y"], **unnumbered(columns, j)}) for j in range(prepared.model.k))
+    return [
+        replace(recipe, prepared=replace(prepared, model=model, sample=sample, designs=unnumbered(prepared.designs, j)))
+        for j, (model, sample) in enumerate(zip(prepared.model.components, samples, strict=True))
+    ]
+
+
+def _by_components(small: Recipe, large: Recipe, dist: Model) -> Place | None:
+    """In a mixture: each of the smaller model's components must lie in one of the larger's, in any order."""
+    own, others = _parts(small), _parts(large)
+    if len(own) > len(others):
+        return None
+    edges = np.full((len(own), len(others)), np.inf)
+    for (i, part), (j, other) in product(enumerate(own), enumerate(others)):
+        if len(own) == 1 or _weight_fits(small, large, i, j):
+            edges[i, j] = EDGES[_place(part, other, getattr(dist, "components", [dist])[i])]
+    pairs = scipy.optimize.linear_sum_assignment(np.minimum(edges, 1e6))
+    if (total := edges[pairs].sum()) == np.inf:
+        return None
+    empty = any(np.all(_held(small, f"weight_{i + 1}") == 0) for i in range(len(own)))
+    return "irregular" if empty or len(own) < len(others) else place_at(total)
+
+
+def _weight_fits(small: Recipe, large: Recipe, i: int, j: int) -> bool:
+    """Whether the larger mixture's weight j can do all that the smaller's weight i does."""
+    own, name = f"weight_{i + 1}", f"weight_{j + 1}"
+    held, holds = _held(small, own), _held(large, name)
+    if own in small.prepared.designs or np.ndim(held):
+        return i == j and (np.array_equal(held, holds) if holds is not None else _spans(small, large, name, held))
+    return holds is None or (held is not None and bool(np.allclose(held, holds)))
 
 
 def _by_parameters(small: Recipe, large: Recipe) -> Place | None:
@@ -115,7 +152,7 @@ def _by_parameters(small: Recipe, large: Recipe) -> Place | None:
             return None
     if edges and hasattr(inner, "components"):  # a component of no weight has parameters that mean nothing
         return "irregular"
-    return "interior" if not edges else "edge" if edges == 1 else "irregular"
+    return place_at(edges)
 
 
 def _held(recipe: Recipe, name: str) -> Array | None:
