@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas
 import pytest
+from scipy import stats
 
 import thetahat as th
 from thetahat.display.html import table_html
@@ -108,3 +109,18 @@ def test_notebook_displays_keep_labels_as_text():
         assert "script" not in page.tags
     assert "gamma" in Parsed(th.rank(Y, ["gamma", "normal"])._repr_html_()).text
     assert "940 more rows" in table_html(pandas.DataFrame({"a": range(1000)}))
+
+
+def test_a_prior_from_scipy_is_shown_and_repeated_with_its_values(tmp_path):
+    fit = th.fit([1.0, 2, 4, 7], "gamma", prior={"shape": stats.gamma(2, scale=3)})
+    fit.save(tmp_path / "fit.json")
+    for shown in (fit, th.load(tmp_path / "fit.json")):
+        assert "scipy.stats.gamma(2, scale=3)" in str(shown)
+    exec(fit_code(fit), names := {})
+    assert names["fit"].params == pytest.approx(fit.params)
+
+
+@pytest.mark.parametrize("method", ["report", "animate", "save"])
+def test_what_is_not_a_path_is_refused(method):
+    with pytest.raises(th.DataError, match="path is 3"):
+        getattr(th.fit([1.0, 2, 4, 7], "gamma"), method)(3)

@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.animation import PillowWriter
 
 from thetahat.aliases import Array
+from thetahat.data.paths import as_path
 from thetahat.display.files import write_bytes
 from thetahat.display.plots.canvas import MODEL, MUTED, figure_of, label, literal, panels, remark
 from thetahat.display.plots.distribution import Histogram
@@ -46,7 +47,7 @@ class Animation:
 
 
 def _gif_path(path: Any) -> Path:
-    if Path(path).suffix.lower() != ".gif":
+    if as_path(path).suffix.lower() != ".gif":
         raise DataError(f"An animation is written as a GIF, so {str(path)!r} must end in .gif.")
     return Path(path)
 

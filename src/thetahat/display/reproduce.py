@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.display.plots.observed import sample_of
+from thetahat.estimate.priors import spelled
 from thetahat.families.model import Model
 from thetahat.inference.pipeline import Options
 
@@ -29,8 +30,10 @@ def _spelled(thing: Any) -> str:
             own = node.id in thetahat.__all__
             return ast.Name("float('inf')" if node.id == "inf" else f"th.{node.id}" if own else node.id)
 
+    if isinstance(thing, Mapping):
+        return f"{{{', '.join(f'{name!r}: {_spelled(item)}' for name, item in thing.items())}}}"
     try:
-        return ast.unparse(Qualify().visit(ast.parse(repr(thing), mode="eval")))
+        return ast.unparse(Qualify().visit(ast.parse(spelled(thing), mode="eval")))
     except SyntaxError:
         return "..."
 
@@ -101,8 +104,9 @@ def _listed(values: Any) -> str:
 
 
 def _program(lines: list[str]) -> str:
-    imports = ["import pandas"] * any("] = pandas.Categorical(" in line for line in lines) + ["import thetahat as th"]
-    return "\n".join([*imports, "", *lines])
+    imports = ["import pandas"] * any("] = pandas.Categorical(" in line for line in lines)
+    imports += ["import scipy.stats"] * any("scipy.stats." in line for line in lines)
+    return "\n".join([*imports, "import thetahat as th", "", *lines])
 
 
 def fit_code(fit: Fit) -> str:

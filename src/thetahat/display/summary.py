@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from thetahat.display.text import aligned, counted, number, printable, probability
+from thetahat.estimate.priors import spelled
 from thetahat.inference.intervals import chosen_method
 
 if TYPE_CHECKING:
@@ -97,17 +98,10 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
         facts.append(("fixed", ", ".join(fixed)))
     prior = getattr(fit.extras.get("options"), "prior", None)
     if isinstance(prior, Mapping):
-        facts += [("prior", f"{name} ~ {_belief(belief)}") for name, belief in prior.items()]
+        facts += [("prior", f"{name} ~ {spelled(belief)}") for name, belief in prior.items()]
     elif prior is not None and fit.method != "firth":
-        facts.append(("prior", _belief(prior)))
+        facts.append(("prior", spelled(prior)))
     return facts
-
-
-def _belief(prior: object) -> str:
-    if hasattr(prior, "marginals"):
-        return "an earlier posterior"
-    scipy_name = getattr(getattr(prior, "dist", None), "name", None)
-    return f"SciPy's {scipy_name}" if scipy_name else repr(prior)
 
 
 def _estimates(fit: Fit, method: str) -> tuple[list[list[str]], int]:

@@ -244,6 +244,16 @@ def _joint_from_scipy(belief: Any) -> Any:
     return None
 
 
+def spelled(belief: Any) -> str:
+    """A prior as its user would write it, since SciPy's own repr is only an address."""
+    if hasattr(belief, "as_terms"):
+        return "an earlier posterior"
+    if (name := getattr(getattr(belief, "dist", None), "name", None)) and hasattr(belief, "kwds"):
+        arguments = [*map(str, belief.args), *(f"{key}={value}" for key, value in belief.kwds.items())]
+        return f"scipy.stats.{name}({', '.join(arguments)})"
+    return repr(_joint_from_scipy(belief) or belief)
+
+
 def _terms_for(key: str, belief: Any, names: list[str]) -> list[Term]:
     if hasattr(belief, "as_terms"):
         terms = belief.as_terms()

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from thetahat.data.atomic import replacing
+from thetahat.data.paths import as_path
 from thetahat.errors import DataError, require_choice
+from thetahat.estimate.priors import spelled
 from thetahat.families.model import Model
 from thetahat.families.multivariate import Joint
 from thetahat.inference.fit import Fit
@@ -27,7 +27,7 @@ MOST_BYTES = 2**28  # the covariance of the largest model that can be fitted tak
 
 def save(fit: Fit, path: Any) -> None:
     """Write the fit, without its data. The file is replaced whole or not at all."""
-    target = _as_path(path)
+    target = as_path(path)
     text = json.dumps({"format": FORMAT, "version": VERSION, **_written(fit)}, allow_nan=False, indent=1)
     try:
         with replacing(target) as draft:
@@ -46,7 +46,7 @@ def load(path: Any, family: Any = None) -> Fit:
         family: for a fit of your own `th.family`, that family, or a list of them for a mixture.
             Without it the fit has its estimates but no density.
     """
-    source, own = _as_path(path), users_own(family)
+    source, own = as_path(path), users_own(family)
     name = repr(str(source))
     try:
         with source.open("rb") as file:
@@ -74,12 +74,6 @@ def load(path: Any, family: Any = None) -> Fit:
         raise DataError(f"{name} is damaged: {fault}. Save the fit again.") from None
 
 
-def _as_path(path: Any) -> Path:
-    if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
-        raise DataError(f"path is {path!r:.60}, but must be the name of a file, such as 'fit.json'.")
-    return Path(path)
-
-
 def _written(fit: Fit) -> dict[str, Any]:
     limit, extras, options = limiting(fit), fit.extras, fit.extras.get("options")
     has_model = isinstance(fit.model, Model | Joint)
@@ -102,7 +96,10 @@ def _written(fit: Fit) -> dict[str, Any]:
         "designs": {name: write_design(design) for name, design in fit.designs.items()},
     }
     if isinstance(prior, Mapping):
-        stored["notes"] = [*fit.notes, *(f"The prior of {name} is {belief!r}." for name, belief in prior.items())]
+        stored["notes"] = [
+            *fit.notes,
+            *(f"The prior of {name} is {spelled(belief)}." for name, belief in prior.items()),
+        ]
     if limit is not fit:
         stored["limit"] = _written(limit)
     elif has_model:
