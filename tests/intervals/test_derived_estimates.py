@@ -157,3 +157,10 @@ def test_a_single_value_among_new_rows_holds_for_them_all():
     fit = th.fit("y ~ x + g", "normal", data={"y": [1, 3, 2, 6, 5.0], "x": [0, 1, 2, 3, 5], "g": list("ababb")})
     whole = fit.mean(at={"x": [1, 2], "g": ["a", "a"]})
     assert fit.mean(at={"x": [1, 2], "g": "a"}).value == pytest.approx(whole.value)
+
+
+def test_a_limit_in_two_parameters_keeps_its_distribution():
+    y = [1, 1, 1, 1, 1, 1, 1, 2, 2, 3, 9, 30]
+    fit = th.fit(y, th.Truncated(th.NegativeBinomial(), lower=0))
+    assert fit.status == "boundary"
+    assert fit.dist.loglik(y) == pytest.approx(fit.loglik, abs=1e-4)

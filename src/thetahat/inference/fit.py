@@ -113,7 +113,9 @@ class Fit:
         inner = self.outcomes.innermost(self.member)
         with np.errstate(all="ignore"):
             dist = inner.problem.distribution(inner.theta[self.member], self.member)
-            if dist is not None and inner.kind[self.member] == DRIFTED:
+            # Where several values run away together, their edges alone do not say what the limit is.
+            drifted = dist is not None and inner.kind[self.member] == DRIFTED
+            if drifted and np.count_nonzero(inner.running(self.member)) == 1:
                 named = zip(inner.problem.names, inner.estimates[0][self.member], inner.problem.domains, strict=True)
                 dist = dist.replaced(
                     dist.given | {n: float(v) for n, v, d in named if n in dist.given and d.contains(v)}
