@@ -36,13 +36,6 @@ def test_agrees_with_scipy(model):
     assert_allclose([model.mean(), model.var()], frozen.stats(), rtol=1e-8)
 
 
-@pytest.mark.parametrize("model", MODELS, ids=name)
-def test_the_stated_scipy_equivalent_is_the_same_distribution(model):
-    frozen = eval(f"stats.{model.scipy_equivalent}", {"stats": stats, "exp": np.exp, "sqrt": np.sqrt}, model.given)
-    x = model.quantile(LEVELS)
-    assert_allclose(frozen.cdf(x), model.cdf(x), rtol=1e-8)
-
-
 @pytest.mark.parametrize(
     "model",
     [

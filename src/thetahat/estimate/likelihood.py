@@ -11,20 +11,19 @@ import numpy as np
 from thetahat.aliases import Array, Real
 from thetahat.data.arrays import show
 from thetahat.data.sample import Sample
-from thetahat.errors import DataError, Error, NoMaximum, require_choice
+from thetahat.errors import DataError, Error, require_choice
 from thetahat.estimate import objective
 from thetahat.estimate.edges import corner_edges, declared_edges, pinned_edges
 from thetahat.estimate.layout import Role, columns_of, layout_for, stack
 from thetahat.estimate.problem import FAR, Edge, Problem
-from thetahat.estimate.starting import resistant_trends, summarise
+from thetahat.estimate.refusals import check_model, without_spread
+from thetahat.estimate.starting import repairs, resistant_trends, summarise
 from thetahat.families import domains
 from thetahat.families.declaration import At, Values
 from thetahat.families.model import Model
 from thetahat.families.registry import users_families
 from thetahat.families.summary import Summary
 from thetahat.models.design import Design
-
-MOST_MAGNITUDE = 1e60  # second derivatives hold the fourth power of a scale
 
 
 class Likelihood(Problem):
@@ -233,21 +232,7 @@ class Likelihood(Problem):
         return starts, coordinates.index(swept) if swept in coordinates else None
 
     def repairs(self, theta: Array, which: Array) -> Array:
-        """Wider scales, shapes nearer zero, and then locations further out."""
-        layout, tries = self.layout, []
-        unit = self.frame(theta, which)[:, : self.size]
-        for attempt in range(1, 13):
-            for side in (0, 1, -1):
-                moved = theta.copy()
-                for j, name in enumerate(layout.coordinates):
-                    if layout.located[j]:
-                        moved[:, j] += side * 3.0**attempt * unit[:, j]
-                    elif layout.linear[j]:
-                        moved[:, j] *= 0.3**attempt
-                    else:
-                        moved[:, j] += attempt**1.5 * (1 if name in layout.scales else side)
-                tries.append(moved)
-        return np.array(tries)
+        return repairs(self.layout, theta, self.frame(theta, which)[:, : self.size])
 
     @cached_property
     def unit(self) -> Real:
@@ -336,40 +321,9 @@ class Likelihood(Problem):
         return self.size == 1 or not self.sample.censored or "exact" in self.sample.kinds
 
     def refusals(self) -> dict[int, Error]:
-        sample, model = self.sample, self.model
-        for name in self.slots.keys() & model.pinned.keys():
-            raise DataError(f"{name} is an end of the support of {model.name}, so it cannot have a formula.")
-        if self.count == 1 and any(self.layout.located):
-            size = max(abs(sample.low[0]), abs(sample.high[0]))
-            if 0 < size < 1 / MOST_MAGNITUDE or MOST_MAGNITUDE < size < np.inf:
-                raise DataError(
-                    f"The data's largest value is {size:.3g} in size; {model.name} takes sizes from "
-                    f"{1 / MOST_MAGNITUDE:g} to {MOST_MAGNITUDE:g}. Change the units."
-                )
-        flat = sample.low >= sample.high
-        if self.size + len(self.fixed) < 2 or self.layout.column or self.slots or not flat.any():
-            return {}
-        refused: dict[int, Error] = {}
-        for member in np.flatnonzero(flat).tolist():
-            low, high = sample.low[member], sample.high[member]
-            if low == np.inf or high == -np.inf:
-                cause = "Every row is censored on the same side, with no failure or detection among them"
-            elif model.discrete:
-                continue
-            elif sample.censored:
-                cause = (
-                    f"Every row is consistent with the single value {show(high)}, onto which the distribution shrinks"
-                )
-            else:
-                rows = (
-                    "There is only one value" if sample.sizes[member] == 1 else "The data is constant: every value is"
-                )
-                cause = f"{rows} {show(low)}, onto which the distribution shrinks"
-            refused[member] = NoMaximum(
-                f"{cause}, so {model.name} has no maximum likelihood estimate. Fix all parameters but one, give a "
-                "prior, or add data that varies."
-            )
-        return refused
+        check_model(self.layout, self.sample)
+        plain = not (self.layout.column or self.slots)
+        return without_spread(self.model, self.sample) if plain and self.size + len(self.fixed) > 1 else {}
 
     def pins(self) -> list[tuple[str, bool]]:
         """The estimated ends of the support, and whether each is certain to lie on the data's end."""

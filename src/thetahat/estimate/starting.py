@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import product
 
 import numpy as np
 
@@ -111,3 +112,19 @@ def resistant_trends(model: Model, sample: Sample, name: str) -> list[tuple[Arra
     judges = order[spread_rows(len(target), min(len(target), 300))]
     misfit = np.median(np.abs(model.canonical(target[judges] - trends @ design[:, judges], centred)), axis=1)
     return [(trend, model.canonical(target - trend @ design, centred)) for trend in trends[misfit.argsort()[:3]]]
+
+
+def repairs(layout: Layout, theta: Array, unit: Array) -> Array:
+    """Alternatives to impossible starts: wider scales, shapes nearer zero, and locations further out."""
+    tries = []
+    for attempt, side in product(range(1, 13), (0, 1, -1)):
+        moved = theta.copy()
+        for j, name in enumerate(layout.coordinates):
+            if layout.located[j]:
+                moved[:, j] += side * 3.0**attempt * unit[:, j]
+            elif layout.linear[j]:
+                moved[:, j] *= 0.3**attempt
+            else:
+                moved[:, j] += attempt**1.5 * (1 if name in layout.scales else side)
+        tries.append(moved)
+    return np.array(tries)

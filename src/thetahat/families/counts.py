@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import scipy
@@ -63,9 +62,6 @@ class Bernoulli(Model):
     def start(self, y: Summary) -> Values:
         return {"p": y.mean()}
 
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.bernoulli(at.p)
-
 
 class Binomial(Model):
     """The successes in `trials` independent trials, each with probability `p`."""
@@ -96,9 +92,6 @@ class Binomial(Model):
 
     def start(self, y: Summary) -> Values:
         return {"p": y.mean() / y.mean(y.known["trials"] + 0 * y.x)}
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.binom(np.asarray(at.trials, np.int64)[()], at.p)
 
 
 def _beta_binomial_mass(x: Real, trials: Real, a: Real, b: Real) -> Real:
@@ -166,9 +159,6 @@ class BetaBinomial(Model):
     def limits(self) -> Sequence[Limit]:
         return [Limit(Binomial(), {"a": np.inf, "b": np.inf})]
 
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.betabinom(np.asarray(at.trials, np.int64)[()], at.a, at.b)
-
 
 class Poisson(Model):
     """The Poisson distribution, with mean `rate`."""
@@ -196,9 +186,6 @@ class Poisson(Model):
 
     def start(self, y: Summary) -> Values:
         return {"rate": y.mean()}
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.poisson(at.rate)
 
 
 class NegativeBinomial(Model):
@@ -236,9 +223,6 @@ class NegativeBinomial(Model):
     def limits(self) -> Sequence[Limit]:
         return [Limit(Poisson(), {"size": np.inf}, {"mean": "rate"})]
 
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.nbinom(at.size, at.size / (at.size + at.mean))
-
 
 class Geometric(Model):
     """The failures before the first success, where each trial succeeds with probability `p`."""
@@ -263,9 +247,6 @@ class Geometric(Model):
 
     def start(self, y: Summary) -> Values:
         return {"p": 1 / (1 + y.mean())}
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.geom(at.p, loc=-1)
 
 
 class Zipf(Model):
@@ -292,9 +273,6 @@ class Zipf(Model):
 
     def start(self, y: Summary) -> Values:
         return {"a": 1 + 1 / y.mean(np.log(y.x + 0.5))}
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.zipf(at.a)
 
 
 class LogSeries(Model):
@@ -324,6 +302,3 @@ class LogSeries(Model):
     def start(self, y: Summary) -> Values:
         mean = y.mean()
         return {"p": 1 - 1 / (mean * (1 + np.log(mean)))}
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.logser(at.p)

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any, Literal
 
 import numpy as np
+import scipy
 
 from thetahat.aliases import Real
 from thetahat.families import domains
@@ -60,7 +61,7 @@ class Declaration:
 
     name: str
     density: str = ""  # the parameterisation, for people
-    scipy_equivalent: str = ""
+    scipy_equivalent: str = ""  # an expression in `scipy.stats`, shown to people and run by `as_scipy`
     parameters: Mapping[str, Domain]
     support: Domain = domains.real  # the values allowed under any parameters
     moving_support: bool = False  # whether `ends` depends on the parameters
@@ -134,7 +135,10 @@ class Declaration:
 
     def as_scipy(self, at: At) -> Any:
         """The equal frozen SciPy distribution, or None where SciPy has none."""
-        return None
+        if not self.scipy_equivalent:
+            return None
+        values = {n: np.int64(v) if self.parameters[n].whole else v for n, v in vars(at).items()}
+        return eval(f"stats.{self.scipy_equivalent}", {"stats": scipy.stats, "exp": np.exp, "sqrt": np.sqrt}, values)
 
     def canonical(self, x: Real, at: At) -> Real:
         """The value in the range of the CDF that is equivalent to x. Only angles change."""

@@ -1,7 +1,6 @@
 """Extreme value families: block maxima, and excesses over a threshold."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import numpy as np
 import scipy
@@ -39,9 +38,6 @@ class Gumbel(LocationScale):
         # The best location for this scale, so that no outlier in the short tail overflows.
         pull = np.log(y.mean(np.exp(np.minimum(self.side * (mean - y.x) / width, 700))))
         return {"loc": mean - self.side * width * pull, "scale": width}
-
-    def as_scipy(self, at: At) -> Any:
-        return (scipy.stats.gumbel_r if self.side > 0 else scipy.stats.gumbel_l)(at.loc, at.scale)
 
 
 class GumbelMin(Gumbel):
@@ -130,9 +126,6 @@ class GEV(_TailIndexed):
         reach = np.maximum(shape * (loc - y.low), shape * (loc - y.high))
         return {"loc": loc, "scale": np.maximum(width, 1.15 * reach), "shape": shape}
 
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.genextreme(-at.shape, at.loc, at.scale)
-
 
 class GPD(_TailIndexed):
     """The generalised Pareto distribution of excesses over zero. A positive `shape` is a heavy tail."""
@@ -159,6 +152,3 @@ class GPD(_TailIndexed):
         shape = y.known.get("shape", np.minimum(np.log2(np.maximum(high / middle - 1, 0.8)), 2.0))
         width = np.maximum(middle, y.spread() / 4) / expm1_over(np.log(2), shape)
         return {"scale": np.maximum(width, -1.15 * shape * y.high), "shape": shape}
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.genpareto(at.shape, scale=at.scale)

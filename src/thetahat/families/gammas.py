@@ -1,7 +1,6 @@
 """The gamma distribution, the families that are a power of it, and the beta."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import scipy
@@ -79,9 +78,6 @@ class Gamma(_GammaPower):
         shape = y.known.get("shape", y.mean() / y.known["scale"] if "scale" in y.known else gamma_shape(y, y.x))
         return {"shape": shape, "scale": y.mean() / shape}
 
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.gamma(at.shape, scale=at.scale)
-
 
 class ChiSquared(_GammaPower):
     """The chi-squared distribution with `df` degrees of freedom."""
@@ -102,9 +98,6 @@ class ChiSquared(_GammaPower):
 
     def start(self, y: Summary) -> Values:
         return {"df": np.exp(y.logs().mean()) + 0.7}
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.chi2(at.df)
 
 
 class InverseGamma(_GammaPower):
@@ -127,9 +120,6 @@ class InverseGamma(_GammaPower):
         shape = y.known.get("shape", gamma_shape(y, 1 / y.x))
         return {"shape": shape, "scale": shape / y.mean(1 / y.x)}
 
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.invgamma(at.shape, scale=at.scale)
-
 
 class Nakagami(_GammaPower):
     """The Nakagami distribution: its square is gamma, with mean `spread`."""
@@ -149,9 +139,6 @@ class Nakagami(_GammaPower):
 
     def start(self, y: Summary) -> Values:
         return {"shape": gamma_shape(y, y.x**2), "spread": y.mean(y.x**2)}
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.nakagami(at.shape, scale=np.sqrt(at.spread))
 
 
 class PowerFunction(Model):
@@ -184,9 +171,6 @@ class PowerFunction(Model):
 
     def edge_power(self, at: At) -> Real:
         return at.exponent
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.powerlaw(at.exponent, scale=at.scale)
 
 
 def _from_prentice(log_shape: Real, log_width: Real, centre: Real, **ends: Real) -> Sequence[Real]:
@@ -249,9 +233,6 @@ class GeneralizedGamma(PowerScale):
     def edge_power(self, at: At) -> Real:
         return at.shape * at.power
 
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.gengamma(at.shape, at.power, scale=at.scale)
-
 
 class Beta(Model):
     """The beta distribution on (0, 1), with mean `a` / (`a` + `b`)."""
@@ -288,6 +269,3 @@ class Beta(Model):
 
     def edge_power(self, at: At) -> Real:
         return at.a
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.beta(at.a, at.b)

@@ -1,10 +1,8 @@
 """Families of positive values whose upper tail follows a power law."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
-import scipy
 
 from thetahat.aliases import Real
 from thetahat.families import standard
@@ -46,9 +44,6 @@ class LogLogistic(PowerScale):
     def edge_power(self, at: At) -> Real:
         return at.shape
 
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.fisk(at.shape, scale=at.scale)
-
 
 class Frechet(PowerScale):
     """The Frechet (inverse Weibull) distribution."""
@@ -68,9 +63,6 @@ class Frechet(PowerScale):
 
     def start(self, y: Summary) -> Values:
         return extreme_power_start(y, Gumbel())
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.invweibull(at.shape, scale=at.scale)
 
 
 class Pareto(PowerScale):
@@ -98,9 +90,6 @@ class Pareto(PowerScale):
     def start(self, y: Summary) -> Values:
         bottom = y.known.get("scale", 0.8 * np.minimum(y.low, y.quantile(0)))
         return {"shape": 1 / np.abs(y.mean(np.log(y.x / bottom))), "scale": bottom}
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.pareto(at.shape, scale=at.scale)
 
 
 class Lomax(Transformed):
@@ -139,9 +128,6 @@ class Lomax(Transformed):
 
     def limits(self) -> Sequence[Limit]:
         return [Limit(Exponential(), {"shape": np.inf, "scale": np.inf}, slopes={"scale": ("rate", -1)})]
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.lomax(at.shape, scale=at.scale)
 
 
 class Burr(PowerScale):
@@ -195,6 +181,3 @@ class Burr(PowerScale):
 
     def edge_power(self, at: At) -> Real:
         return at.c
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.burr12(at.c, at.k, scale=at.scale)

@@ -1,10 +1,8 @@
 """Families of positive values with light or moderate tails: lifetimes and waiting times."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
-import scipy
 
 from thetahat.aliases import Real
 from thetahat.families import standard
@@ -43,9 +41,6 @@ class Exponential(Transformed):
     def start(self, y: Summary) -> Values:
         return {"rate": 1 / y.mean()}
 
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.expon(scale=1 / at.rate)
-
 
 class Weibull(PowerScale):
     """The Weibull distribution: 63% of values lie below `scale`, and the hazard rises if `shape` exceeds 1."""
@@ -69,9 +64,6 @@ class Weibull(PowerScale):
 
     def edge_power(self, at: At) -> Real:
         return at.shape
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.weibull_min(at.shape, scale=at.scale)
 
 
 def extreme_power_start(y: Summary, of_logs: Model) -> Values:
@@ -111,9 +103,6 @@ class LogNormal(PowerScale):
         meanlog = y.known.get("meanlog", y.mean(logs))
         return {"meanlog": meanlog, "sdlog": np.sqrt(y.mean((logs - meanlog) ** 2))}
 
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.lognorm(at.sdlog, scale=np.exp(at.meanlog))
-
 
 class Gompertz(Transformed):
     """The Gompertz distribution, whose hazard grows by a factor e over each `scale`."""
@@ -140,9 +129,6 @@ class Gompertz(Transformed):
 
     def limits(self) -> Sequence[Limit]:
         return [Limit(Exponential(), {"shape": np.inf, "scale": np.inf}, slopes={"scale": ("rate", -1)})]
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.gompertz(at.shape, scale=at.scale)
 
 
 class BirnbaumSaunders(Transformed):
@@ -176,9 +162,6 @@ class BirnbaumSaunders(Transformed):
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
         return "shape" not in free
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.fatiguelife(at.shape, scale=at.scale)
 
 
 class InverseGaussian(Model):
@@ -217,6 +200,3 @@ class InverseGaussian(Model):
     def start(self, y: Summary) -> Values:
         mean = y.known.get("mean", y.mean())
         return {"mean": mean, "shape": 1 / y.mean((y.x / mean - 1) ** 2 / y.x)}
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.invgauss(at.mean / at.shape, scale=at.shape)

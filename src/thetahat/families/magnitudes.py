@@ -53,9 +53,6 @@ class HalfNormal(Transformed):
     def start(self, y: Summary) -> Values:
         return {"sigma": np.sqrt(y.mean(y.x**2))}
 
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.halfnorm(scale=at.sigma)
-
 
 class Rayleigh(Transformed):
     """The length of a two-dimensional normal vector with mean 0, and standard deviation `scale` on each axis."""
@@ -83,9 +80,6 @@ class Rayleigh(Transformed):
 
     def edge_power(self, at: At) -> Real:
         return 2.0
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.rayleigh(scale=at.scale)
 
 
 def _rice_density(z: Real, signal: Real) -> Real:
@@ -153,6 +147,3 @@ class Rice(Model):
     def edge_power(self, at: At) -> Real:
         # A strong signal keeps the data far from the edge.
         return np.where(at.nu < 3 * at.sigma, 2.0, np.inf)
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.rice(at.nu / at.sigma, scale=at.sigma)

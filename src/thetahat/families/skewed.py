@@ -122,9 +122,6 @@ class SkewNormal(Model):
             Limit(Mirrored(HalfNormal()), {"shape": -np.inf}, {"loc": "shift", "scale": "sigma"}),
         ]
 
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.skewnorm(at.shape, at.loc, at.scale)
-
 
 class JohnsonSU(Transformed):
     """Johnson's unbounded family: `a` + `b` asinh((y - `loc`) / `scale`) is standard normal."""
@@ -175,9 +172,6 @@ class JohnsonSU(Transformed):
             Limit(Shifted(LogNormal()), {"scale": 0.0, "a": -np.inf}, {"loc": "shift"}, derives),
             Limit(Mirrored(LogNormal()), {"scale": 0.0, "a": np.inf}, {"loc": "shift"}, derives),
         ]
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.johnsonsu(at.a, at.b, at.loc, at.scale)
 
 
 class ExGaussian(Model):
@@ -231,9 +225,6 @@ class ExGaussian(Model):
             Limit(Normal(), {"tau": 0.0}),
             Limit(Shifted(Exponential()), {"sigma": 0.0}, {"mu": "shift"}, {"tau": partial(_reciprocal, "rate")}),
         ]
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.exponnorm(at.tau / at.sigma, at.mu, at.sigma)
 
 
 class Pearson3(Model):
@@ -299,6 +290,3 @@ class Pearson3(Model):
 
     def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
         return at.skew**2 >= 2, "with a skew of sqrt(2) or more in size, the nearest value pins down the threshold"
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.pearson3(at.skew, at.mu, at.sigma)

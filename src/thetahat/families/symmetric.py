@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import scipy
 
 from thetahat.aliases import Array, Real
 from thetahat.families import standard
@@ -41,9 +40,6 @@ class Normal(LocationScale):
         mu = y.known["mu"] if "mu" in y.known else y.mean()
         return {"mu": mu, "sigma": np.sqrt(y.mean((y.x - mu) ** 2))}
 
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.norm(at.mu, at.sigma)
-
 
 class StudentT(LocationScale):
     """Student's t with `df` degrees of freedom, centred on `mu` and scaled by `sigma`."""
@@ -76,9 +72,6 @@ class StudentT(LocationScale):
     def limits(self) -> Sequence[Limit]:
         return [Limit(Normal(), {"df": np.inf})]
 
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.t(at.df, at.mu, at.sigma)
-
 
 class Cauchy(LocationScale):
     """The Cauchy distribution, with median `loc` and half interquartile range `scale`."""
@@ -105,9 +98,6 @@ class Cauchy(LocationScale):
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
         return "scale" not in free
 
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.cauchy(at.loc, at.scale)
-
 
 class Logistic(LocationScale):
     """The logistic distribution, with mean `loc`."""
@@ -126,9 +116,6 @@ class Logistic(LocationScale):
     def start(self, y: Summary) -> Values:
         mean = y.mean()
         return {"loc": mean, "scale": y.mean(np.abs(y.x - mean)) / (2 * LOG_2)}
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.logistic(at.loc, at.scale)
 
 
 class Laplace(LocationScale):
@@ -156,9 +143,6 @@ class Laplace(LocationScale):
     def start(self, y: Summary) -> Values:
         loc = y.known["loc"] if "loc" in y.known else y.median()
         return {"loc": loc, "scale": y.mean(np.abs(y.x - loc))}
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.laplace(at.loc, at.scale)
 
 
 class Uniform(Model):
@@ -194,9 +178,6 @@ class Uniform(Model):
 
     def start(self, y: Summary) -> Values:
         return {"lower": y.quantile(0) - y.spread(), "upper": y.quantile(1) + y.spread()}
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.uniform(at.lower, at.upper - at.lower)
 
 
 def _midpoint(at: At) -> Real:
@@ -264,9 +245,6 @@ class GeneralizedNormal(LocationScale):
     def limits(self) -> Sequence[Limit]:
         return [Limit(Uniform(), {"shape": np.inf}, derives={"loc": _midpoint, "scale": _half_width})]
 
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.gennorm(at.shape, at.loc, at.scale)
-
 
 def _von_mises_density(angle: Real, kappa: Real) -> Real:
     return -2 * kappa * sin(angle / 2) ** 2 - log_i0e(kappa) - np.log(2 * np.pi)
@@ -328,9 +306,6 @@ class VonMises(Model):
 
     def tidy(self, at: At) -> Values:
         return {"mu": _wrapped(at.mu)}
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.vonmises(at.kappa, at.mu)
 
 
 def _wrapped(angle: Real) -> Real:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy
 
 from thetahat.aliases import Real
 from thetahat.errors import DataError
@@ -27,7 +26,7 @@ class ExponentialTail(Exponential):
     """An exponential excess over a truncation limit: what is left of a normal whose mean is far below the limit."""
 
     name = "exponential_tail"
-    density, scipy_equivalent = "rate exp(-rate (y - lower))", "expon(lower, 1 / rate)"
+    density, scipy_equivalent = "rate exp(-rate (y - lower))", "expon(truncation_lower, 1 / rate)"
     parameters = {"rate": positive, LOWER: replace(real, role="data")}
     support, closed_form = real, False
 
@@ -48,15 +47,12 @@ class ExponentialTail(Exponential):
     def start(self, y: Summary) -> Values:
         return {"rate": 1 / np.abs(y.mean(y.x - y.known[LOWER]))}
 
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.expon(at.truncation_lower, 1 / at.rate)
-
 
 class PowerTail(PowerScale):
     """A power law above a truncation limit: what is left of a lognormal or Weibull that lies far below the limit."""
 
     name = "power_tail"
-    density, scipy_equivalent = "index lower^index / y^(index + 1)", "pareto(index, scale=lower)"
+    density, scipy_equivalent = "index lower^index / y^(index + 1)", "pareto(index, scale=truncation_lower)"
     parameters = {"index": positive, LOWER: replace(positive, role="data")}
     support = positive
 
@@ -79,9 +75,6 @@ class PowerTail(PowerScale):
 
     def start(self, y: Summary) -> Values:
         return {"index": 1 / np.abs(y.mean(np.log(y.x / y.known[LOWER])))}
-
-    def as_scipy(self, at: At) -> Any:
-        return scipy.stats.pareto(at.index, scale=at.truncation_lower)
 
 
 class Truncated(Wrapper):

@@ -1,0 +1,115 @@
+"""Weigh the ends of runs against each other and against the limits, for each member of a batch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.estimate.newton import Runs, grain
+from thetahat.estimate.newton_step import CONVERGED, ESCAPED, FLAT, INFEASIBLE, STALLED, WEAK
+from thetahat.estimate.outcomes import (
+    AT_LIMIT,
+    CERTAIN,
+    IMPOSSIBLE,
+    PEAK,
+    UNBOUNDED,
+    UNSETTLED,
+    Outcomes,
+)
+from thetahat.estimate.probe import TIE, probe
+from thetahat.estimate.problem import Problem, unpack
+
+HOPELESS = 6.0  # a deficit on a subsample that the whole sample will not make up
+
+
+def judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) -> tuple[Outcomes, Array]:
+    """The best account of each member, and where it calls for more starts. `heights` has a row for each limit."""
+    count, runs = problem.count, batches[0] if len(batches) == 1 else Runs.joined(batches)
+    _unmask_false_peaks(problem, runs)
+    value, settled = runs.sums[:, 0], runs.status == CONVERGED
+    spike = problem.degenerate(runs.theta, runs.which, settled)
+    tie = TIE * grain(problem) * (1e5 if rough else 1)
+    plain = len(value) == count and spike is False and settled.all()
+    if plain and not (len(heights) and (heights + tie >= value).any()):
+        found = Outcomes(problem, np.full(count, PEAK), runs.theta, runs.sums, value, runs.heading)
+        found.source, found.leads = (runs, 0), runs.theta
+        return found, ~settled
+
+    # Each run has settled on a peak, is on a spike of an unbounded likelihood, is still moving, or never started.
+    spike = spike | (runs.status == ESCAPED)
+    settled = (settled | (runs.status == WEAK)) & ~spike
+    if problem.has_poles:
+        spike = spike | (~settled & _is_singular(problem, runs))
+    moving = ~settled & ~spike & (runs.status != INFEASIBLE)
+    peak, mover, spiker = (
+        _Best(np.where(mask, value, -np.inf), count, 1e-2 * tie) for mask in (settled, moving, spike)
+    )
+    limit = _Best(heights if len(heights) else np.full(count, -np.inf), count, tie)
+
+    # A limit counts only if something leads to it: otherwise the way inward is uphill, to a spike.
+    shortfall, slack = limit.height - value.reshape(-1, count), 0.05 * grain(problem)
+    reached = ((shortfall > -slack) & (shortfall < slack + 1e-3 * problem.nobs)).any(axis=0)
+    bounded = np.where(spiker.exists, not problem.unbounded, problem.is_probability)
+    at_limit = limit.exists & (peak.exists | mover.exists | reached | bounded)
+    at_limit &= limit.height >= np.maximum(peak.height, mover.height - 100 * tie) - tie
+    at_peak = ~at_limit & peak.exists & (peak.height >= mover.height - 10 * tie)
+
+    kind = np.select(
+        [at_limit, at_peak, mover.exists, spiker.exists], [AT_LIMIT, PEAK, UNSETTLED, UNBOUNDED], IMPOSSIBLE
+    )
+    from_peak = at_peak | (at_limit & (peak.height >= mover.height))
+    chosen = np.select([from_peak, mover.exists], [peak.index, mover.index], spiker.index) * count + np.arange(count)
+    height = np.where(at_limit, limit.height, value[chosen])
+    found = Outcomes(problem, kind, runs.theta[chosen], runs.sums[chosen], height, runs.heading[chosen])
+    found.limit, found.status = limit.index, runs.status[chosen]
+    if count == 1:
+        found.leads = _leads(runs, settled | moving, chosen[0], HOPELESS * grain(problem))
+        found.source = [(batch, run) for batch in batches for run in range(len(batch.theta))][chosen[0]]
+    suspect = (at_peak & (found.status == WEAK)) | (at_limit & (np.abs(height - value[chosen]) < 1e-4 * tie))
+    if not rough and suspect.any():
+        probe(problem, found)
+    return found, ~at_peak & ~(at_limit & reached)
+
+
+class _Best:
+    """The highest of each member's candidates, and its index. Among equals, the first is kept."""
+
+    def __init__(self, heights: Array, count: int, tie: Any) -> None:
+        table = heights.reshape(-1, count)
+        self.height = table.max(axis=0)
+        self.index, self.exists = (table >= self.height - tie).argmax(axis=0), self.height > -np.inf
+
+
+def _unmask_false_peaks(problem: Problem, runs: Runs) -> None:
+    """Take back the convergence of runs that only rounding has stopped."""
+    if problem.is_probability:
+        certain = runs.sums[:, 0].reshape(-1, problem.count) > -CERTAIN * grain(problem)
+        runs.status[certain.ravel() & (runs.status == CONVERGED)] = FLAT
+    if problem.has_poles:
+        # Against a pole the curvature is so great that a steep slope promises no gain.
+        slope = runs.sums[:, 1 : 1 + problem.size] * problem.frame(runs.theta, runs.which)[:, : problem.size]
+        if (steep := np.abs(slope).max(axis=1) > 0.01 * problem.nobs[runs.which]).any():
+            runs.status[steep & np.isin(runs.status, (CONVERGED, WEAK))] = STALLED
+
+
+def _is_singular(problem: Problem, runs: Runs) -> Array:
+    """Whether each run has pressed an end of the support against a value, where the curvature has no bound."""
+    unit = problem.frame(runs.theta, runs.which)[:, : problem.size]
+    curvature = np.diagonal(unpack(runs.sums, problem.size)[2], axis1=1, axis2=2) * unit**2
+    return np.abs(curvature).max(axis=1) > 1e9 * problem.nobs[runs.which] / problem.rows[runs.which]
+
+
+def _leads(runs: Runs, usable: Array, chosen: int, margin: float) -> Array:
+    """The distinct ends of runs that could be the best on more data."""
+    leads: list[int] = []
+    value = runs.sums[:, 0]
+    for run in [chosen, *np.argsort(-value)]:
+        if (
+            usable[run]
+            and value[run] > value[chosen] - margin
+            and all(abs(value[run] - value[k]) > 0.02 * margin for k in leads)
+        ):
+            leads.append(run)
+    return runs.theta[leads[:3]]
