@@ -164,3 +164,7 @@ def test_a_limit_in_two_parameters_keeps_its_distribution():
     fit = th.fit(y, th.Truncated(th.NegativeBinomial(), lower=0))
     assert fit.status == "boundary"
     assert fit.dist.loglik(y) == pytest.approx(fit.loglik, abs=1e-4)
+    limit = th.fit(y, th.LogSeries())
+    assert fit.mean().value == pytest.approx(limit.mean().value, rel=1e-4)
+    assert fit.quantile(0.5).value == limit.quantile(0.5).value
+    assert fit.sf(3).confint() == pytest.approx(limit.sf(3).confint(), rel=1e-4)

@@ -180,9 +180,12 @@ class OfDistribution(Quantities):
         self.has_poles = self.method == "mean" or (self.method == "sf" and model.moving_support)
         formula = self._formula(law.model, law.designs, law.labels)
         self.values, self.se = formula.delta(law.vector, law.cov)
-        if law.status == "boundary" and (undefined := np.isnan(self.values)).any():
-            inside = list({**law.params, **filled(law)}.values())
-            self.values[undefined] = formula.delta(np.array(inside), law.cov)[0][undefined]
+        if law.status == "boundary":
+            inside = np.array(list({**law.params, **filled(law)}.values()))
+            # Several values at their edges do not say how they came there, as the limiting distribution does.
+            undefined = np.isnan(self.values) | (np.count_nonzero(inside != law.vector) > 1)
+            if undefined.any():
+                self.values[undefined] = formula.delta(inside, law.cov)[0][undefined]
         if self.method == "sf" and law.model.moving_support and not model.discrete and law.free:
             # Beyond the estimated end of the support the slope is zero, but the end itself is uncertain.
             self.se[(self.values == 0) | (self.values == 1)] = np.nan

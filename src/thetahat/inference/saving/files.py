@@ -78,7 +78,7 @@ def _written(fit: Fit) -> dict[str, Any]:
     limit, extras, options = limiting(fit), fit.extras, fit.extras.get("options")
     has_model = isinstance(fit.model, Model | Joint)
     prior = getattr(options, "prior", None)
-    stored = {
+    stored: dict[str, Any] = {
         "family": fit.family,
         "status": fit.status,
         "method": fit.method,
@@ -96,10 +96,7 @@ def _written(fit: Fit) -> dict[str, Any]:
         "designs": {name: write_design(design) for name, design in fit.designs.items()},
     }
     if isinstance(prior, Mapping):
-        stored["notes"] = [
-            *fit.notes,
-            *(f"The prior of {name} is {spelled(belief)}." for name, belief in prior.items()),
-        ]
+        stored["notes"] += [f"The prior of {name} is {spelled(belief)}." for name, belief in prior.items()]
     if limit is not fit:
         stored["limit"] = _written(limit)
     elif has_model:
