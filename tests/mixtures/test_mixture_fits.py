@@ -281,3 +281,27 @@ def test_a_limit_that_lies_beyond_a_wall_is_reached():
     x = np.r_[rng.gamma(4, 1, 150), 20 * np.exp(0.2 * stats.skewnorm(3).rvs(100, random_state=rng))]
     fit = th.fit(x, th.Mixture(th.Gamma(), th.GeneralizedGamma()))
     assert fit.loglik >= th.fit(x, th.Mixture(th.Gamma(), th.LogNormal())).loglik - 1e-6
+
+
+def test_a_wide_group_of_small_values_is_no_spike():
+    ranks = (np.arange(36) + 0.5) / 36
+    y = np.r_[stats.lognorm.ppf(ranks, 1.25, scale=2), stats.lognorm.ppf(ranks[1::3], 0.3, scale=0.2)]
+
+    def loglik(weight, *rest):
+        first, second = (stats.lognorm.pdf(y, sd, scale=np.exp(mean)) for mean, sd in (rest[:2], rest[2:]))
+        return np.log(weight * first + (1 - weight) * second).sum()
+
+    fit = th.fit(y, th.Mixture("lognormal", k=2))
+    assert_is_maximum(fit, loglik)
+    assert fit.loglik > loglik(0.25, np.log(0.2), 0.3, np.log(2), 1.25)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_gamma_component_that_shrinks_past_rounding_is_a_spike(seed):
+    y = np.r_[np.random.default_rng(seed).gamma(1.5, 1e9, 49), 3e10]
+    try:
+        fit = th.fit(y, th.Mixture("gamma", k=2))
+    except th.NoMaximum:
+        return
+    weight, shape, scale = np.reshape(list(fit.params.values()), (2, 3)).T
+    assert fit.loglik == pytest.approx(np.log(stats.gamma.pdf(y[:, None], shape, scale=scale) @ weight).sum())

@@ -17,7 +17,7 @@ from thetahat.estimate.edges import declared_edges
 from thetahat.estimate.em import expect, for_all_runs, maximise
 from thetahat.estimate.layout import columns_of, stack
 from thetahat.estimate.likelihood import Likelihood
-from thetahat.estimate.mixture_starts import refitted, scattered, screened
+from thetahat.estimate.mixture_starts import MANY_PEAKS, refitted, scattered, screened
 from thetahat.estimate.newton import Runs, grain
 from thetahat.estimate.newton_step import CONVERGED, ESCAPED
 from thetahat.estimate.problem import Edge, Problem
@@ -95,6 +95,11 @@ class MixtureLikelihood(Likelihood):
             located = any(domain.role == "location" for domain in family.parameters.values())
             flags.append(len(roles) > 1 or ("scale" in roles and located) or (bool(roles) and at_zero))
         return np.array(flags) & (not self.is_probability)
+
+    @property
+    def positive(self) -> bool:
+        """Whether every component lives above zero."""
+        return self.mixture.support.low == 0 and "shift" not in self.model.parameters
 
     @cached_property
     def counted(self) -> Array:
@@ -297,12 +302,16 @@ class MixtureLikelihood(Likelihood):
         for some, columns, logs, weights, shares in self._expectations(theta, which):
             # The way inward from a component that could shrink, but is spare, leads only to a spike.
             found[some] |= (self._spare(logs, weights, shares) & self.shrinks).any(axis=1)
+            if self.model is self.mixture:
+                # A component with weight but no rows has become too narrow for floating-point numbers to hit.
+                held, due = ((part * columns["weights"][:, None]).sum(axis=2) for part in (shares, np.exp(weights)))
+                found[some] |= (~(held > 1e-6 * due) & (due > 0.5) & self.shrinks).any(axis=1)
             # An interval counts as a value with its mean density; an open one says nothing of a component's width.
             length = (columns.get("upper", columns["y"]) - columns["y"])[:, None]
             logs = np.where(length < np.inf, logs - np.log(np.where(length > 0, length, 1.0)), 0.0)
             x, counts = stand_ins(columns, self.model.support), columns["weights"] * (length[:, 0] < np.inf)
             mean_weights = np.broadcast_to(np.exp(weights).mean(axis=2), logs.shape[:2])
-            found[some] |= spiked(x, counts, logs, mean_weights, shares, self.shrinks)
+            found[some] |= spiked(x, counts, logs, mean_weights, shares, self.shrinks, self.positive)
         return found
 
     def order(self, theta: Array, which: Array) -> Array:
@@ -326,15 +335,22 @@ class MixtureLikelihood(Likelihood):
         return moved
 
     def edges(self) -> Sequence[Edge]:
-        """Only those that the best run of some member is heading for: there are too many to try them all."""
+        """Those that the best run of some member is heading for, and the components' limits if they are few."""
         edges = declared_edges(self) if self.model is not self.mixture else []
-        if not self.size or (not (scouted := self._scouted).unsettled.any() and self.shrinks.all()):
+        if not self.size:
             return edges
+        if (scouted := self._scouted).unsettled.any() or not self.shrinks.all():
+            edges += self._edges_ahead(scouted)
+        return edges + self._searched_limits()
+
+    def _edges_ahead(self, scouted: Scouted) -> list[Edge]:
         theta, members = scouted.theta, np.arange(self.count)
         spare = np.concatenate([self._spare(*step[2:]) for step in self._expectations(theta, members)])
         spare &= [name in self.layout.free for name in self.mixture.weight_names]
-        for kind in dict.fromkeys(self.kinds[j] for j in np.flatnonzero(spare.any(axis=0))):
-            edges.append(self._without(max(j for j, other in enumerate(self.kinds) if other == kind)))
+        edges = [
+            self._without(max(j for j, other in enumerate(self.kinds) if other == kind))
+            for kind in dict.fromkeys(self.kinds[j] for j in np.flatnonzero(spare.any(axis=0)))
+        ]
         pace = np.abs(scouted.heading / self.frame(theta, members)[:, : self.size])[
             scouted.unsettled & ~spare.any(axis=1)
         ]
@@ -345,6 +361,21 @@ class MixtureLikelihood(Likelihood):
             ):
                 edge.problem.heir_of = self, theta  # type: ignore[attr-defined]
                 edges.append(edge)
+        return edges
+
+    def _searched_limits(self) -> list[Edge]:
+        """For a small pair, each limit with a search of its own, since it may have peaks that no run here has seen."""
+        small = self.count == 1 and self.counted[0] <= MANY_PEAKS and len(self.active) == 2
+        if not small or self.heir_of or self.model is not self.mixture:
+            return []
+        edges, only = [], np.zeros(1, np.int64)
+        for j in self.active:
+            for edge in declared_edges(self, self.mixture.limits_of(j)):
+                inner: Any = edge.problem
+                if inner.size and not inner.refusals():
+                    medians = stack(inner.mixture.medians(inner.at(inner._scouted.theta, only)), 1)
+                    if (sorting(medians, self.kinds) == np.arange(self.mixture.k)).all():
+                        edges.append(edge)
         return edges
 
     def _without(self, j: int) -> Edge:

@@ -15,6 +15,9 @@ from thetahat.families.summary import Summary
 from thetahat.models.components import normalise
 from thetahat.models.spikes import spiked
 
+MANY_PEAKS = 1000  # rows up to which a sample has shallow peaks that compete with the plain ones
+MOST_WINDOWS = 40
+
 
 def screened(problem: Any, rng: np.random.Generator, dense: list[tuple[float, float]]) -> Array:
     """The best ends of many runs of EM, whose M step is each family's own quick start. Some try the `dense` ranges."""
@@ -43,7 +46,8 @@ def screened(problem: Any, rng: np.random.Generator, dense: list[tuple[float, fl
         logs = np.broadcast_to(logs, (len(partitions), mixture.k, len(x)))[:, active]
         heights = normalise(shares := logs + weights, 1) @ counts[0]
         if problem.shrinks.any():
-            heights[spiked(x[None], counts, logs, np.exp(weights[:, :, 0]), shares, problem.shrinks[active])] = -np.inf
+            shrinks, weights = problem.shrinks[active], np.exp(weights[:, :, 0])
+            heights[spiked(x[None], counts, logs, weights, shares, shrinks, problem.positive)] = -np.inf
         return np.where(heights < np.inf, heights, -np.inf), shares
 
     positive = mixture.support.low == 0 and x.max() > 30 * np.median(x)  # clusters of such values show in their logs
@@ -57,7 +61,23 @@ def screened(problem: Any, rng: np.random.Generator, dense: list[tuple[float, fl
         pool = np.concatenate([pool, step(partitions.varied(pool, 0))[1]])
     if not (problem.exact_steps and len(pool)):
         pool = np.concatenate([pool, partitions.fresh(3 * len(active))])
+    if problem.counted[0] <= MANY_PEAKS:
+        pool = np.concatenate([pool, _windowed(partitions, pool[:1], rng, alike)])
     return assemble(problem, guess(pool), {}, len(pool))
+
+
+def _windowed(partitions: Partitions, best: Array, rng: np.random.Generator, alike: bool) -> Array:
+    """The best partition with one component moved to each of some overlapping stretches of the rows.
+
+    Newton's method climbs these directly: EM with a rough M step drifts off a shallow peak before it is seen.
+    """
+    x, k = partitions.points[0], partitions.k
+    order, ranks = x.argsort(), np.empty(len(x))
+    ranks[order] = partitions.share[order].cumsum() - partitions.share[order] / 2
+    windows = [abs(ranks * parts - middle / 2) <= 0.5 for parts in (3, 7) for middle in range(1, 2 * parts)]
+    moved = Partitions(partitions.points, partitions.share, k, rng, [w for w in windows if w.any()]).varied(best, 0)
+    # With two like components, it makes no difference which of them moves.
+    return moved[::2] if alike and k == 2 else moved[rng.permutation(len(moved))[:MOST_WINDOWS]]
 
 
 def scattered(problem: Any, rng: np.random.Generator) -> Array:

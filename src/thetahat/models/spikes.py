@@ -21,11 +21,14 @@ def counted(nobs: Array, rows: Array, least_weight: float) -> Array:
     return np.maximum(nobs / max(least_weight, 1.0), rows)
 
 
-def spiked(x: Array, counts: Array, logs: Array, weights: Array, shares: Array, shrinks: Array) -> Array:
+def spiked(
+    x: Array, counts: Array, logs: Array, weights: Array, shares: Array, shrinks: Array, positive: bool = False
+) -> Array:
     """Whether each run has a degenerate component, among those that `shrinks` marks.
 
     The values `x` and their `counts` are (runs, rows), or one row for all runs. `logs`, the components'
     log densities, and the responsibilities `shares` are (runs, components, rows). `weights` is (runs, components).
+    In a `positive` family, small values lie close as a matter of course, so they are also compared in their logs.
     """
     held = shares * counts[:, None]
     sizes = held.sum(axis=2)
@@ -43,9 +46,13 @@ def spiked(x: Array, counts: Array, logs: Array, weights: Array, shares: Array, 
     on_one_value = (own * (x == x[each, mode, None])).sum(axis=1) > 0.99 * size
     around = np.nan_to_num(weights[run] * np.exp(logs[run, :, mode]) * widths[run])
     around[each, j] = 0
-    inside = (total * around.sum(axis=1) > 4 * ISOLATED) & (
-        widths[run, j] < limits[run, j] * widths[run, around.argmax(axis=1)]
-    )
+    host = around.argmax(axis=1)
+    ratio = widths[run, j] / widths[run, host]
+    if positive:
+        log_x = np.log(np.where(x > 0, x, 1.0))
+        lead = ((held[run, host] / sizes[run, host, None] - own / size[:, None]) * log_x).sum(axis=1)
+        ratio *= np.exp(np.where((size < TINY) | (x <= 0).any(axis=1), 0.0, np.fmax(lead, 0)))
+    inside = (total * around.sum(axis=1) > 4 * ISOLATED) & (ratio < limits[run, j])
     gain = total * np.log1p(-weights[run, j]) - (np.log1p(-np.minimum(shares[run, j], 1 - 1e-16)) * counts).sum(axis=1)
     found[run[on_one_value | (inside & ((size < FEW) | ((size < 4 * FEW) & (gain < CHANCE))))]] = True
     return found
