@@ -214,3 +214,12 @@ def test_fits_that_have_no_profile_say_so():
 def test_bad_arguments(call, words):
     with pytest.raises(th.DataError, match=words):
         call(th.fit([1, 2, 4], "normal"))
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_a_shape_beside_a_scipy_end_on_the_data(seed):
+    y = stats.powerlaw(2.5, 1, 3).rvs(200, random_state=seed)
+    fit = th.fit(y, th.from_scipy(stats.powerlaw)(loc=1))
+    ends = np.array(fit.confint()["a"])
+    ratio = ends / fit.params["a"]
+    assert 2 * len(y) * (ratio - 1 - np.log(ratio)) == pytest.approx(stats.chi2.ppf(0.95, 1), rel=1e-3)

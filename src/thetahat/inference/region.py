@@ -148,6 +148,8 @@ def faces(outcomes: Outcomes, member: int, floor: float, edges: tuple[Edge, ...]
                     yield from faces(beyond, member, floor, (*edges, edge, further))
             return
         yield from faces(best[1], member, floor, (*edges, edge))
+        if edge.problem.size == outcomes.problem.size:
+            return  # the limit is the whole family, in coordinates that have no cliff
     if hasattr(outcomes.problem, "empty") and outcomes.problem.empty().any():
         own = [_reopened(outcomes.problem, outcomes.theta[member])]
     elif np.isfinite(outcomes.theta[member]).all():
