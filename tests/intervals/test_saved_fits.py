@@ -221,3 +221,12 @@ def test_a_loaded_curve_says_that_it_lacks_its_function(tmp_path):
     th.fit_curve(lambda x, a: a * x, [1, 2, 3], [2, 4.1, 6], start={"a": 1}).save(tmp_path / "curve.json")
     with pytest.raises(th.DataError, match=r"holds no code.*f\(x, \*\*fit.params\)"):
         th.load(tmp_path / "curve.json").predict([4])
+
+
+def test_a_scipy_fit_with_its_ends_on_the_data_loads_with_its_distribution(tmp_path):
+    fit = th.fit(stats.truncexpon.rvs(2, size=100, random_state=1), stats.truncexpon)
+    fit.save(tmp_path / "fit.json")
+    loaded, expected = th.load(tmp_path / "fit.json"), stats.truncexpon(**fit.params)
+    for each in (fit, loaded):
+        assert each.dist.cdf(1) == pytest.approx(expected.cdf(1))
+        assert each.quantile(0.5).value == pytest.approx(expected.median())

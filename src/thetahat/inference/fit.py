@@ -120,7 +120,8 @@ class Fit:
                 dist = dist.replaced(
                     dist.given | {n: float(v) for n, v, d in named if n in dist.given and d.contains(v)}
                 )
-        return dist
+            # SciPy's families are fitted by their ends where those lie on the data.
+            return dist.as_family() if hasattr(dist, "as_family") else dist
 
     @cached_property
     def history(self) -> list[Step]:

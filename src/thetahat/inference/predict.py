@@ -36,8 +36,9 @@ def limiting(fit: Fit) -> Fit:
     key = getattr(fit.model, "key", None)
     while outcomes.kind[fit.member] == AT_LIMIT:
         outcomes = outcomes.limits[outcomes.limit[fit.member]][1]
-        # An edge that only holds some values still has the same family, or names none.
-        if (model := getattr(outcomes.problem, "model", None)) is not None and model.key != key:
+        # An edge that only holds or renames some values still has the same family, or names none.
+        model = getattr(outcomes.problem, "model", None)
+        if model is not None and model.key != key and not hasattr(model, "as_family"):
             last, key = outcomes, model.key
     if last is fit.outcomes:
         return fit
