@@ -141,6 +141,9 @@ def test_the_last_column_of_small_files(content, expected):
         ("g,y\na,1\nb,2\nGrand total (all),3\n", r"summary row in line 4", {"skip_lines": [4]}, [1, 2]),
         ("g,y\na,1\nb,2\nMean,1.5\n", r"line 4.*keep_totals", {"keep_totals": True}, [1, 2, 1.5]),
         ("y\n1.5\n2\n3\n4\n\n10.5\n", r"line 7.*sum of the values", {"skip_lines": [7]}, [1.5, 2, 3, 4]),
+        ("g,y\na,1\nb,2\nMedian,1.5\n", "summary row in line 4", {"skip_lines": [4]}, [1, 2]),
+        ("g,y\na,1\nb,2\nc,4\nd,7\n,3.5\n", "line 6.*mean of the values", {"skip_lines": [6]}, [1, 2, 4, 7]),
+        ("g,y\na,1\nb,2\nA total,3\n" + "c,9\n" * 6, "line 4.*'A total'", {"skip_lines": [4]}, [1, 2] + [9] * 6),
         ("y\n1\n2\nlost\n3\n", r"'lost' in line 4.*na=\['lost'\]", {"na": ["lost"]}, [1, 2, np.nan, 3]),
         ("g,y\na,1\ng,y\nb,2\nc,3\n", "line 3.*repeats the header", {"skip_lines": [3]}, [1, 2, 3]),
         ("g,y\na,1\nb,2,5\nc,3\n", "Line 3.*3 cells", {"skip_lines": [3]}, [1, 3]),
@@ -261,3 +264,19 @@ def test_the_quick_reader_of_large_files_agrees_with_the_careful_one(rows, separ
 @given(st.text('01,.;"\t\n\r -ax<{[', max_size=30))
 def test_any_text_gives_a_table_or_a_message(content):
     assert outcome(content)
+
+
+@pytest.mark.parametrize("repeats", [10, 60_000])
+def test_a_label_that_says_total_is_data_unless_it_adds_up(tmp_path, repeats):
+    rows = "free,1.5\nbound,2.25\ntotal lead,4.5\n" * repeats
+    (path := tmp_path / "lead.csv").write_text(f"kind,y\n{rows}")
+    assert len(th.read_table(path).numbers("y")) == 3 * repeats
+    path.write_text(f"kind,y\na,1\nb,2\nSubtotal,3\n{rows}")
+    with pytest.raises(th.DataError, match="line 4.*Subtotal"):
+        th.read_table(path).numbers("y")
+
+
+def test_codes_that_differ_in_leading_zeros_stay_apart(tmp_path):
+    (path := tmp_path / "codes.csv").write_text("zip,month,y\n01234,01,1.5\n1234,02,2.5\n01234,11,3.5\n1234,12,5\n")
+    assert list(th.fit("y", "normal", data=path, by="zip")) == ["01234", "1234"]
+    assert th.read_table(path).column("month").tolist() == [1, 2, 11, 12]

@@ -40,7 +40,7 @@ def read_table(path: str | os.PathLike[str] | BinaryIO, **options: Any) -> Table
         encoding: for text that is not UTF-8, UTF-16 or Windows-1252.
         na: the cells that count as missing, in place of "NA", "n/a", "#DIV/0!" and the like.
         labels: columns to read as labels although they hold numbers.
-        keep_totals: take a last row that looks like a total as data.
+        keep_totals: take rows that look like totals as data.
     """
     if unknown := options.keys() - ReadOptions.__annotations__.keys():
         raise DataError(f"read_table has no option {min(unknown)!r}. It has {', '.join(ReadOptions.__annotations__)}.")

@@ -27,6 +27,13 @@ FOOT_ROWS, LABEL_COLUMNS, MOST_SUBTOTALS = 5, 4, 1000
 LIMIT = re.compile(r"([<≤>≥])=?\s*(.*)")
 
 
+def _rows_matching(column: Any, pattern: str) -> list[int]:
+    if hasattr(column, "cast"):
+        return column.str.contains(pattern).arg_true().to_list()
+    matches = set(filter(re.compile(pattern).search, set(column)))
+    return [row for row, cell in enumerate(column) if cell in matches] if matches else []
+
+
 class TextTable(Table):
     """Columns of text: each a sequence of strings, or a Polars series of them.
 
@@ -96,7 +103,17 @@ class TextTable(Table):
             return values
         if np.abs(values).max(initial=0) >= 2**53 and all(cell.strip().isdigit() for cell in self._cells(name)):
             return self._labels(name)  # identifiers, which rounding would merge
+        if self._zeros_matter(name, values):
+            self._note(f"Column {name!r} is read as labels, since some of its cells differ only in leading zeros.")
+            return self._labels(name)
         return values.astype(np.int64) if np.abs(values).max(initial=0) < 2**31 else values
+
+    def _zeros_matter(self, name: str, values: Array) -> bool:
+        """Whether codes such as 01234 and 1234 would become one number."""
+        if not _rows_matching(self.source[self.names.index(name)], r"^\s*0[0-9]+\s*$"):
+            return False
+        codes = {cell.strip() for cell in self._cells(name)}
+        return all(map(str.isdigit, codes)) and len(codes) > len(np.unique(values))
 
     def numbers(self, name: str, advice: str = "") -> Array:
         """A column of numbers, with NaN for what is missing. `advice` ends the message about a cell that is neither."""
@@ -262,7 +279,11 @@ class TextTable(Table):
         with np.errstate(over="ignore"):
             if not by_chance and abs(above.sum() - total) <= 1e-7 * abs(total):
                 raise self._summary_row(len(values) - 1, f"its {name!r} is the sum of the values above it")
-            if self._unlabelled(len(values) - 1) and len(set(above)) > 3 and abs(above.mean() - total) <= 1e-7 * abs(total):
+            if (
+                self._unlabelled(len(values) - 1)
+                and len(set(above)) > 3
+                and abs(above.mean() - total) <= 1e-7 * abs(total)
+            ):
                 raise self._summary_row(len(values) - 1, f"its {name!r} is the mean of the values above it")
 
     def _unlabelled(self, row: int) -> bool:
@@ -288,10 +309,5 @@ class TextTable(Table):
         """Each row with a label such as "Subtotal" or "North total" in one of the first columns, and that label."""
         found: dict[int, str] = {}
         for column in self.source[:LABEL_COLUMNS]:
-            if hasattr(column, "cast"):
-                rows = column.str.contains(SUBTOTAL_WORD).arg_true().to_list()
-            else:
-                labels = {cell for cell in set(column) if re.search(SUBTOTAL_WORD, cell)}
-                rows = [row for row, cell in enumerate(column) if cell in labels] if labels else []
-            found |= {row: column[row].strip() for row in rows[:MOST_SUBTOTALS]}
+            found |= {row: column[row].strip() for row in _rows_matching(column, SUBTOTAL_WORD)[:MOST_SUBTOTALS]}
         return sorted(found.items())
