@@ -143,7 +143,7 @@ def test_dirty_cells_can_be_dropped_or_censored(thetahat):
         (f"fit {NILE} -c volume -f gamma --save {NILE}", "", 2, "overwrite the data"),
         (f"fit {NILE} -c volume -f gamma --report no/where.html", "", 2, "folder that exists"),
         (f"fit {NILE} -c volume -f gamma --plot a.doc", "", 2, "png"),
-        (f"fit {NILE} -c volume --by year", "", 2, "needs one --family"),
+        (f"fit {NILE} -c volume --by year --report r.html", "", 2, "needs one --family"),
         (f"fit {NILE} --formula volume~year -f normal -q 0.5", "", 2, "thetahat predict"),
         (f"fit {NILE} --formula volume -f normal", "", 2, "after a ~"),
         (f"fit {NILE} --formula log(volume)~year --event year -f normal", "", 2, "must be a column"),
@@ -232,3 +232,14 @@ def test_a_new_process_loads_no_heavy_library(thetahat, line):
     loaded = {row.rpartition("|")[2].strip() for row in process.stderr.splitlines()}
     assert process.stdout
     assert not loaded & {"pandas", "polars", "numba", "matplotlib", "scipy.stats", "rich"}
+
+
+def test_by_without_a_family_ranks_each_group(thetahat, parts):
+    line = "fit parts.csv -c hours --event failed --by site -f weibull,lognormal,normal"
+    for found, (site, rows) in zip(thetahat(f"{line} --json").json, parts.groupby("site"), strict=True):
+        best = th.rank(th.Censored.right(rows.hours, rows.failed), ["weibull", "lognormal", "normal"]).best
+        assert (found["group"], found["family"]) == (site, best.family)
+        assert found["params"] == pytest.approx(dict(best.params))
+    table = thetahat("fit - --by g -f normal,gamma --csv", "g,y\na,1.5\na,2.5\na,4.1\nb,2.5\n").csv
+    assert table.family.notna().tolist() == [True, False]
+    assert "constant" in table.reason[1]

@@ -164,7 +164,7 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("-c", "--column", **_repeated("NAME"), help="the column to fit (default: the only numeric one)")
     add("--formula", **_repeated("TEXT"), help='a regression, "y ~ x + C(g)"; repeat for a parameter, "sigma ~ g"')
-    add("--by", **_repeated("COLUMN"), help="one fit for each label; may be repeated")
+    add("--by", **_repeated("COLUMN"), help="one fit, or the best family, for each label; may be repeated")
     add("--weights", metavar="COLUMN", help="a weight of 3 is three copies of the row")
     add("--weight-kind", choices=("frequency", "sampling"), help="sampling weights get sandwich errors")
     add("--missing", choices=("raise", "drop"), help="stop at a missing value (default), or drop its row")
@@ -238,4 +238,4 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--encoding", metavar="NAME", help="for text that is not UTF-8, UTF-16 or Windows-1252")
     add("--na", action="append", metavar="TEXT", help="the cells that count as missing; may be repeated")
     add("--labels", action="append", metavar="COLUMN", help="read a column of numbers as labels")
-    add("--keep-totals", action="store_const", const=True, help="take a last row that looks like a total as data")
+    add("--keep-totals", action="store_const", const=True, help="take rows that look like totals as data")

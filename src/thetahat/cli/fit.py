@@ -27,9 +27,10 @@ def fit(arguments: Namespace) -> None:
     """Fit, write the files that were asked for, and print the result."""
     names = family_names(arguments)
     _check_outputs(arguments)
-    with opened(arguments, whole=arguments.censored_cells) as data:
+    ranks_groups = bool(arguments.by) and len(names) != 1
+    with opened(arguments, whole=arguments.censored_cells or ranks_groups) as data:
         request = build_request(arguments, names, data)
-        outcome = request.run()
+        outcome = _rank_groups(request, data, arguments) if ranks_groups else request.run()
         if arguments.by:
             best, show = None, _groups(outcome, arguments)
         elif request.function == "rank":
@@ -40,6 +41,18 @@ def fit(arguments: Namespace) -> None:
             outcome, show = best.fit, _single(best, arguments)
         _write_files(outcome, best, _script(request, data, arguments), arguments)
     show()
+
+
+def _rank_groups(request: Call, data: Known, arguments: Namespace) -> Any:
+    from thetahat.cli.group_rankings import BestByGroup
+
+    groups = BestByGroup(request, data.value, arguments.by, arguments.missing or "raise")
+    if groups.unlabelled:
+        say(f"note: Rows left out for having no label: {groups.unlabelled:,}.")
+    for label, member in groups.rankings.items():
+        for note in member.notes:
+            say(f"note: Group {label!r}: {note}")
+    return groups
 
 
 def _single(result: Result, arguments: Namespace) -> Show:

@@ -13,7 +13,7 @@ from thetahat.data.censored import Censored
 from thetahat.errors import DataError
 from thetahat.estimate.prepare import REGRESSED
 
-ONE_FAMILY_ONLY = ("by", "prior", "method", "solver", "start")
+ONE_FAMILY_ONLY = ("prior", "method", "solver", "start")
 RANKING_ONLY = ("criterion", "kind")
 
 
@@ -28,6 +28,9 @@ def family_names(arguments: Namespace) -> list[str]:
             raise DataError(
                 f"--{option} needs one --family. Run without --{option} to see which families suit the data."
             )
+    for option in ("report", "censored_cells", "scheduler") if arguments.by and len(names) != 1 else ():
+        if getattr(arguments, option):
+            raise DataError(f"--{option.replace('_', '-')} with --by needs one --family. Name it.")
     return names
 
 

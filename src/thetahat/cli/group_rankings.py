@@ -1,0 +1,77 @@
+"""`--by` without one `--family`: the families are ranked within each group."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas
+
+from thetahat.cli.calls import Call
+from thetahat.cli.output import as_text
+from thetahat.data.excerpts import Excerpt
+from thetahat.data.table import Table
+from thetahat.errors import DataError, Error
+from thetahat.grouped.labels import group_rows, label_table
+from thetahat.inference.fit import Fit
+
+MOST_GROUPS = 500
+
+
+class BestByGroup:
+    """The best fit in each group, with the members that the command reads from the result of `fit(by=)`."""
+
+    def __init__(self, request: Call, table: Table, by: list[str], missing: str) -> None:
+        grouping, converted = group_rows(label_table(by, table), missing), dict[Any, Any]()
+        if not 0 < len(grouping.sizes) <= MOST_GROUPS:
+            raise DataError(
+                f"--by gives {len(grouping.sizes):,} groups, and a ranking takes 1 to {MOST_GROUPS}. Name one --family."
+            )
+        keys = zip(*(labels.tolist() for labels in grouping.labels.values()), strict=True)
+        self.keys = {key if len(key) > 1 else key[0]: dict(zip(grouping.labels, key, strict=True)) for key in keys}
+        self.unlabelled = len(table) - int(grouping.sizes.sum())
+        self.rankings: dict[Any, Any] = {}
+        self.failed: dict[Any, Error] = {}
+        for index, label in enumerate(self.keys):
+            rows = Excerpt(table, grouping.span(index, index + 1), converted)
+            try:
+                self.rankings[label] = Call("rank", *request.arguments, **request.keywords | {"data": rows}).run()
+            except Error as error:
+                self.failed[label] = error
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.keys)
+
+    def __getitem__(self, label: Any) -> Fit:
+        return self.rankings[label].best
+
+    def fitted(self) -> dict[Any, Fit]:
+        """The best fit of each group that has one."""
+        return {label: self[label] for label in self.rankings}
+
+    def _row(self, label: Any) -> dict[str, Any]:
+        row = dict.fromkeys(("family", "nobs", "estimates", "runner_up", "behind_by"))
+        if label in self.failed:
+            return row | {"reason": str(self.failed[label])}
+        ranking = self.rankings[label]
+        row |= {"family": ranking.names[0], "nobs": ranking.best.nobs, "reason": ""}
+        row["estimates"] = "; ".join(f"{name}={value:.6g}" for name, value in ranking.best.params.items())
+        if len(ranking) > 1:
+            first, second = (getattr(ranking[place], ranking.criterion) for place in (0, 1))
+            row |= {"runner_up": ranking.names[1], "behind_by": second - first}
+        return row
+
+    def _records(self) -> list[dict[str, Any]]:
+        rows = {label: self._row(label) for label in self}
+        return [{name + "_" * (name in rows[k]): v for name, v in self.keys[k].items()} | rows[k] for k in self]
+
+    def table(self) -> pandas.DataFrame:
+        """A row for each group."""
+        return pandas.DataFrame(self._records())
+
+    def __str__(self) -> str:
+        advice = "A runner-up that is behind by less than 2 fits about as well."
+        return f"The best family in each group:\n\n{as_text(self._records())}\n\n{advice}"
