@@ -147,3 +147,8 @@ def test_curve_verdicts():
 def test_curve_refusals(changes, words):
     with pytest.raises(th.DataError, match=words):
         th.fit_curve(**{"f": decay, "x": X, "y": W, "start": {"a": 1, "b": 1}} | changes)
+
+
+def test_a_curve_written_for_one_value_is_told_the_way_on():
+    with pytest.raises(th.DataError, match="np.where for if"):
+        th.fit_curve(lambda x, a: a * x if x > 0 else 0, [1, 2, 3], [2, 4, 7], {"a": 1})

@@ -124,3 +124,19 @@ def test_heavy_tails_and_impossible_moments():
 def test_refusals(y, model, options, words):
     with pytest.raises(th.DataError, match=words):
         th.fit(y, model, **options)
+
+
+def test_an_exact_line_has_no_rounding_noise():
+    x = np.arange(8.0)
+    fit = th.fit("y ~ x", "normal", data={"x": x, "y": 2 * x + 1}, method="least_squares")
+    assert (fit.rss, fit.params["sigma"], fit.loglik) == (0, 0, np.inf)
+    with pytest.raises(th.DataError, match="finite log-likelihood"):
+        fit.information()
+
+
+def test_moments_of_a_family_without_a_quantile_formula():
+    y = np.random.default_rng(3).gamma(20, size=300)
+    fit = th.fit(y, "skew_normal", method="moments")
+    assert fit.dist.to_scipy().stats("mvs") == pytest.approx((y.mean(), y.var(), stats.skew(y)), rel=1e-7)
+    with pytest.raises(th.NoMaximum, match="skewness"):
+        th.fit(y**4, "skew_normal", method="moments")

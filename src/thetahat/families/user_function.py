@@ -36,7 +36,11 @@ def call(function: Callable[..., Any], *args: Any, **named: Any) -> Array:
     except Exception as error:
         if isinstance(error, ValueError) and str(error).startswith(("math domain", "expected a ")):
             return np.array(np.nan)
-        raise DataError(f"Calling {name_of(function)} raised {type(error).__name__}: {error}") from error
+        for_one_value = "Python scalars" in str(error) or "truth value of an array" in str(error)
+        advice = " It is given arrays: use NumPy's functions for math's, and np.where for if." * for_one_value
+        raise DataError(
+            f"Calling {name_of(function)} raised {type(error).__name__}: {str(error).rstrip('.')}.{advice}"
+        ) from error
     try:
         values = np.asarray(result)
     except ValueError:

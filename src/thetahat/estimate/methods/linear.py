@@ -99,6 +99,8 @@ def least_squares(problem: Likelihood, method: str, sampling: bool) -> Answer:
     """Ordinary least squares. The residual variance divides by n - p."""
     rows = Linear(problem, method, sampling)
     coordinates, residuals = rows.ordinary()
+    if np.abs(residuals).max() <= rows.rounding:  # an exact fit, whose residuals are only rounding
+        residuals = np.zeros_like(residuals)
     rss = float(rows.weights @ residuals**2)
     variance = 1.0 if rows.known else rss / rows.spare
     cov, sigma_se = variance * np.linalg.inv(rows.gram(rows.weights)), np.sqrt(variance / (2 * rows.spare))

@@ -29,6 +29,21 @@ def _grid() -> tuple[Array, Array]:
 LEVELS, WEIGHTS = _grid()
 
 
+def _quantiles_from(x: Array, model: Model, at: At) -> Array:
+    """The quantiles at `LEVELS`, by Newton's method on the log of the nearer tail."""
+    left = LEVELS <= 0.5
+    wanted, way = np.where(left, np.log(LEVELS), np.log1p(-LEVELS)), np.where(left, 1.0, -1.0)
+    for _ in range(16):
+        tail = np.r_[model.lower_anywhere(x[left], at), model.upper_anywhere(x[~left], at)]
+        x = x - way * (tail - wanted) * np.exp(tail - model.density_anywhere(x, at))
+        found = (np.abs(tail - wanted) < 1e-8) & np.isfinite(x)
+        if (found | ~np.isfinite(x)).all():
+            break
+    if not found.all():
+        x[~found] = model.inverse(LEVELS[~found], at)
+    return x
+
+
 @dataclass(frozen=True)
 class Points:
     """A distribution as sorted values with shares. `smooth` ones are the quantiles at `LEVELS`."""
@@ -38,8 +53,10 @@ class Points:
     smooth: bool = False
 
     @classmethod
-    def of(cls, model: Model, at: At) -> Points:
-        """Points for integrating over a model."""
+    def of(cls, model: Model, at: At, near: Points | None = None) -> Points:
+        """Points for integrating over a model. Those of a model `near` it save a search by bisection."""
+        if near is not None and near.smooth and type(model).inverse is Model.inverse:
+            return cls(_quantiles_from(near.x, model, at), WEIGHTS, True)
         if not model.discrete:
             return cls(model.inverse(LEVELS, at), WEIGHTS, True)
         x, share = expectation.nodes(model, at)
@@ -71,6 +88,11 @@ class Moments:
 
     noun = "moment"
     names = ("mean", "variance", "skewness", "kurtosis")
+    _latest: Points | None = None
+
+    def _points(self, model: Model, at: At) -> Points:
+        self._latest = Points.of(model, at, self._latest)
+        return self._latest
 
     def of_sample(self, points: Points, count: float, most: int) -> Array:
         """The first `most`, dividing by n."""
@@ -80,7 +102,7 @@ class Moments:
         """The first `most`, from the family's own formulas as far as they go."""
         if (exact := model.moments(at)) is not None and most <= 2:
             return np.array(exact, float)
-        values = self.of_points(Points.of(model, at), most)
+        values = self.of_points(self._points(model, at), most)
         if exact is not None:
             values[:2] = exact
         return values
@@ -126,7 +148,7 @@ class LMoments(Moments):
         return np.array([mean, *higher])
 
     def of_model(self, model: Model, at: At, most: int) -> Array:
-        return self.of_points(Points.of(model, at), most)
+        return self.of_points(self._points(model, at), most)
 
     def of_points(self, points: Points, most: int) -> Array:
         mean = super().of_points(points, 1)[0]
