@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 
 import thetahat as th
 
@@ -66,3 +66,44 @@ def test_frozen_subclassed_and_pickled():
     assert pickle.loads(pickle.dumps(fit)).confint() == fit.confint()
     with pytest.raises(th.DataError, match="one variable"):
         th.fit(Y, stats.multivariate_normal)
+
+
+@pytest.mark.parametrize(
+    ("truth", "given"),
+    [
+        (stats.truncexpon(2, 1, 3), {}),
+        (stats.truncexpon(2, 1, 3), {"b": 2}),
+        (stats.loguniform(1, 30), {"loc": 0}),
+        (stats.loguniform(0.01, 1.25, 0), {}),
+        (stats.powerlaw(2.5, 1, 3), {}),
+        (stats.powerlaw(2.5, 1, 3), {"loc": 1}),
+        (stats.truncpareto(2, 5), {"loc": 0}),
+        (stats.uniform(1, 2), {"loc": 1}),
+    ],
+)
+def test_an_abrupt_end_lies_on_the_data(truth, given):
+    y = truth.rvs(200, random_state=1)
+    fit = th.fit(y, th.from_scipy(truth.dist)(**given))
+    assert fit.status == "boundary"
+    assert truth.dist.support(**given, **fit.params)[1] == pytest.approx(y.max())
+    inside = np.clip(y, y.min() + 1e-10, y.max() - 1e-10)
+    assert fit.loglik == pytest.approx(truth.dist.logpdf(inside, **given, **fit.params).sum())
+
+    def loss(values):
+        return min(-truth.dist.logpdf(y, **given, **dict(zip(fit.params, values, strict=True))).sum(), 1e10)
+
+    true = {"scale": 1} | dict(zip(th.from_scipy(truth.dist).parameters, truth.args, strict=False))
+    start = [true[name] for name in fit.params]
+    assert fit.loglik >= -optimize.minimize(loss, start, method="Nelder-Mead").fun - 1e-8
+
+
+def test_a_pole_at_the_other_end_has_no_maximum():
+    with pytest.raises(th.NoMaximum):
+        th.fit(stats.powerlaw.rvs(0.5, size=200, random_state=1), stats.powerlaw)
+
+
+@pytest.mark.skipif(not hasattr(stats, "Binomial"), reason="an older SciPy")
+def test_newer_classes():
+    assert th.fit(Y, stats.Normal).params == pytest.approx({"mu": Y.mean(), "sigma": Y.std()})
+    for known in (stats.Normal(), stats.Normal(mu=1, sigma=2), stats.Uniform(a=1, b=5), stats.Binomial(n=5, p=0.3)):
+        assert th.from_scipy(known).cdf(2) == pytest.approx(known.cdf(2))

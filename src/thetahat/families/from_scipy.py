@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from thetahat.families.declaration import At, Chart, Limit, Values
 from thetahat.families.domains import Domain
 from thetahat.families.guessed import ALL_STARTS, Guessed, gap_walls, power_from
 from thetahat.families.model import Model
+from thetahat.families.scipy_ends import OnEnds, end_limits
 from thetahat.families.scipy_standard import Standard, quiet, standard_of
 from thetahat.families.shifted import Shifted
 from thetahat.families.summary import Summary
@@ -27,6 +28,11 @@ _LIMITS = {
     "pareto": [Limit(Shifted(Lomax()), {}, {"b": "shape"}, {"loc": lambda at: at.shift - at.scale})],
     "uniform": [Limit(Uniform(), {}, derives={"loc": lambda at: at.lower, "scale": lambda at: at.upper - at.lower})],
 }
+_CLASSES: dict[str, tuple[Callable[[], Model], dict[str, str]]] = {
+    "Normal": (Normal, {"mu": "mu", "sigma": "sigma"}),
+    "Uniform": (Uniform, {"a": "lower", "b": "upper"}),
+    "Binomial": (lambda: FromScipy(scipy.stats.binom), {"n": "n", "p": "p"}),
+}
 
 
 def from_scipy(distribution: Any) -> Model:
@@ -34,6 +40,8 @@ def from_scipy(distribution: Any) -> Model:
 
     A frozen distribution, such as `scipy.stats.gamma(2)`, becomes a model with no holes.
     """
+    if (model := _from_class(distribution)) is not None:
+        return model
     kinds = scipy.stats.rv_continuous, scipy.stats.rv_discrete
     generator = distribution if isinstance(distribution, kinds) else getattr(distribution, "dist", None)
     if not isinstance(generator, kinds):
@@ -50,6 +58,17 @@ def from_scipy(distribution: Any) -> Model:
     return model(**defaults | dict(zip(model.parameters, distribution.args, strict=False)) | distribution.kwds)
 
 
+def _from_class(distribution: Any) -> Model | None:
+    """The equal of one of SciPy's newer classes, such as `stats.Normal`, or of an instance of one."""
+    kind = distribution if isinstance(distribution, type) else type(distribution)
+    for name, (equal, names) in _CLASSES.items():
+        if issubclass(kind, getattr(scipy.stats, name, ())):
+            if kind is distribution:
+                return equal()
+            return equal()(**{ours: getattr(distribution, theirs) for theirs, ours in names.items()})
+    return None
+
+
 class FromScipy(Guessed):
     """A `scipy.stats` distribution. For counts, `loc` is 0 unless given, and whole-number shapes must be given."""
 
@@ -58,12 +77,13 @@ class FromScipy(Guessed):
         self.generator, standard = generator, standard_of(generator)
         self.name, self.scipy_equivalent = str(generator.name), str(generator.name)
         self.moving_support = standard.low != -np.inf or standard.high != np.inf
+        self.sides: list[int] = []  # those on which the support has an end that `loc` and `scale` move
         if standard.whole:
             self.parameters = {**standard.shapes, "loc": Domain(-np.inf, np.inf, whole=True, role="data")}
             super().__init__(loc=0.0)
             return
         self.parameters = {**standard.shapes, "loc": domains.location, "scale": domains.scale}
-        if self.moving_support:
+        if self.moving_support and len(standard.abrupt_ends) < 2:
             self.unbounded = (
                 "An end of the support closes on the nearest value, and there is no peak on the way. Fix loc, as in "
                 f"th.from_scipy(scipy.stats.{self.name})(loc=0), or use method='spacings'."
@@ -76,8 +96,9 @@ class FromScipy(Guessed):
             self.charts = (Chart(("loc",) if alone else ("loc", "scale"), self._from_gaps, self._to_gaps),)
             self.swept = "loc"
         self.kink = "loc" if standard.cornered else None
-        # A circle has no scale, although SciPy gives it the argument.
-        super().__init__(scale=1.0 if generator is scipy.stats.vonmises else None)
+        # SciPy gives these the argument, but a circle has no scale and a log-uniform's ends already set it.
+        unscaled = scipy.stats.vonmises, scipy.stats.loguniform, scipy.stats.reciprocal
+        super().__init__(scale=1.0 if generator in unscaled else None)
 
     @property
     def _unmoved(self) -> bool:
@@ -132,22 +153,25 @@ class FromScipy(Guessed):
     def _shapes(self, at: At) -> list[Real]:
         return [getattr(at, name) for name in self.standard.shapes]
 
-    def _reduced(self, x: Real, at: At) -> list[Real]:
+    def reduced(self, x: Real, at: At) -> list[Real]:
+        """The arguments of the standard distribution's formulas."""
         return [(x - at.loc) / getattr(at, "scale", 1.0), *self._shapes(at)]
 
     def log_density(self, x: Real, at: At) -> Real:
         if self.standard.cornered and isinstance(x, Node):
             return self.standard.cornered(x, at.loc, at.scale, *self._shapes(at))
-        z, *shapes = self._reduced(x, at)
+        z, *shapes = self.reduced(x, at)
         if self.standard.jumps_at_zero:
             z = where(z == 0, 1e-100, z)  # a power of zero has no derivative in its exponent
-        return self.standard.density(z, *shapes) - log(getattr(at, "scale", 1.0))
+        on_abrupt_support = isinstance(x, Node) and self.standard.abrupt_ends
+        density = self.standard.unguarded if on_abrupt_support else self.standard.density
+        return density(z, *shapes) - log(getattr(at, "scale", 1.0))
 
     def log_lower(self, x: Real, at: At) -> Real:
-        return self.standard.tails[0](*self._reduced(x, at))
+        return self.standard.tails[0](*self.reduced(x, at))
 
     def log_upper(self, x: Real, at: At) -> Real:
-        return self.standard.tails[1](*self._reduced(x, at))
+        return self.standard.tails[1](*self.reduced(x, at))
 
     def ends(self, at: At) -> tuple[Real, Real]:
         def placed(side: int, fixed: float | None) -> Real:
@@ -180,37 +204,47 @@ class FromScipy(Guessed):
     def limits(self) -> Sequence[Limit]:
         if self.standard.jumps_at_zero and not self.at_end and "loc" not in self.given:
             return [Limit(FromScipy(self.generator, at_end=True), {})]
-        return _LIMITS.get(self.name, ()) if getattr(scipy.stats, self.name, None) is self.generator else ()
+        named = _LIMITS.get(self.name, ()) if getattr(scipy.stats, self.name, None) is self.generator else ()
+        reachable = [limit for limit in named if not limit.derives.keys() & self.given.keys()]
+        return reachable or (() if self.pinned else end_limits(self))
 
-    def guesses(self, y: Summary, x: Array, known: Mapping[str, Real]) -> list[Values]:
+    def choices(self, x: Array, known: Mapping[str, Real]) -> dict[str, list[Real]]:
+        """Values to try for each parameter. Where the support has an end, those for `loc` say where that end lies."""
         choices = {
             name: guessing.candidates(domain, None if self.discrete else int(domain.role != "shape"), x)
             for name, domain in self.parameters.items()
             if name not in known
         }
-        # Where the support has an end, the choices for `loc` say where that end lies.
-        anchor, span = 0.0, x[-1] - x[0]
+        span = x[-1] - x[0]
         if "loc" in choices and self.sides:
-            side, ends = self.sides[0], (self.standard.low, self.standard.high)
-            anchor, gap = ends[side], np.minimum(span, x[-6] - x[5] + 1e-3 * span)  # type: ignore[assignment]
-            choices["loc"] = [x[-1] + k * gap if side else x[0] - k * gap for k in (0.02, 0.15, 0.6, 3.0)]
+            gap = np.minimum(span, x[-6] - x[5] + 1e-3 * span)
+            choices["loc"] = [x[-1] + k * gap if self.sides[0] else x[0] - k * gap for k in (0.02, 0.15, 0.6, 3.0)]
         if "scale" in choices and self.moving_support:
             width = self.standard.ranges[0].high - self.standard.ranges[0].low
             choices["scale"] += [k * span / (width if width < np.inf else 1.0) for k in (1.05, 1.4, 2.5, 8.0)]
-        choices = {name: choices.get(name) or [known[name]] for name in self.parameters}
+        return {name: choices.get(name) or [known[name]] for name in self.parameters}
+
+    def guesses(self, y: Summary, x: Array, known: Mapping[str, Real]) -> list[Values]:
+        for limit in self.limits():
+            if isinstance(limit.model, OnEnds) and not known.keys() & limit.derives.keys():
+                return limit.model.guesses_nearby(y, x, known)
+        choices = self.choices(x, known)
+        anchor = (self.standard.low, self.standard.high)[self.sides[0]] if self.sides and "loc" not in known else 0.0
 
         def placed(values: Values) -> Values:
             return {**values, "loc": values["loc"] - anchor * values["scale"]} if anchor else values
 
         def density(x: Array, *values: Array) -> Array:
-            return self.density_anywhere(x, At(**placed(dict(zip(self.parameters, values, strict=True)))))
+            return self.density_of(x, *placed(dict(zip(self.parameters, values, strict=True))).values())
 
         return [placed(guess) for guess in guessing.rank_guesses(density, choices, x, ALL_STARTS)]
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
-        if not self.charts or self.limits() or y.known.keys() & set(self.charts[0].names):
+        abrupt = self.standard.abrupt_ends
+        if not self.charts or (self.limits() and not abrupt) or y.known.keys() & set(self.charts[0].names):
             return {}
-        return dict.fromkeys(("loc", "scale")[: len(self.sides)], gap_walls(y))
+        gaps = zip(("loc", "scale"), self.sides, strict=False)
+        return {name: gap_walls(y) for name, side in gaps if side not in abrupt}
 
     def _power_at(self, side: int, at: At) -> Real:
         """The a for which the density behaves as distance^(a - 1) at one end of the support."""
@@ -222,13 +256,14 @@ class FromScipy(Guessed):
     def edge_power(self, at: At) -> Real:
         return self._power_at(0, at)
 
-    def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
+    def irregular(self, at: At, free: Collection[str], apart: Collection[int] = ()) -> tuple[Real, str]:
         if self.discrete or not self.moving_support:
             return False, ""
         found: Real = False
         for side, end in enumerate((self.standard.low, self.standard.high)):
             movers = self.parameters if end is None else ("loc", "scale") if end else ("loc",)
-            if any(name in free for name in movers) and ("low", "high")[side] not in self.pinned.values():
+            pinned = side in apart or ("low", "high")[side] in self.pinned.values()
+            if any(name in free for name in movers) and not pinned:
                 found = found | (self._power_at(side, at) <= 2)
         return found, "the density does not fall away fast enough at an end of the support that is estimated"
 

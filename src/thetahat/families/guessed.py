@@ -43,6 +43,10 @@ class Guessed(Model):
         """Starts for each column of the quantiles `x`, best first."""
         raise NotImplementedError
 
+    def density_of(self, x: Array, *values: Real) -> Array:
+        """The log density, with the parameters in their order."""
+        return self.density_anywhere(x, At(**dict(zip(self.parameters, values, strict=True))))
+
     def _ranked(self, y: Summary) -> list[Values]:
         # What varies by row is stood for by its largest value, which leaves room for every count.
         known = {n: np.max(v, axis=0) if np.ndim(v) == y.x.ndim else v for n, v in y.known.items()}

@@ -75,6 +75,13 @@ class Standard:
         return Formula(partial(_numbers, getattr(self.generator, method)), graph, self.ranges)
 
     @cached_property
+    def unguarded(self) -> Formula:
+        """The log density, continued past the ends of the support so that it has derivatives on them."""
+        formula = self.generator._logpdf
+        graph = trace(formula, len(self.ranges)) if self.unconstrained else None
+        return Formula(lambda *point: _numbers(formula, *np.broadcast_arrays(*point)), graph, self.ranges)
+
+    @cached_property
     def tails(self) -> tuple[Formula, Formula]:
         """The lower and the upper log tail."""
         return self._formula("logcdf"), self._formula("logsf")
@@ -94,9 +101,38 @@ class Standard:
         return _numbers(self.generator.logpdf, z[:, None], *self.examples)
 
     @cached_property
+    def end_terms(self) -> list[Any]:
+        """Each end of the support as a number or the name of a shape, or None if it is neither."""
+        found = quiet(self.generator.support, *self.allowed_examples)
+        shapes = dict(zip(self.shapes, self.allowed_examples, strict=True))
+        return [
+            float(end[0]) if (end == end[0]).all() else next((n for n, v in shapes.items() if (v == end).all()), None)
+            for end in (np.atleast_1d(end) for end in found)
+        ]
+
+    @cached_property
+    def allowed_examples(self) -> list[Array]:
+        """Sets of shapes that are allowed together."""
+        rng = np.random.default_rng(0)
+        shapes = [domain.link.inverse(rng.normal(size=40)) for domain in self.shapes.values()]
+        allowed = ~np.isnan(quiet(self.generator.support, *shapes)[0])
+        return [values[allowed] for values in shapes] if allowed.any() else shapes
+
+    @cached_property
+    def abrupt_ends(self) -> list[int]:
+        """The sides of a bounded support on which the density ends above zero, whatever the shapes."""
+        if self.whole or any(term in (None, -np.inf, np.inf) for term in self.end_terms):
+            return []
+        shapes = self.allowed_examples
+        low, high = quiet(self.generator.support, *shapes)
+        near = [(low, low + 1e-12 * (high - low)), (high, high - 1e-12 * (high - low))]
+        heights = [[_numbers(self.generator.logpdf, z, *shapes) for z in points] for points in near]
+        return [side for side, pair in enumerate(heights) if (np.abs(quiet(np.subtract, *pair)) < 1e-3).all()]
+
+    @cached_property
     def jumps_at_zero(self) -> bool:
         """Whether the support starts at zero with a density that is finite and positive, whatever the shapes."""
-        half_line = not self.whole and self.low == 0 and self.high in (None, np.inf)
+        half_line = not self.whole and self.low == 0 and self.high in (None, np.inf) and not self.abrupt_ends
         return half_line and bool(np.isfinite(self._profile(np.zeros(1))).all())
 
     @cached_property
