@@ -305,3 +305,19 @@ def test_a_gamma_component_that_shrinks_past_rounding_is_a_spike(seed):
         return
     weight, shape, scale = np.reshape(list(fit.params.values()), (2, 3)).T
     assert fit.loglik == pytest.approx(np.log(stats.gamma.pdf(y[:, None], shape, scale=scale) @ weight).sum())
+
+
+@pytest.mark.parametrize("seed", [1, 13])
+def test_a_mixture_is_no_worse_than_one_of_its_limits(seed):
+    rng = np.random.default_rng(seed)
+    y = np.r_[rng.standard_t(8, 200), rng.normal(rng.uniform(0, 4), 1, 100)]
+    fit = th.fit(y, th.Mixture("student_t", k=2))
+    assert fit.loglik >= th.fit(y, th.Mixture("student_t", "normal")).loglik - 1e-6
+    assert fit.params["mu_1"] < fit.params["mu_2"]
+
+
+def test_a_component_of_zeros_alone_is_a_boundary():
+    y = np.repeat(np.arange(10), [9, 14, 28, 38, 39, 31, 21, 12, 6, 2])
+    fit = th.fit(y, th.Mixture("poisson", k=3))
+    assert (fit.status, fit.params["rate_1"]) == ("boundary", 0)
+    assert fit.loglik == pytest.approx(th.fit(y, th.ZeroInflated("poisson")).loglik, abs=1e-5)

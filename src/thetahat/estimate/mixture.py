@@ -17,7 +17,7 @@ from thetahat.estimate.edges import declared_edges
 from thetahat.estimate.em import expect, for_all_runs, maximise
 from thetahat.estimate.layout import columns_of, stack
 from thetahat.estimate.likelihood import Likelihood
-from thetahat.estimate.mixture_starts import MANY_PEAKS, refitted, scattered, screened
+from thetahat.estimate.mixture_starts import MANY_PEAKS, blurred, refitted, scattered, screened
 from thetahat.estimate.newton import Runs, grain
 from thetahat.estimate.newton_step import CONVERGED, ESCAPED
 from thetahat.estimate.problem import Edge, Problem
@@ -175,7 +175,11 @@ class MixtureLikelihood(Likelihood):
     def _inherited(self, parent: MixtureLikelihood, theta: Array, member: int) -> Array:
         alone: Any = self.subset(np.array([member]))
         columns = for_all_runs(parent.subset(np.array([member])).small)
-        return maximise(alone._trial, expect(parent, theta[[member]], np.array([member]), columns)[2])[0]
+        shares = expect(parent, theta[[member]], np.array([member]), columns)[2]
+        if self.model.discrete:
+            weights = alone.small.columns.get("weights", np.ones(shares.shape[2]))
+            shares = blurred(shares, weights / weights.sum())
+        return maximise(alone._trial, shares)[0]
 
     @cached_property
     def raw_starts(self) -> Array:
@@ -348,7 +352,7 @@ class MixtureLikelihood(Likelihood):
         spare = np.concatenate([self._spare(*step[2:]) for step in self._expectations(theta, members)])
         spare &= [name in self.layout.free for name in self.mixture.weight_names]
         edges = [
-            self._without(max(j for j, other in enumerate(self.kinds) if other == kind))
+            self._without(max(j for j in self.active if self.kinds[j] == kind))
             for kind in dict.fromkeys(self.kinds[j] for j in np.flatnonzero(spare.any(axis=0)))
         ]
         pace = np.abs(scouted.heading / self.frame(theta, members)[:, : self.size])[

@@ -63,7 +63,19 @@ def screened(problem: Any, rng: np.random.Generator, dense: list[tuple[float, fl
         pool = np.concatenate([pool, partitions.fresh(3 * len(active))])
     if problem.counted[0] <= MANY_PEAKS:
         pool = np.concatenate([pool, _windowed(partitions, pool[:1], rng, alike)])
+    if mixture.discrete:  # a few extra counts at either end of the range may deserve a component
+        ends = Partitions(points[None], share, len(active), rng, [x == x.min(), x == x.max()])
+        pool = blurred(np.concatenate([pool, ends.varied(pool[:1], 0)]), share)
     return assemble(problem, guess(pool), {}, len(pool))
+
+
+def blurred(partitions: Array, share: Array, trace: float = 1e-2) -> Array:
+    """Partitions in which each component has a `trace` of every row.
+
+    The verdict knows an edge, such as a rate of zero, by seeing a run travel there, so none may start on it.
+    """
+    partitions = partitions + trace * (partitions @ share)[..., None]
+    return partitions / partitions.sum(axis=-2, keepdims=True)
 
 
 def _windowed(partitions: Partitions, best: Array, rng: np.random.Generator, alike: bool) -> Array:
@@ -87,8 +99,7 @@ def scattered(problem: Any, rng: np.random.Generator) -> Array:
     fresh = partitions.fresh(12 * k)
     guesses = []
     for partition in np.concatenate([fresh, partitions.varied(fresh[::-1], 12 * k)]):
-        blurred = partition + 10 ** rng.uniform(-3, -0.5) * (partition @ y.share)[:, None]
-        shares = dict(zip(problem.active, blurred / blurred.sum(axis=0), strict=True))
+        shares = dict(zip(problem.active, blurred(partition, y.share, 10 ** rng.uniform(-3, -0.5)), strict=True))
         guesses.append(problem.locate({**problem.plain_guess, **problem.mixture.guess(y, shares)})[0])
     return np.array(guesses)
 
