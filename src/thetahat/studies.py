@@ -18,6 +18,7 @@ from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.prepare import Prepared
 from thetahat.families import expectation
 from thetahat.families.model import Model
+from thetahat.families.multivariate import Joint
 from thetahat.families.registry import as_model
 from thetahat.inference.coverage import covered
 from thetahat.inference.intervals import critical_value
@@ -118,14 +119,15 @@ def study(
 def _models(model: Any, known: Any) -> tuple[Model, Model]:
     """The distribution to simulate, and the model to fit."""
     known = [known] if isinstance(known, str) else list(known)
-    dist = as_model(getattr(model, "dist", model))
+    source = getattr(model, "dist", model)
+    dist = source if isinstance(source, Joint) else as_model(source)
+    if not isinstance(dist, Model) or not is_common(dist):
+        raise DataError(
+            f"A study needs one distribution of single numbers, but this {dist.name} is not one. For a "
+            "regression, labels or several columns, use fit.bootstrap()."
+        )
     if hasattr(model, "dist"):
         known += [name for name in model.model.given if name in dist.parameters]
-    if not is_common(dist):
-        raise DataError(
-            f"A study needs one distribution of single numbers, but {dist!r} has arrays among its parameters. For a "
-            "regression or a multivariate fit, use fit.bootstrap()."
-        )
     values = vars(dist.at)
     for name in known:
         require_choice(f"parameter of {dist.name}", name, dist.parameters)

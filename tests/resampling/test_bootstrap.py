@@ -154,3 +154,10 @@ def test_the_bar_shows_only_for_long_work_on_a_terminal(monkeypatch, stream, pat
         raise KeyboardInterrupt
     written = sys.stderr.getvalue()
     assert ("[b]Work" in written and "\x1b[?25h" in written) if shown else not written
+
+
+def test_a_parameter_that_some_refits_do_without_has_no_interval():
+    y = np.repeat(np.arange(9), [6, 14, 19, 20, 16, 11, 7, 4, 3])
+    result = th.fit(y, th.Mixture("poisson", k=2)).bootstrap(40)
+    assert np.isnan(result.confint()["rate_2"]).all()
+    assert "rate_2" in result.notes[-1]

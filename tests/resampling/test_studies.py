@@ -76,3 +76,9 @@ def test_outliers_favour_robust_estimators():
 def test_bad_arguments(model, options, words):
     with pytest.raises(th.DataError, match=words):
         th.study(model, **{"n": 10, "replicates": 5} | options)
+
+
+def test_a_multivariate_fit_is_pointed_to_the_bootstrap():
+    fit = th.fit(np.random.default_rng(0).normal(size=(20, 2)), th.MultivariateNormal())
+    with pytest.raises(th.DataError, match="bootstrap"):
+        th.study(fit)

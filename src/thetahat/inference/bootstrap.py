@@ -51,7 +51,8 @@ class Bootstrap:
     @cached_property
     def valid(self) -> Array:
         """For each column of `estimates`, whether the bootstrap holds. At an edge it may not."""
-        return ~(self._edges[0] | (self._edges[1] & (self.kind == "nonparametric")))
+        undefined = np.isnan(self.estimates).any(axis=0)  # as for a component that some refits do without
+        return ~(self._edges[0] | (self._edges[1] & (self.kind == "nonparametric")) | undefined)
 
     @cached_property
     def centred(self) -> Array:
