@@ -107,3 +107,11 @@ def test_newer_classes():
     assert th.fit(Y, stats.Normal).params == pytest.approx({"mu": Y.mean(), "sigma": Y.std()})
     for known in (stats.Normal(), stats.Normal(mu=1, sigma=2), stats.Uniform(a=1, b=5), stats.Binomial(n=5, p=0.3)):
         assert th.from_scipy(known).cdf(2) == pytest.approx(known.cdf(2))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_rounding_leaves_the_ends_of_the_data_inside_the_fitted_support(seed):
+    y = stats.truncexpon.rvs(2, -1.7, 3, size=60, random_state=seed)
+    fit = th.fit(y, stats.truncexpon)
+    assert fit.dist.loglik(y) == pytest.approx(fit.loglik)
+    assert fit.dist.pdf([y.min() - 1e-9, y.max() + 1e-9]).tolist() == [0, 0]

@@ -163,9 +163,16 @@ class FromScipy(Guessed):
         z, *shapes = self.reduced(x, at)
         if self.standard.jumps_at_zero:
             z = where(z == 0, 1e-100, z)  # a power of zero has no derivative in its exponent
-        on_abrupt_support = isinstance(x, Node) and self.standard.abrupt_ends
-        density = self.standard.unguarded if on_abrupt_support else self.standard.density
+        density = self.standard.unguarded if self.standard.abrupt_ends else self.standard.density
         return density(z, *shapes) - log(getattr(at, "scale", 1.0))
+
+    def density_anywhere(self, x: Real, at: At) -> Real:
+        if self.standard.abrupt_ends and not any(isinstance(value, Node) for value in (x, *vars(at).values())):
+            # A value that set an end must not fall outside it when loc and scale are rounded.
+            ends = self.ends(at)
+            for end in (ends[side] for side in self.standard.abrupt_ends):
+                x = np.where(np.abs(x - end) <= 1e-15 * (np.abs(at.loc) + np.abs(end)), end, x)
+        return super().density_anywhere(x, at)
 
     def log_lower(self, x: Real, at: At) -> Real:
         return self.standard.tails[0](*self.reduced(x, at))
