@@ -321,3 +321,11 @@ def test_a_component_of_zeros_alone_is_a_boundary():
     fit = th.fit(y, th.Mixture("poisson", k=3))
     assert (fit.status, fit.params["rate_1"]) == ("boundary", 0)
     assert fit.loglik == pytest.approx(th.fit(y, th.ZeroInflated("poisson")).loglik, abs=1e-5)
+
+
+def test_components_that_merge_slowly_leave_a_weight_of_zero():
+    rng = np.random.default_rng(103)
+    y = rng.poisson(rng.uniform(1, 7), 200)
+    fit = th.fit(y, th.Mixture("poisson", k=3))
+    assert (fit.status, fit.params["weight_3"]) == ("boundary", 0)
+    assert fit.loglik == pytest.approx(th.fit(y, th.Mixture("poisson", k=2)).loglik, abs=1e-6)

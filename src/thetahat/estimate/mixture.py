@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from thetahat.errors import Error, NotIdentified
 from thetahat.estimate.climb import climb
 from thetahat.estimate.edges import declared_edges
 from thetahat.estimate.em import expect, for_all_runs, maximise
+from thetahat.estimate.empty_component import without
 from thetahat.estimate.layout import columns_of, stack
 from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.mixture_starts import MANY_PEAKS, blurred, refitted, scattered, screened
@@ -350,10 +351,13 @@ class MixtureLikelihood(Likelihood):
     def _edges_ahead(self, scouted: Scouted) -> list[Edge]:
         theta, members = scouted.theta, np.arange(self.count)
         spare = np.concatenate([self._spare(*step[2:]) for step in self._expectations(theta, members)])
-        spare &= [name in self.layout.free for name in self.mixture.weight_names]
+        free = np.array([name in self.layout.free for name in self.mixture.weight_names])
+        spare &= free
+        # A run that has not settled may be too slow to show which component it can do without.
+        suspect = spare.any(axis=0) | (free & ~self.shrinks & scouted.unsettled.any())
         edges = [
-            self._without(max(j for j in self.active if self.kinds[j] == kind))
-            for kind in dict.fromkeys(self.kinds[j] for j in np.flatnonzero(spare.any(axis=0)))
+            without(self, max(j for j in self.active if self.kinds[j] == kind))
+            for kind in dict.fromkeys(self.kinds[j] for j in np.flatnonzero(suspect))
         ]
         pace = np.abs(scouted.heading / self.frame(theta, members)[:, : self.size])[
             scouted.unsettled & ~spare.any(axis=1)
@@ -381,35 +385,3 @@ class MixtureLikelihood(Likelihood):
                     if (sorting(medians, self.kinds) == np.arange(self.mixture.k)).all():
                         edges.append(edge)
         return edges
-
-    def _without(self, j: int) -> Edge:
-        """The edge at which component j has no weight. It is held at a guess, which then does not matter."""
-        own = unnumbered(dict.fromkeys(self.layout.estimated), j)
-        values = numbered({name: float(np.ravel(self.plain_guess[f"{name}_{j + 1}"])[0]) for name in own}, j)
-        model = _rewrapped(self.model, self.mixture(**values, **{f"weight_{j + 1}": 0.0}))
-        inner = self.changed(
-            model=model, designs={n: d for n, d in self.designs.items() if n not in values}, guess=None
-        )
-        note = (
-            f"The likelihood is highest with weight_{j + 1} = 0: the data supports fewer components, and says nothing "
-            f"about the other parameters of component {j + 1}."
-        )
-        weights = {name: value for name, value in model.given.items() if name in self.mixture.weight_names}
-        return Edge(inner, partial(_carry, self.names, inner.names, weights), note=note)
-
-
-def _rewrapped(model: Any, mixture: Mixture) -> Any:
-    """A model with the mixture inside it replaced."""
-    if isinstance(model, Mixture):
-        return mixture
-    return model.rewrap(_rewrapped(model.base, mixture)).replaced(model.given | mixture.given, model.links)
-
-
-def _carry(
-    names: Sequence[str], inner: Sequence[str], known: Values, values: Array, cov: Array, members: Array
-) -> tuple[Array, Array]:
-    places = np.array([names.index(name) for name in inner], int)
-    whole = np.tile([known.get(name, np.nan) for name in names], (len(values), 1))
-    whole_cov = np.full((len(values), len(names), len(names)), np.nan)
-    whole[:, places], whole_cov[:, places[:, None], places] = values, cov
-    return whole, whole_cov

@@ -104,12 +104,12 @@ def _place(small: Recipe, large: Recipe, dist: Model) -> Place | None:
 def _parts(recipe: Recipe) -> list[Recipe]:
     """A recipe for each component of a mixture. Any other model is its own only component."""
     prepared, columns = recipe.prepared, recipe.sample.columns
-    if not hasattr(prepared.model, "components"):
+    if not (components := getattr(prepared.model, "components", None)):
         return [recipe]
-    samples = (Sample({"y": columns["y"], **unnumbered(columns, j)}) for j in range(prepared.model.k))
+    samples = (Sample({"y": columns["y"], **unnumbered(columns, j)}) for j in range(len(components)))
     return [
         replace(recipe, prepared=replace(prepared, model=model, sample=sample, designs=unnumbered(prepared.designs, j)))
-        for j, (model, sample) in enumerate(zip(prepared.model.components, samples, strict=True))
+        for j, (model, sample) in enumerate(zip(components, samples, strict=True))
     ]
 
 
@@ -133,9 +133,10 @@ def _weight_fits(small: Recipe, large: Recipe, i: int, j: int) -> bool:
     """Whether the larger mixture's weight j can do all that the smaller's weight i does."""
     own, name = f"weight_{i + 1}", f"weight_{j + 1}"
     held, holds = _held(small, own), _held(large, name)
-    if own in small.prepared.designs or np.ndim(held):
-        return i == j and (np.array_equal(held, holds) if holds is not None else _spans(small, large, name, held))
-    return holds is None or (held is not None and bool(np.allclose(held, holds)))
+    if holds is not None:
+        return held is not None and bool(np.allclose(held, holds))
+    varies = own in small.prepared.designs or isinstance(held, np.ndarray)
+    return not varies or (i == j and _spans(small, large, name, held))
 
 
 def _by_parameters(small: Recipe, large: Recipe) -> Place | None:
