@@ -152,7 +152,9 @@ def best_peak(case, hints, rng):
 
 
 def is_spike(case, params):
-    """Whether a threshold is within rounding of the data, or a mixture's component sits on a few close values."""
+    """Whether a peak sits on constant data, within rounding of a threshold, or on a few close values of a mixture."""
+    if not case.family.discrete and len(case.truth) > 1 and np.ptp(case.y) == 0:
+        return True
     if case.variant == "shifted":
         return case.y.min() - params["shift"] < 1e4 * np.spacing(abs(params["shift"]))
     if case.variant != "mixed" or case.family.discrete:

@@ -49,7 +49,7 @@ def declared_edges(problem: Any, limits: Sequence[Limit] | None = None) -> list[
             continue
         rename = {name: renames.get(name, name) for name in model.parameters if name not in gone}
         designs = _renamed(problem.designs, rename)
-        if designs.keys() & {*limit.model.pinned, *(name for chart in limit.model.charts for name in chart.names)}:
+        if designs.keys() & limit.model.pinned.keys():
             continue
         given = _renamed(model.given, rename)
         if any(name in given for name in limit.model.pinned) and not _inside(limit.model, given, problem.sample):
@@ -105,7 +105,7 @@ def _carry(
         parameter, dot, column = name.partition(".")
         if name in limit.moves:
             edge = limit.moves[name]
-            result[:, i], unknown[:, i] = edge[members] if np.ndim(edge) else edge, True  # type: ignore[index]
+            result[:, i], unknown[:, i] = edge[members] if np.ndim(edge) else edge, True
         elif parameter in limit.moves and column == "Intercept":
             result[:, i], unknown[:, i] = np.log(limit.moves[parameter]), True
         elif name in limit.derives:

@@ -32,7 +32,7 @@ class Limit:
     """
 
     model: Any
-    moves: Mapping[str, float]
+    moves: Mapping[str, Real]
     renames: Mapping[str, str] = field(default_factory=dict)
     derives: Mapping[str, Callable[[At], Real]] = field(default_factory=dict)
     slopes: Mapping[str, tuple[str, int]] = field(default_factory=dict)

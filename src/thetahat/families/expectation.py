@@ -59,7 +59,7 @@ def moments(model: Declaration, at: At) -> tuple[Real, Real]:
     """The mean and variance. One that the outermost points still add to diverges."""
     points, weights = nodes(model, at)
     squares = weights * (points - points[len(points) // 2]) ** 2
-    if not np.all(squares[0] + squares[-1] <= 1e-11 * squares.sum(axis=0)):
+    if not np.all((not model.discrete) * squares[0] + squares[-1] <= 1e-11 * squares.sum(axis=0)):
         points, weights = nodes(model, at, far=True)
 
     def total(values: Array) -> Real:

@@ -228,7 +228,10 @@ class GeneralizedNormal(LocationScale):
     def more_starts(self, y: Summary) -> list[Values]:
         middle, half = (y.quantile(0) + y.quantile(1)) / 2, (y.quantile(1) - y.quantile(0)) / 2
         flat = [{"loc": middle, "scale": half, "shape": shape} for shape in (4.0, 12.0)]
-        return [*flat, {"loc": y.median(), "scale": y.spread(), "shape": 0.8}]
+        # Incomplete data may be one flank of a distribution whose centre is out of sight.
+        ends = [] if y.complete else [middle - 1.3 * half, middle + 1.3 * half]
+        flanks = [{"loc": loc, "scale": shape * half / 2, "shape": shape} for loc in ends for shape in (0.6, 3.0)]
+        return [*flat, {"loc": y.median(), "scale": y.spread(), "shape": 0.8}, *flanks]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
         return nobs < 60

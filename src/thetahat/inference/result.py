@@ -19,6 +19,7 @@ def fit_from(outcomes: Outcomes, member: int = 0, notes: tuple[str, ...] = (), *
         values, cov = outcomes.estimates
         notes = (*notes, *_remarks(outcomes, member))
         loglik = float(outcomes.loglik()[member])
+    inner = outcomes.innermost(member)
     nobs = float(problem.nobs[member])
     defaults = {
         "family": problem.family,
@@ -27,7 +28,7 @@ def fit_from(outcomes: Outcomes, member: int = 0, notes: tuple[str, ...] = (), *
         "loglik": loglik,
         "nobs": int(nobs) if nobs.is_integer() else nobs,
         "free": problem.size,
-        "status": "converged" if kind == PEAK else "boundary",
+        "status": "converged" if inner.kind[member] == PEAK and _is_same_family(inner, outcomes) else "boundary",
         "notes": notes,
         "domains": tuple(problem.domains),
         "model": getattr(problem, "model", None),
@@ -36,6 +37,11 @@ def fit_from(outcomes: Outcomes, member: int = 0, notes: tuple[str, ...] = (), *
         "member": member,
     }
     return Fit(**defaults | fields)
+
+
+def _is_same_family(limit: Outcomes, outcomes: Outcomes) -> bool:
+    """Whether a limit is the whole family again, only in other coordinates."""
+    return (limit.problem.family, limit.problem.size) == (outcomes.problem.family, outcomes.problem.size)
 
 
 def _remarks(outcomes: Outcomes, member: int) -> list[str]:
@@ -52,6 +58,8 @@ def _remarks(outcomes: Outcomes, member: int) -> list[str]:
     if kind != AT_LIMIT:
         return [f"The likelihood is highest at an edge, {edges}, where there is no standard error."]
     edge, limit = outcomes.limits[outcomes.limit[member]]
+    if _is_same_family(limit, outcomes):
+        return _remarks(limit, member)
     if edge.note:
         return [edge.note]
     if edge.at_data_end:

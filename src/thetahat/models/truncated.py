@@ -159,4 +159,4 @@ class Truncated(Wrapper):
         return self.inner.more_starts(y)
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return self.inner.may_have_other_peaks(at, nobs, free) | (nobs < 30)
+        return self.inner.may_have_other_peaks(at, nobs, free) | (nobs < 300)
