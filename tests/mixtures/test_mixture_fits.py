@@ -329,3 +329,8 @@ def test_components_that_merge_slowly_leave_a_weight_of_zero():
     fit = th.fit(y, th.Mixture("poisson", k=3))
     assert (fit.status, fit.params["weight_3"]) == ("boundary", 0)
     assert fit.loglik == pytest.approx(th.fit(y, th.Mixture("poisson", k=2)).loglik, abs=1e-6)
+
+
+def test_a_component_fixed_at_no_weight_is_not_identified():
+    with pytest.raises(th.NotIdentified, match="mu_2, sigma_2"):
+        th.fit(two_groups(), TWO(weight_1=1))

@@ -148,6 +148,13 @@ class MixtureLikelihood(Likelihood):
 
     def refusals(self) -> dict[int, Error]:
         refused = super().refusals()
+        for j in sorted(set(range(self.mixture.k)) - set(self.active)):
+            if idle := numbered(unnumbered(dict.fromkeys(sorted(self.layout.estimated)), j), j):
+                error = NotIdentified(
+                    f"With weight_{j + 1} fixed at 0, the data says nothing about {', '.join(idle)}. Leave that "
+                    "component out, or fix its parameters."
+                )
+                return dict.fromkeys(range(self.count), error)
         if self.model.discrete and not (self.slots or self.layout.column):
             given = self.model.given
             most = float(np.max(self.model.ends(self.at(self.locate(self.plain_guess), np.arange(self.count)))[1]))
