@@ -165,4 +165,6 @@ def is_spike(case, params):
     ]
     widths = np.array([np.diff(_call(case.family, "ppf", np.array([0.25, 0.75]), part))[0] for part in parts])
     narrow = widths.argmin()
+    if widths[narrow] < 0.01 * np.diff(np.unique(case.y)).min():
+        return True  # it holds one value, however often that is repeated
     return weights[narrow] * len(case.y) < 10 and widths[narrow] < 0.2 * widths.max() or weights.min() * len(case.y) < 3

@@ -160,10 +160,11 @@ def collapse_ties(part: Part) -> Part:
     """The same part with equal rows merged into weights, where there are enough to matter."""
     names = [name for name in part.columns if name != "weights"]
     first = part.columns[names[0]]
-    if len(part.offsets) > 2 or len(first) < 512 or len(names) > 3 or any(part.columns[n].ndim > 1 for n in names):
+    least = 512 if part.kind == "exact" else 32  # a tail costs far more than a density
+    if len(part.offsets) > 2 or len(first) < least or len(names) > 3 or any(part.columns[n].ndim > 1 for n in names):
         return part
-    seen = spread_rows(len(first), 256)
-    if len(np.unique(sum((j + GOLDEN) * part.columns[name][seen] for j, name in enumerate(names)))) > 160:
+    seen = spread_rows(len(first), min(len(first), 256))
+    if len(np.unique(sum((j + GOLDEN) * part.columns[name][seen] for j, name in enumerate(names)))) > 0.6 * len(seen):
         return part
     if len(first) > 4 * SCAN_BLOCK:
         # Block by block, so that memory stays flat; what is left of them all is merged again.
@@ -180,7 +181,7 @@ def _merged(columns: Mapping[str, Array], names: list[str]) -> dict[str, Array]:
     size = len(columns[names[0]])
     levels, indices = zip(*(_levels(columns[name]) for name in names), strict=True)
     shape = [len(values) for values in levels]
-    if np.prod(shape, dtype=float) > 4 * size:
+    if np.prod(shape, dtype=float) > 4 * size + SCAN_BLOCK:
         return {"weights": np.ones(size), **columns}
     codes = indices[0] if len(names) == 1 else np.ravel_multi_index(indices, shape)
     weights = np.bincount(codes, columns.get("weights")).astype(float)

@@ -51,12 +51,17 @@ def _climb_kinked(problem: Any, theta: Array, which: Array, flat: float) -> Runs
     """Newton's method cannot land on a corner, so round the corner off and sharpen it by stages."""
     trail: list[Any] = []
     frame, heading, smooth = problem.frame(theta, which), np.zeros_like(theta), False
+    # A start beyond the data is on no corner, and a wide rounding would only draw it away from its own peak.
+    centre, sample = getattr(problem.at(theta, which), problem.model.kink), problem.sample
+    among = (centre >= sample.low[which]) & (centre <= sample.high[which]) | (sample.low >= sample.high)[which]
+    among |= bool(problem.guess or problem.slots)
+    waiting = frame.copy()
+    waiting[~among, : problem.size] = 0
     for width in WIDTHS:
         if width > WIDTHS[-1] and np.all(smooth):
             continue
-        runs = newton(
-            problem.changed(smoothing=width * problem.unit * np.ones(problem.count)), theta, which, frame, flat=flat
-        )
+        rounded = problem.changed(smoothing=width * problem.unit * np.ones(problem.count))
+        runs = newton(rounded, theta, which, waiting if width > 1e-5 else frame, flat=flat)
         theta, trail = runs.theta, trail + runs.trail
         heading = np.where(runs.heading.any(axis=1, keepdims=True), runs.heading, heading)
         smooth = problem.model.is_smooth(problem.at(theta, which))

@@ -53,6 +53,9 @@ def judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) ->
     reached = ((shortfall > -slack) & (shortfall < slack + 1e-3 * problem.nobs)).any(axis=0)
     bounded = np.where(spiker.exists, not problem.unbounded, problem.is_probability)
     at_limit = limit.exists & (peak.exists | mover.exists | reached | bounded)
+    if problem.unbounded and not problem.ridges_are_limits:
+        # Where the natural start climbs past a limit to a spike, that limit is a poor account of the data.
+        at_limit &= peak.exists | ~(spike[:count] & (shortfall[0] < -slack))
     at_limit &= limit.height >= np.maximum(peak.height, mover.height - 100 * tie) - tie
     at_peak = ~at_limit & peak.exists & (peak.height >= mover.height - 10 * tie)
 

@@ -229,8 +229,10 @@ class GeneralizedNormal(LocationScale):
         middle, half = (y.quantile(0) + y.quantile(1)) / 2, (y.quantile(1) - y.quantile(0)) / 2
         flat = [{"loc": middle, "scale": half, "shape": shape} for shape in (4.0, 12.0)]
         # Incomplete data may be one flank of a distribution whose centre is out of sight.
-        ends = [] if y.complete else [middle - 1.3 * half, middle + 1.3 * half]
-        flanks = [{"loc": loc, "scale": shape * half / 2, "shape": shape} for loc in ends for shape in (0.6, 3.0)]
+        ends = [] if y.complete else [middle - half - y.spread() / 2, middle + half + y.spread() / 2]
+        flanks = [
+            {"loc": loc, "scale": abs(y.median() - loc) * k ** (1 / k), "shape": k} for loc in ends for k in (0.4, 3.0)
+        ]
         return [*flat, {"loc": y.median(), "scale": y.spread(), "shape": 0.8}, *flanks]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
