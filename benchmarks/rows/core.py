@@ -86,6 +86,16 @@ def _glum():
     return GeneralizedLinearRegressor(family="binomial", alpha=0)
 
 
+class _Statsmodels:
+    """statsmodels' Logit, behind scikit-learn's interface."""
+
+    def fit(self, x, y):
+        from statsmodels.api import Logit, add_constant
+
+        self.intercept_, *self.coef_ = Logit(y, add_constant(x)).fit(disp=0).params
+        return self
+
+
 def _new_process():
     data = "import numpy as np; y = np.random.default_rng(0).weibull(1.6, 200); "
     scripts = (
@@ -107,6 +117,6 @@ def rows():
     for model in CLOSED:
         yield Row(f"{model.name}, 5,000,000 rows", "SciPy", 2, partial(against_scipy, model, 5_000_000))
     yield Row("right-censored weibull, 100,000 rows", "lifelines", 50, _against_lifelines)
-    for name, peer in (("scikit-learn", _scikit_learn), ("glum", _glum)):
+    for name, peer in (("scikit-learn", _scikit_learn), ("glum", _glum), ("statsmodels", _Statsmodels)):
         yield Row("logistic regression, 1,000,000 x 20", name, 3, partial(_logistic, peer))
     yield Row("new process: import, fit 200 rows", "SciPy", 2, _new_process)

@@ -115,7 +115,9 @@ class Likelihood(Problem):
     @cached_property
     def small(self) -> Sample:
         """The sample, or a subsample of a large one."""
-        return self.sample.pilot(max(1024, 128 * self.size)) or self.sample
+        # Many coefficients need more rows for the whole sample to finish in three passes.
+        wide = min(self.sample.size // 24, 2048 * self.size) if self.slots else 0
+        return self.sample.pilot(max(1024, 128 * self.size, wide)) or self.sample
 
     @cached_property
     def _summarised(self) -> tuple[Summary, dict[str, Array]]:

@@ -15,6 +15,8 @@ from thetahat.kernels.threads import spread
 Objective = Callable[[Array, Array], Array]
 
 PIECE = 32_768  # rows of a regression that one thread adds up
+BLOCK = 4096  # rows that stay in cache together
+STRIP = 256  # rows in one product: too few for BLAS to start threads, which would fight with ours
 
 
 def bind(layout: Layout, constants: Array, sample: Sample) -> Objective:
@@ -40,6 +42,14 @@ def _plain(layout: Layout, constants: Array, part: Part) -> Objective:
     return lambda theta, which: np.where(part.nobs[which, None] > 0, sums(theta, which), 0.0)
 
 
+def _product(left: Array, right: Array) -> Array:
+    """`left @ right.T`, as one call that multiplies strip by strip."""
+    if left.shape[1] % STRIP or not 16 < len(left) * len(right) < 2500:
+        return left @ right.T
+    left, right = (matrix.reshape(len(matrix), -1, STRIP) for matrix in (left, right))
+    return np.matmul(left.transpose(1, 0, 2), right.transpose(1, 2, 0)).sum(axis=0)
+
+
 class Regression:
     """The kernel gives derivatives in each row's linear predictors, and BLAS applies the designs, block by block."""
 
@@ -52,8 +62,6 @@ class Regression:
         ends = np.cumsum([0] + [1] * self.scalars + [len(design) for design in self.designs])
         self.slots = [slice(first, last) for first, last in zip(ends[:-1], ends[1:], strict=True)]
         self.size = int(ends[-1])
-        # Small enough to stay in cache, and for BLAS not to start threads that would fight with ours.
-        self.block = int(np.clip(2**18 // self.size**2, 512, 4096))
 
     def row_terms(self, theta: Array, member: int, rows: slice) -> Array:
         """The kernel's outputs for some rows."""
@@ -75,7 +83,7 @@ class Regression:
         return np.concatenate([matrix * terms[1 + i] for i, matrix in enumerate(self._matrices(rows))]).T
 
     def _blocks(self, first: int, last: int) -> Iterator[slice]:
-        return (slice(start, min(start + self.block, last)) for start in range(first, last, self.block))
+        return (slice(start, min(start + BLOCK, last)) for start in range(first, last, BLOCK))
 
     def _add(self, theta: Array, member: int, first: int, last: int) -> Array:
         total = np.zeros(1 + self.size + self.size**2)
@@ -90,7 +98,7 @@ class Regression:
             for i, (left, slot) in enumerate(zip(matrices, self.slots, strict=True)):
                 gradient[slot] += left @ terms[1 + i]
                 for right, other in zip(matrices[i:], self.slots[i:], strict=True):
-                    hessian[slot, other] += (left * next(second)) @ right.T
+                    hessian[slot, other] += _product(left * next(second), right)
         hessian[:] = np.triu(hessian) + np.triu(hessian, 1).T
         return total
 
