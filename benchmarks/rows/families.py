@@ -12,24 +12,16 @@ from thetahat.families.catalogue import UNIVARIATE
 
 SHAPES = {"shape": 2.5, "df": 5, "a": 2, "b": 3, "c": 3, "k": 1.4, "power": 1.5, "skew": 0.7, "tau": 3, "nu": 6}
 VALUES = {"p": 0.3, "trials": 12, "lower": 1, "upper": 4, "meanlog": 1, "sdlog": 0.5} | SHAPES
-# SciPy has a closed form or a one-dimensional root for these, so the closed-form target applies.
+# SciPy has a closed form, or nearly, for these, so the closed-form target applies.
 DIRECT = {family.name for family in UNIVARIATE if family.closed_form and not family.support.whole}
 DIRECT |= {"von_mises", "gamma", "beta"}
-PEER_ROWS = 50_000  # SciPy's simplex takes time in proportion to the rows, so larger jobs are scaled from this
+COUNT_ROWS = 10_000  # `scipy.stats.fit` takes time in proportion to the rows, so larger jobs are scaled from this
 
 
 def example(family):
     """An ordinary member of a family."""
     values = {name: VALUES.get(name, 2.0) for name in family.parameters}
     return family(**values | {"shape": 0.2} if family.name in ("gev", "gpd") else values)
-
-
-def _plain(model, n, peer_rows):
-    return against_scipy(model, n)[0], _unchecked(against_scipy(model, peer_rows)[1], n == peer_rows)
-
-
-def _unchecked(job, same_data):
-    return job if same_data else lambda: job() and None
 
 
 def _counts(model, n, peer_rows):
@@ -66,12 +58,10 @@ def _negative_binomial_regression(n):
 def rows():
     """The rows of this area."""
     for model in map(example, UNIVARIATE):
-        for n, target in TARGETS.items():
-            direct = model.name in DIRECT
-            peer_rows = n if direct else min(n, 10_000 if model.discrete else PEER_ROWS)
-            jobs = partial(_counts if model.discrete else _plain, model, n, peer_rows)
-            if not direct or n == max(TARGETS):
-                yield Row(f"{model.name}, {n:,} rows", "SciPy", 2 if direct else target, jobs, n / peer_rows)
+        for n, target in ({5_000_000: 2} if model.name in DIRECT else TARGETS).items():
+            peer_rows = min(n, COUNT_ROWS) if model.discrete else n
+            jobs = partial(_counts, model, n, peer_rows) if model.discrete else partial(against_scipy, model, n)
+            yield Row(f"{model.name}, {n:,} rows", "SciPy", target, jobs, n / peer_rows)
         if model.name in ("gamma", "student_t", "lognormal", "loglogistic", "gev", "normal"):
             yield Row(f"right-censored {model.name}, 10,000 rows", "SciPy", 20, partial(_censored, model, 10_000))
     for n in (10_000, 300_000):

@@ -47,8 +47,16 @@ def feasible(problem: Problem, theta: Array, which: Array) -> Array:
     return theta
 
 
+def _rounded(problem: Any, width: float) -> Problem:
+    return problem.changed(smoothing=width * problem.unit * np.ones(problem.count))
+
+
 def _climb_kinked(problem: Any, theta: Array, which: Array, flat: float) -> Runs:
     """Newton's method cannot land on a corner, so round the corner off and sharpen it by stages."""
+    if np.all(problem.model.is_smooth(problem.at(theta, which))):
+        runs = newton(_rounded(problem, WIDTHS[-1]), theta, which, flat=flat, most=12)
+        if np.all((runs.status == CONVERGED) & problem.model.is_smooth(problem.at(runs.theta, which))):
+            return runs
     trail: list[Any] = []
     frame, heading, smooth = problem.frame(theta, which), np.zeros_like(theta), False
     # A start beyond the data is on no corner, and a wide rounding would only draw it away from its own peak.
@@ -60,8 +68,7 @@ def _climb_kinked(problem: Any, theta: Array, which: Array, flat: float) -> Runs
     for width in WIDTHS:
         if width > WIDTHS[-1] and np.all(smooth):
             continue
-        rounded = problem.changed(smoothing=width * problem.unit * np.ones(problem.count))
-        runs = newton(rounded, theta, which, waiting if width > 1e-5 else frame, flat=flat)
+        runs = newton(_rounded(problem, width), theta, which, waiting if width > 1e-5 else frame, flat=flat)
         theta, trail = runs.theta, trail + runs.trail
         heading = np.where(runs.heading.any(axis=1, keepdims=True), runs.heading, heading)
         smooth = problem.model.is_smooth(problem.at(theta, which))
