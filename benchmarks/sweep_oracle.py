@@ -109,9 +109,9 @@ def _derivatives(f, points, step=2e-4):
 
 
 def _is_smooth(f, point, curvature):
-    """Whether a finer difference sees the same curvature. At a spike or a cusp it sees far more."""
+    """Whether a finer difference sees the same curvature. At a spike it sees far more, and beside a cusp far less."""
     finer = -_derivatives(f, point, 2e-5)[2][0]
-    return np.isfinite(finer).all() and np.linalg.eigvalsh(finer)[-1] < 1.5 * curvature
+    return np.isfinite(finer).all() and 2 / 3 < np.linalg.eigvalsh(finer)[-1] / curvature < 3 / 2
 
 
 def best_peak(case, hints, rng):

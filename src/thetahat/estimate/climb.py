@@ -69,11 +69,12 @@ def _climb_kinked(problem: Any, theta: Array, which: Array, flat: float) -> Runs
         if width > WIDTHS[-1] and np.all(smooth):
             continue
         runs = newton(_rounded(problem, width), theta, which, waiting if width > 1e-5 else frame, flat=flat)
-        theta, trail = runs.theta, trail + runs.trail
+        # A run that falls into one value's spike may still have a peak on another value, so it is held back.
+        theta, trail = np.where((runs.status == ESCAPED)[:, None], theta, runs.theta), trail + runs.trail
         heading = np.where(runs.heading.any(axis=1, keepdims=True), runs.heading, heading)
         smooth = problem.model.is_smooth(problem.at(theta, which))
     runs = replace(runs, trail=trail, heading=heading)
-    if len(sharp := np.flatnonzero(~(smooth | (runs.status >= ESCAPED)))):
+    if len(sharp := np.flatnonzero(~(smooth & (runs.status != ESCAPED)) & (runs.status != INFEASIBLE))):
         settled = _settle_on_kink(problem, theta[sharp], which[sharp])
         runs.theta[sharp], runs.sums[sharp], runs.status[sharp] = settled.theta, settled.sums, settled.status
         trail.append((runs.theta, runs.sums[:, 0]))
@@ -96,7 +97,7 @@ def _settle_on_kink(problem: Any, theta: Array, which: Array) -> Runs:
     frame = problem.frame(starts, members)
     for name in problem.layout.estimated.intersection(getattr(problem.model, "kinks", [kink])):
         frame[:, problem.slots.get(name) or problem.layout.coordinates.index(name)] = 0
-    runs = newton(problem, starts, members, frame)
+    runs = newton(problem, starts, members, frame, radius=0.3)
     height = np.where((runs.status == CONVERGED) | (runs.status == WEAK), runs.sums[:, 0], -np.inf)
     best = height.reshape(-1, count).argmax(axis=0) * count + np.arange(count)
     return Runs(runs.theta[best], runs.sums[best], runs.status[best], runs.heading[best], which)

@@ -55,7 +55,8 @@ def judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) ->
     at_limit = limit.exists & (peak.exists | mover.exists | reached | bounded)
     if problem.unbounded and not problem.ridges_are_limits:
         # Where the natural start climbs past a limit to a spike, that limit is a poor account of the data.
-        at_limit &= peak.exists | ~(spike[:count] & (shortfall[0] < -slack))
+        overtaken = ~peak.exists & spike[:count] & (value[:count] > np.maximum(limit.height, mover.height) + slack)
+        at_limit, mover.exists = at_limit & ~overtaken, mover.exists & ~(overtaken & limit.exists)
     at_limit &= limit.height >= np.maximum(peak.height, mover.height - 100 * tie) - tie
     at_peak = ~at_limit & peak.exists & (peak.height >= mover.height - 10 * tie)
 

@@ -87,9 +87,21 @@ def _windowed(partitions: Partitions, best: Array, rng: np.random.Generator, ali
     order, ranks = x.argsort(), np.empty(len(x))
     ranks[order] = partitions.share[order].cumsum() - partitions.share[order] / 2
     windows = [abs(ranks * parts - middle / 2) <= 0.5 for parts in (3, 7) for middle in range(1, 2 * parts)]
+    windows += [window for share in (0.07, 0.12, 0.25) for window in _tightest(x[order], x, share)]
     moved = Partitions(partitions.points, partitions.share, k, rng, [w for w in windows if w.any()]).varied(best, 0)
     # With two like components, it makes no difference which of them moves.
     return moved[::2] if alike and k == 2 else moved[rng.permutation(len(moved))[:MOST_WINDOWS]]
+
+
+def _tightest(ordered: Array, x: Array, share: float) -> list[Array]:
+    """The three narrowest stretches that each hold this share of the values, and do not overlap."""
+    size, windows = min(max(int(share * len(x)), 3), len(x) - 1), []
+    widths = (ordered[size:] - ordered[: len(x) - size]).astype(float)
+    while len(windows) < 3 and np.isfinite(widths).any():
+        first = int(widths.argmin())
+        windows.append((x >= ordered[first]) & (x <= ordered[first + size]))
+        widths[max(first - size, 0) : first + size + 1] = np.inf
+    return windows
 
 
 def scattered(problem: Any, rng: np.random.Generator) -> Array:

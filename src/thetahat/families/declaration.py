@@ -38,6 +38,11 @@ class Limit:
     slopes: Mapping[str, tuple[str, int]] = field(default_factory=dict)
 
 
+def reciprocal_of(name: str, at: At) -> Real:
+    """For `Limit.derives`, which must pickle and so cannot hold a lambda."""
+    return 1 / getattr(at, name)
+
+
 @dataclass(frozen=True)
 class Chart:
     """Coordinates in which to search for some parameters, used when all of them are estimated.

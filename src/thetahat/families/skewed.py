@@ -9,7 +9,7 @@ import scipy
 
 from thetahat.aliases import Array, Real
 from thetahat.families import standard
-from thetahat.families.declaration import At, Limit, Values
+from thetahat.families.declaration import At, Limit, Values, reciprocal_of
 from thetahat.families.domains import location, positive, real, scale
 from thetahat.families.lifetimes import Exponential, LogNormal
 from thetahat.families.magnitudes import HalfNormal
@@ -35,10 +35,6 @@ from thetahat.kernels.ops import (
 )
 from thetahat.kernels.stable import arcsinh, log1p_remainder, log_scaled_ndtr, stirling_error
 from thetahat.kernels.tails import fading_distance, flattened, log_gamma_tail, log_outward_integral
-
-
-def _reciprocal(name: str, at: At) -> Real:
-    return 1 / getattr(at, name)
 
 
 def _skew_normal_density(z: Real, shape: Real) -> Real:
@@ -166,7 +162,7 @@ class JohnsonSU(Transformed):
         return (nobs < 60) | (at.b < 0.6) | ((at.b > 10) & (nobs < 1000)) | (len(free) < 4)
 
     def limits(self) -> Sequence[Limit]:
-        derives = {"b": partial(_reciprocal, "sdlog")}
+        derives = {"b": partial(reciprocal_of, "sdlog")}
         return [
             Limit(Normal(), {"scale": np.inf, "a": 0.0, "b": np.inf}, {"loc": "mu"}),
             Limit(Shifted(LogNormal()), {"scale": 0.0, "a": -np.inf}, {"loc": "shift"}, derives),
@@ -223,7 +219,7 @@ class ExGaussian(Model):
     def limits(self) -> Sequence[Limit]:
         return [
             Limit(Normal(), {"tau": 0.0}),
-            Limit(Shifted(Exponential()), {"sigma": 0.0}, {"mu": "shift"}, {"tau": partial(_reciprocal, "rate")}),
+            Limit(Shifted(Exponential()), {"sigma": 0.0}, {"mu": "shift"}, {"tau": partial(reciprocal_of, "rate")}),
         ]
 
 

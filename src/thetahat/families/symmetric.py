@@ -125,7 +125,7 @@ class Laplace(LocationScale):
     density = "exp(-|y - loc| / scale) / (2 scale)"
     scipy_equivalent = "laplace(loc, scale)"
     parameters = {"loc": location, "scale": scale}
-    closed_form, kink = True, "loc"
+    closed_form, kink, far_tail = True, "loc", ("exponential", {"loc": -np.inf})
 
     def log_density(self, x: Real, at: At) -> Real:
         return -kinked_power(x - at.loc, at.scale, 1.0) - log(at.scale) - LOG_2

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from thetahat.aliases import Real
 from thetahat.errors import DataError
-from thetahat.families.declaration import At, Declaration, Limit, Values
+from thetahat.families.declaration import At, Declaration, Limit, Values, reciprocal_of
 from thetahat.families.domains import Domain, positive, real
 from thetahat.families.heavy import Pareto
 from thetahat.families.lifetimes import Exponential
@@ -147,7 +148,8 @@ class Truncated(Wrapper):
         if self.inner.far_tail is None or UPPER in self.own:
             return super().limits()
         kind, moves = self.inner.far_tail
-        return [*super().limits(), Limit(PowerTail() if kind == "power" else ExponentialTail(), moves)]
+        derives = {name: partial(reciprocal_of, "rate") for name in self.inner.parameters if name not in moves}
+        return [*super().limits(), Limit(PowerTail() if kind == "power" else ExponentialTail(), moves, derives=derives)]
 
     def start(self, y: Summary) -> Values:
         return self.inner.start(y)
