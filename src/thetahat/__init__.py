@@ -1,7 +1,7 @@
 """Maximum likelihood estimation that is right, or says why there is no answer."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from thetahat.data.censored import Censored
 from thetahat.errors import DataError, Error, NoMaximum, NotConverged, NotIdentified
@@ -57,6 +57,28 @@ from thetahat.fitting import fit
 from thetahat.inference.fit import Fit
 from thetahat.models.truncated import Truncated
 from thetahat.models.zero_inflated import ZeroInflated
+
+if TYPE_CHECKING:  # editors and type checkers see the names in _LAZY too
+    from thetahat.bayesian.rule import bayes as bayes
+    from thetahat.classifier import Classifier as Classifier
+    from thetahat.components import select_components as select_components
+    from thetahat.curves import fit_curve as fit_curve
+    from thetahat.data.files import read_table as read_table
+    from thetahat.families.custom import family as family
+    from thetahat.families.from_scipy import from_scipy as from_scipy
+    from thetahat.families.multivariate import Categorical as Categorical
+    from thetahat.families.multivariate import Dirichlet as Dirichlet
+    from thetahat.families.multivariate import Multinomial as Multinomial
+    from thetahat.families.multivariate import MultivariateNormal as MultivariateNormal
+    from thetahat.inference.comparison import compare as compare
+    from thetahat.inference.comparison import lrtest as lrtest
+    from thetahat.inference.derived import Estimate as Estimate
+    from thetahat.inference.divergence import kl as kl
+    from thetahat.inference.saving import load as load
+    from thetahat.maximizing import maximize as maximize
+    from thetahat.models.mixture import Mixture as Mixture
+    from thetahat.ranking import rank as rank
+    from thetahat.studies import study as study
 
 __version__ = "0.1.0"
 
