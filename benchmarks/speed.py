@@ -11,6 +11,7 @@ from pathlib import Path
 from timing import best_time
 
 AREAS = sorted(path.stem for path in Path(__file__).with_name("rows").glob("*.py"))
+SWEEPS = ("families", "commands")
 
 
 def duration(seconds):
@@ -32,12 +33,12 @@ def measure(row, seconds):
 def main():
     """Print a Markdown table. The exit status is 1 if any log-likelihood of ours is lower than the peer's."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("areas", nargs="*", help=f"any of {', '.join(AREAS)}; all but 'families' if none is given")
+    parser.add_argument("areas", nargs="*", help=f"any of {', '.join(AREAS)}; by default, all but the sweeps")
     parser.add_argument("-k", default="", help="only rows whose name contains this")
     parser.add_argument("--seconds", type=float, default=0.6, help="how long to repeat each job")
     args, sound = parser.parse_args(), True
     print("| Job | thetahat | Peer | Its time | Ratio | Target | |\n|---|---|---|---|---|---|---|")
-    for area in args.areas or [area for area in AREAS if area != "families"]:
+    for area in args.areas or [area for area in AREAS if area not in SWEEPS]:
         for row in import_module(f"rows.{area}").rows():
             if args.k in row.name:
                 ours, theirs, no_lower = measure(row, args.seconds)

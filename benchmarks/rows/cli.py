@@ -7,31 +7,36 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
+from rows.core import NAMED, scipy_call
 from timing import Row
 
 SCRIPT = """
-import sys, pandas
+import json, sys, pandas
 from scipy import stats
-y = pandas.read_csv(sys.argv[1])["speed"].to_numpy()
-print(-stats.weibull_min.nnlf(stats.weibull_min.fit(y, floc=0), y))
+y, dist = pandas.read_csv("values.csv")["value"].to_numpy(), getattr(stats, sys.argv[1])
+print(json.dumps(-dist.nnlf(dist.fit(y, **json.loads(sys.argv[2])), y)))
 """
 
 
-def _jobs(n):
+def command_row(model, n):
+    """One family and size, from a CSV file."""
+    name = f"new process: thetahat fit, {model.name}, CSV of {n:,} rows"
+    return Row(name, "pandas and SciPy", 2, partial(_jobs, model, n))
+
+
+def _jobs(model, n):
     folder = TemporaryDirectory()  # removed once the jobs, which refer to it, are gone
-    speeds = np.random.default_rng(0).weibull(1.6, n) * 7 + 0.001
-    text = "".join(f"site {i % 9},{speed:.4f}\n" for i, speed in enumerate(speeds))
-    Path(folder.name, "wind.csv").write_text("site,speed\n" + text)
+    text = "".join(f"site {i % 9},{value:.7g}\n" for i, value in enumerate(model.sample(n, seed=0)))
+    Path(folder.name, "values.csv").write_text("site,value\n" + text)
 
     def python(*arguments):
-        return json.loads(subprocess.check_output([sys.executable, *arguments], cwd=folder.name))
+        return json.loads(subprocess.check_output([sys.executable, "-W", "ignore", *arguments], cwd=folder.name))
 
-    command = ["-m", "thetahat", "fit", "wind.csv", "--column", "speed", "--family", "weibull", "--json"]
-    return lambda: python(*command)["loglik"], lambda: python("-c", SCRIPT, "wind.csv")
+    command = ["-m", "thetahat", "fit", "values.csv", "--column", "value", "--family", model.name, "--json"]
+    name, fixed = scipy_call(model)
+    return lambda: python(*command)["loglik"], lambda: python("-c", SCRIPT, name, json.dumps(fixed))
 
 
 def rows():
     """The rows of this area."""
-    for n in (200, 1_000_000):
-        yield Row(f"new process: thetahat fit, CSV of {n:,} rows", "pandas and SciPy", 2, partial(_jobs, n))
+    return [command_row(NAMED[0], n) for n in (200, 1_000_000)]

@@ -26,11 +26,17 @@ def ours(*args, **keywords):
     return job
 
 
-def against_scipy(model, n):
-    """SciPy's fit of the same family, with the location and scale held where ours has none."""
-    y, dist = model.sample(n, seed=n), getattr(stats, model.scipy_equivalent.partition("(")[0])
+def scipy_call(model):
+    """SciPy's name for a family, and the arguments that hold its location and scale where ours has none."""
     fixed = {"floc": 0} if model.support.low == 0 else {}
     fixed |= {"fscale": 1} if model.name in ("beta", "chi_squared", "von_mises") else {}
+    return model.scipy_equivalent.partition("(")[0], fixed
+
+
+def against_scipy(model, n):
+    """Our fit and SciPy's of the same family."""
+    y, (name, fixed) = model.sample(n, seed=n), scipy_call(model)
+    dist = getattr(stats, name)
 
     def theirs():
         params = dist.fit(y, **fixed)

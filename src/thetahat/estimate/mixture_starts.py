@@ -95,7 +95,8 @@ def _windowed(partitions: Partitions, best: Array, rng: np.random.Generator, ali
 
 def _tightest(ordered: Array, x: Array, share: float) -> list[Array]:
     """The three narrowest stretches that each hold this share of the values, and do not overlap."""
-    size, windows = min(max(int(share * len(x)), 3), len(x) - 1), []
+    size = min(max(int(share * len(x)), 3), len(x) - 1)
+    windows: list[Array] = []
     widths = (ordered[size:] - ordered[: len(x) - size]).astype(float)
     while len(windows) < 3 and np.isfinite(widths).any():
         first = int(widths.argmin())

@@ -158,10 +158,10 @@ class BirnbaumSaunders(Transformed):
         return {"shape": np.sqrt(y.mean((y.x - middle) ** 2 / y.x) / middle), "scale": middle}
 
     def more_starts(self, y: Summary) -> list[Values]:
-        return [{"shape": 1.0, "scale": y.quantile(q)} for q in (0, 0.5, 1)]
+        return [{"shape": shape, "scale": y.quantile(q)} for q in (0, 0.5, 1) for shape in (1.0, 15.0)]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return "shape" not in free
+        return (at.shape > 2) | ("shape" not in free)
 
 
 class InverseGaussian(Model):

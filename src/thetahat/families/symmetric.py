@@ -239,7 +239,7 @@ class GeneralizedNormal(LocationScale):
         return nobs < 60
 
     def is_smooth(self, at: At) -> Real:
-        return at.shape > 1.1
+        return at.shape > 1.25
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
         return {"shape": (np.log(0.1), np.inf)}

@@ -54,5 +54,6 @@ def spiked(
         ratio *= np.exp(np.where((size < TINY) | (x <= 0).any(axis=1), 0.0, np.fmax(lead, 0)))
     inside = (total * around.sum(axis=1) > 4 * ISOLATED) & (ratio < limits[run, j])
     gain = total * np.log1p(-weights[run, j]) - (np.log1p(-np.minimum(shares[run, j], 1 - 1e-16)) * counts).sum(axis=1)
-    found[run[on_one_value | (inside & ((size < FEW) | ((size < 4 * FEW) & (gain < CHANCE))))]] = True
+    by_chance = (gain < CHANCE) & (size < np.where(ratio < NARROW / 2, 4 * FEW, 2 * FEW))
+    found[run[on_one_value | (inside & ((size < FEW) | by_chance))]] = True
     return found
