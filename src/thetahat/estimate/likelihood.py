@@ -275,10 +275,9 @@ class Likelihood(Problem):
             return True
         if self._has_one_peak:
             return False
-        # The first start takes little account of fixed parameters.
-        if self.model.swept in self.layout.coordinates and any(
-            self.model.parameters[name].role != "data" for name in self.layout.constant
-        ):
+        # The first start takes little account of fixed parameters or of censoring.
+        fixes = any(self.model.parameters[name].role != "data" for name in self.layout.constant)
+        if self.model.swept in self.layout.coordinates and (fixes or (self.sample.censored and self.rows.max() < 1000)):
             return True
         rows = np.minimum(self.rows[which], self.nobs[which] if "weights" in self.sample.columns else np.inf)
         return self.model.may_have_other_peaks(self.at(theta, which), rows, self.layout.estimated) | bool(self.guess)

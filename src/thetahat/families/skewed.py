@@ -214,7 +214,7 @@ class ExGaussian(Model):
         return [*sharp, *(self._start_at(y, share) for share in (0.3, 0.7, 0.95))]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return (nobs < 60) | (at.tau < 0.7 * at.sigma) | (len(free) < 3)
+        return (nobs < 60) | (at.tau < 0.7 * at.sigma) | (at.tau > 4 * at.sigma) | (len(free) < 3)
 
     def limits(self) -> Sequence[Limit]:
         return [

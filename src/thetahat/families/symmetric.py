@@ -236,7 +236,7 @@ class GeneralizedNormal(LocationScale):
         return [*flat, {"loc": y.median(), "scale": y.spread(), "shape": 0.8}, *flanks]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return nobs < 60
+        return (nobs < 60) | (at.shape > 5)
 
     def is_smooth(self, at: At) -> Real:
         return at.shape > 1.25
