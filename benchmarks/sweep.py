@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 
 import numpy as np
+from peers import UNITLESS, scipy_call
 from scipy import stats
 from sweep_oracle import Case, best_peak, loglik
 
@@ -43,7 +44,6 @@ SHAPES = {
 }
 # How a parameter follows the data's units, where its domain does not say.
 UNIT_POWERS = {("exponential", "rate"): -1, ("inverse_gaussian", "shape"): 1, ("nakagami", "spread"): 2}
-UNITLESS = ("von_mises", "chi_squared", "beta")
 
 
 def random_member(family, unit, rng):
@@ -154,11 +154,10 @@ def fit(case):
 
 def _scipy_verdict(case, best):
     """Whether SciPy's own fit falls short of the best log-likelihood known. None where it has no such fit."""
-    family, dist = case.family, getattr(stats, case.family.scipy_equivalent.partition("(")[0])
-    if case.variant != "plain" or family.discrete or not np.isfinite(best):
+    if case.variant != "plain" or case.family.discrete or not np.isfinite(best):
         return None
-    fixed = {"floc": 0} if family.support.low == 0 else {}
-    fixed |= {"fscale": 1} if family.name in UNITLESS else {}
+    name, fixed = scipy_call(case.family)
+    dist = getattr(stats, name)
     with suppress(Exception):
         return not dist.logpdf(case.y, *dist.fit(case.y, **fixed)).sum() > best - 0.01
     return True

@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rows.core import NAMED, scipy_call
+from peers import scipy_call
+from rows.core import NAMED
 from timing import Row
 
 SCRIPT = """

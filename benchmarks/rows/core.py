@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from peers import scipy_call
 from scipy import special, stats
 from timing import Row
 
@@ -24,13 +25,6 @@ def ours(*args, **keywords):
         return fit.se and fit.loglik
 
     return job
-
-
-def scipy_call(model):
-    """SciPy's name for a family, and the arguments that hold its location and scale where ours has none."""
-    fixed = {"floc": 0} if model.support.low == 0 else {}
-    fixed |= {"fscale": 1} if model.name in ("beta", "chi_squared", "von_mises") else {}
-    return model.scipy_equivalent.partition("(")[0], fixed
 
 
 def against_scipy(model, n):

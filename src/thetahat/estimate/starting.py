@@ -65,7 +65,7 @@ def summarise(layout: Layout, sample: Sample, fixed: Mapping[str, Real]) -> tupl
         if trends and "shift" not in model.parameters:
             low, high = values.min(axis=0), values.max(axis=0)
     summary = Summary(values, share, low, high, fixed, weights is None)
-    summary.complete = not sample.censored and not any(name.startswith("truncation_") for name in model.parameters)
+    summary.complete = not sample.censored and not model.is_truncated
     for name in layout.column:
         column = arrange(columns[f"given:{name}"])
         summary.known = {

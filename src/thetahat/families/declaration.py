@@ -95,6 +95,11 @@ class Declaration:
         """Whether the family describes whole numbers."""
         return self.support.whole
 
+    @property
+    def is_truncated(self) -> bool:
+        """Whether the model, or one that it is built on, has a truncation limit."""
+        return any(name.startswith("truncation_") for name in self.parameters)
+
     def log_density(self, x: Real, at: At) -> Real:
         """The log of the density, or of the probability for counts."""
         raise NotImplementedError

@@ -32,7 +32,7 @@ class Shifted(Wrapper):
                 f"Shifted needs a continuous family that starts at zero, such as weibull or gamma; {inner.name} does "
                 "not. A family on the real line has a location already, and a shifted pareto is a shifted lomax."
             )
-        if any(name.startswith("truncation_") for name in inner.parameters):
+        if inner.is_truncated:
             raise DataError("Shift first and then truncate, in the data's own units: th.Truncated(th.Shifted(...)).")
         self.density = f"that of {inner.name} at {'y - shift' if self.side > 0 else 'shift - y'}"
         self.support, self.moving_support, self.pinned = domains.real, True, {}
