@@ -70,6 +70,7 @@ class Declaration:
     parameters: Mapping[str, Domain]
     support: Domain = domains.real  # the values allowed under any parameters
     moving_support: bool = False  # whether `ends` depends on the parameters
+    is_mixture: bool = False  # whether it is a mixture of single numbers, or is built on one
     closed_form: bool = False  # whether `start` is the estimate, for plain data
     pinned: Mapping[str, Literal["low", "high"]] = {}  # parameters that the likelihood pushes to an end of the data
     end_parameters: Mapping[str, Literal["low", "high"]] = {}  # other ends of the support, besides the pinned
