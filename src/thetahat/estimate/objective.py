@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.sample import Part, Sample, collapse_ties
 from thetahat.estimate.layout import Layout
+from thetahat.estimate.problem import unpack
 from thetahat.kernels.kernel import BoundSums
 from thetahat.kernels.threads import spread
 
@@ -16,6 +19,7 @@ Objective = Callable[[Array, Array], Array]
 
 PIECE = 32_768  # rows of a regression that one thread adds up
 BLOCK = 4096  # rows that stay in cache together
+SHORT = 256  # rows whose arithmetic costs less than the calls that would add them up alone
 STRIP = 256  # rows in one product: too few for BLAS to start threads, which would fight with ours
 
 
@@ -43,9 +47,9 @@ def _plain(layout: Layout, constants: Array, part: Part) -> Objective:
 
 
 def _product(left: Array, right: Array) -> Array:
-    """`left @ right.T`, as one call that multiplies strip by strip."""
-    if left.shape[1] % STRIP or not 16 < len(left) * len(right) < 2500:
-        return left @ right.T
+    """`left @ right.T` in the last two axes. Long rows are multiplied strip by strip, in one call."""
+    if left.ndim > 2 or left.shape[1] % STRIP or not 16 < len(left) * len(right) < 2500:
+        return left @ right.swapaxes(-1, -2)
     left, right = (matrix.reshape(len(matrix), -1, STRIP) for matrix in (left, right))
     return np.matmul(left.transpose(1, 0, 2), right.transpose(1, 2, 0)).sum(axis=0)
 
@@ -58,57 +62,80 @@ class Regression:
         self.columns = [part.columns[name] for name in layout.column_names(part.kind)]
         self.designs = [part.columns[f"design:{name}"] for name in layout.regressed]
         self.offsets = [part.columns.get(f"offset:{name}") for name in layout.regressed]
-        self.run = layout.row_kernel(part.kind).runner(len(self.columns[0]))
-        ends = np.cumsum([0] + [1] * self.scalars + [len(design) for design in self.designs])
-        self.slots = [slice(first, last) for first, last in zip(ends[:-1], ends[1:], strict=True)]
-        self.size = int(ends[-1])
+        self.weights, self.sizes = part.columns.get("weights"), np.diff(part.offsets)
+        self.kernel = layout.row_kernel(part.kind)
+        self.run = self.kernel.runner(len(self.columns[0]))
+        ends = np.cumsum([0] + [1] * self.scalars + [len(design) for design in self.designs]).tolist()
+        self.slots = [slice(first, last) for first, last in pairwise(ends)]
+        self.size = ends[-1]
+        self.above = np.triu(np.ones((self.size, self.size), bool))
 
-    def row_terms(self, theta: Array, member: int, rows: slice) -> Array:
-        """The kernel's outputs for some rows."""
-        predictors = []
+    def _inputs(self, theta: Array, rows: slice | Array) -> tuple[list[Array], list[Array]]:
+        """The kernel's columns for some rows, and for each slot the matrix, (..., coordinates, rows), that it scales.
+
+        With a row of `theta` for each of many runs, `rows` is a matrix with a row of row numbers for each.
+        """
+        columns = [column[rows] for column in self.columns]
+        matrices = [np.ones_like(columns[0])[..., None, :]] * self.scalars
         for design, offset, slot in zip(self.designs, self.offsets, self.slots[self.scalars :], strict=True):
-            predictor = theta[slot] @ design[:, rows]
-            predictors.append(predictor if offset is None else predictor + offset[rows])
-        scalars = np.concatenate((theta[: self.scalars], self.constants[member]))
-        return self.run(scalars, [*(column[rows] for column in self.columns), *predictors])
+            matrices.append(design[:, rows].swapaxes(0, -2))
+            predictor = (theta[..., None, slot] @ matrices[-1])[..., 0, :]
+            columns.append(predictor if offset is None else predictor + offset[rows])
+        return columns, matrices
 
-    def _matrices(self, rows: slice) -> Sequence[Array]:
-        ones = np.ones((1, rows.stop - rows.start))
-        return [ones] * self.scalars + [design[:, rows] for design in self.designs]
+    def _terms(self, theta: Array, member: int, rows: slice) -> tuple[Array, list[Array]]:
+        columns, matrices = self._inputs(theta, rows)
+        return self.run(np.concatenate((theta[: self.scalars], self.constants[member])), columns), matrices
 
     def row_scores(self, theta: Array) -> Array:
         """Each row's gradient in the coordinates."""
-        rows = slice(0, len(self.columns[0]))
-        terms = self.row_terms(theta, 0, rows)
-        return np.concatenate([matrix * terms[1 + i] for i, matrix in enumerate(self._matrices(rows))]).T
+        terms, matrices = self._terms(theta, 0, slice(None))
+        return np.concatenate([matrix * terms[1 + i] for i, matrix in enumerate(matrices)]).T
 
-    def _blocks(self, first: int, last: int) -> Iterator[slice]:
-        return (slice(start, min(start + BLOCK, last)) for start in range(first, last, BLOCK))
+    def _accumulate(self, total: Array, terms: Array, matrices: Sequence[Array]) -> None:
+        """Add the rows' terms to the value, the gradient and the upper half of the Hessian."""
+        value, gradient, hessian = unpack(total, self.size)
+        value += terms[0].sum(axis=-1)
+        second = iter(terms[1 + len(self.slots) :, ..., None, :])
+        for i, (left, slot) in enumerate(zip(matrices, self.slots, strict=True)):
+            gradient[..., slot] += (left @ terms[1 + i, ..., None])[..., 0]
+            for right, other in zip(matrices[i:], self.slots[i:], strict=True):
+                hessian[..., slot, other] += _product(left * next(second), right)
 
-    def _add(self, theta: Array, member: int, first: int, last: int) -> Array:
-        total = np.zeros(1 + self.size + self.size**2)
-        gradient, hessian = total[1 : 1 + self.size], total[1 + self.size :].reshape(self.size, self.size)
-        weights = self.part.columns.get("weights")
-        for rows in self._blocks(first, last):
-            terms = self.row_terms(theta, member, rows)
-            if weights is not None:
-                terms *= weights[rows]
-            total[0] += terms[0].sum()
-            matrices, second = self._matrices(rows), iter(terms[1 + len(self.slots) :])
-            for i, (left, slot) in enumerate(zip(matrices, self.slots, strict=True)):
-                gradient[slot] += left @ terms[1 + i]
-                for right, other in zip(matrices[i:], self.slots[i:], strict=True):
-                    hessian[slot, other] += _product(left * next(second), right)
-        hessian[:] = np.triu(hessian) + np.triu(hessian, 1).T
+    def _add_piece(self, theta: Array, member: int, first: int) -> Array:
+        total, last = np.zeros(1 + self.size + self.size**2), min(first + PIECE, self.part.offsets[member + 1])
+        for start in range(first, last, BLOCK):
+            rows = slice(start, min(start + BLOCK, last))
+            terms, matrices = self._terms(theta, member, rows)
+            if self.weights is not None:
+                terms *= self.weights[rows]
+            self._accumulate(total, terms, matrices)
         return total
 
+    def _add_side_by_side(self, total: Array, theta: Array, which: Array) -> None:
+        """Many short runs in one call of NumPy. Rows that pad a shorter group count for nothing."""
+        steps = np.arange(self.sizes[which].max())
+        real = steps < self.sizes[which, None]
+        rows = np.where(real, self.part.offsets[which, None] + steps, 0)
+        columns, matrices = self._inputs(theta, rows)
+        scalars = np.concatenate((theta[:, : self.scalars], self.constants[which]), axis=1)
+        terms = np.empty((len(self.kernel.program.outputs), *rows.shape))
+        for j, term in enumerate(self.kernel.numpy(*scalars.T[..., None], *columns)):
+            terms[j] = term if self.weights is None else term * self.weights[rows]
+        terms[:, ~real] = 0
+        self._accumulate(total, terms, matrices)
+
     def __call__(self, theta: Array, which: Array) -> Array:
-        out = np.zeros((len(theta), 1 + self.size + self.size**2))
-        for k, member in enumerate(which):
-            first, last = map(int, self.part.offsets[member : member + 2])
-
-            def piece(start: int, k: int = k, member: int = member, last: int = last) -> Array:
-                return self._add(theta[k], member, start, min(start + PIECE, last))
-
-            out[k] += sum(spread(piece, range(first, last, PIECE)))
+        out, sizes = np.zeros((len(theta), 1 + self.size + self.size**2)), self.sizes[which]
+        together = (sizes <= SHORT) & (len(theta) > 3)
+        short, width = np.flatnonzero(together), 2 * BLOCK // sizes.max(where=together, initial=1)
+        for first in range(0, len(short), width):
+            runs = short[first : first + width]
+            self._add_side_by_side(total := out[runs], theta[runs], which[runs])
+            out[runs] = total
+        for k in np.flatnonzero(~together).tolist():
+            first, last = self.part.offsets[which[k] : which[k] + 2]
+            out[k] += sum(spread(partial(self._add_piece, theta[k], which[k]), range(first, last, PIECE)))
+        hessian = unpack(out, self.size)[2]
+        hessian[:] = np.where(self.above, hessian, hessian.swapaxes(1, 2))
         return out
