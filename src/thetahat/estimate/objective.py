@@ -9,7 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.sample import Part, Sample, collapse_ties
+from thetahat.data.sample import Part, Sample
+from thetahat.data.ties import collapse_ties
 from thetahat.estimate.layout import Layout
 from thetahat.estimate.problem import unpack
 from thetahat.kernels.kernel import BoundSums

@@ -21,6 +21,7 @@ from thetahat.estimate.outcomes import (
 from thetahat.estimate.problem import Problem, unpack
 
 TIE = 1e-7  # log-likelihoods closer than this are equal
+FAR_OUT = 15  # units from the start, beyond which a run is at an edge however sharp its surroundings are
 
 
 def persist(problem: Problem, found: Outcomes) -> Runs:
@@ -77,7 +78,9 @@ def probe(problem: Problem, found: Outcomes) -> None:
     scale: Any = np.broadcast_to(grain(problem), problem.count)[members]
     loss = found.value[members] - behind.sums[:, 0]
     # A run that is stuck on a corner has levelled off too, but loses on both sides.
-    cornered = np.isfinite(ahead) & (found.value[members] - ahead > 1e-3 * scale)
+    cornered = (
+        np.isfinite(ahead) & (found.value[members] - ahead > 1e-3 * scale) & ((distance < FAR_OUT) | problem.has_poles)
+    )
     for row, member in enumerate(members.tolist()):
         if abs(loss[row]) < TIE * scale[row]:
             found.kind[member], found.heading[member] = RIDGE, behind.theta[row] - theta[row]

@@ -10,8 +10,9 @@ from thetahat.families.counts import (
     Poisson,
     Zipf,
 )
-from thetahat.families.extremes import GEV, GPD, Gumbel
-from thetahat.families.gammas import Beta, ChiSquared, Gamma, GeneralizedGamma, InverseGamma, Nakagami
+from thetahat.families.extremes import GEV, GPD, Gumbel, GumbelMin
+from thetahat.families.far_tails import FAR_TAILS
+from thetahat.families.gammas import Beta, ChiSquared, Gamma, GeneralizedGamma, InverseGamma, Nakagami, PowerFunction
 from thetahat.families.heavy import Burr, Frechet, LogLogistic, Lomax, Pareto
 from thetahat.families.lifetimes import BirnbaumSaunders, Exponential, Gompertz, InverseGaussian, LogNormal, Weibull
 from thetahat.families.magnitudes import HalfNormal, Rayleigh, Rice
@@ -39,4 +40,6 @@ UNIVARIATE: tuple[type[Model], ...] = (
     Bernoulli, Binomial, BetaBinomial, Poisson, NegativeBinomial, Geometric, Zipf, LogSeries,
 )
 # fmt: on
+# Nobody asks for these by name, but a fit at an edge can have one as its distribution.
+LIMITS: tuple[type[Model], ...] = (GumbelMin, PowerFunction, *FAR_TAILS)
 FAMILIES.update({family.name: family for family in UNIVARIATE})

@@ -83,9 +83,6 @@ class Declaration:
     # On the way there, each parameter's link is a log(typical value) + b log(typical value / spread), with this (a, b).
     far_axes: Mapping[str, tuple[float, float]] = {"shape": (0, 1), "scale": (1, 0)}
 
-    # The form of its far tail, and where its parameters run to as truncated data comes to lie all in that tail.
-    far_tail: tuple[Literal["exponential", "power"], Mapping[str, float]] | None = None
-
     @property
     def key(self) -> Any:
         """Equal for models whose formulas are the same, so that they share kernels."""
@@ -177,6 +174,10 @@ class Declaration:
 
     def limits(self) -> Sequence[Limit]:
         """The distributions at the edges of the parameter space."""
+        return ()
+
+    def tail_limits(self) -> Sequence[Limit]:
+        """Further limits under truncation from below, as the data comes to lie all in the far tail."""
         return ()
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:

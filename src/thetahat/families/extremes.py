@@ -1,14 +1,15 @@
 """Extreme value families: block maxima, and excesses over a threshold."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import scipy
 
 from thetahat.aliases import Real
 from thetahat.families import standard
-from thetahat.families.declaration import At, Values
+from thetahat.families.declaration import At, Limit, Values
 from thetahat.families.domains import location, nonnegative, real, scale
+from thetahat.families.far_tails import BoundedTail
 from thetahat.families.standard import LocationScale, Standard, Transformed
 from thetahat.families.summary import Summary
 from thetahat.kernels.ops import gammaln, log, polynomial, where
@@ -88,6 +89,10 @@ class _TailIndexed(Transformed):
         return at.shape < -0.5, "with a shape below -0.5 the largest value pins down the end of the support"
 
 
+def _shape_of_power(at: At) -> Real:
+    return -1 / at.power
+
+
 class GEV(_TailIndexed):
     """The generalised extreme value distribution. A positive `shape` is a heavy tail; SciPy's has the other sign."""
 
@@ -125,6 +130,9 @@ class GEV(_TailIndexed):
         # The support must hold every value.
         reach = np.maximum(shape * (loc - y.low), shape * (loc - y.high))
         return {"loc": loc, "scale": np.maximum(width, 1.15 * reach), "shape": shape}
+
+    def tail_limits(self) -> Sequence[Limit]:
+        return [Limit(BoundedTail(), {"loc": -np.inf, "scale": np.inf}, derives={"shape": _shape_of_power})]
 
 
 class GPD(_TailIndexed):

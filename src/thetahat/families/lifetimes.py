@@ -9,6 +9,7 @@ from thetahat.families import standard
 from thetahat.families.declaration import At, Limit, Values
 from thetahat.families.domains import nonnegative, positive, real, scale
 from thetahat.families.extremes import GumbelMin
+from thetahat.families.far_tails import PowerTail, WaldTail
 from thetahat.families.model import Model
 from thetahat.families.standard import PowerScale, Standard, Transformed
 from thetahat.families.summary import Summary
@@ -50,7 +51,6 @@ class Weibull(PowerScale):
     scipy_equivalent = "weibull_min(shape, scale=scale)"
     parameters = {"shape": positive, "scale": scale}
     support, far_limit = positive, GumbelMin
-    far_tail = "power", {"shape": 0.0, "scale": 0.0}
 
     def standard(self, at: At) -> Standard:
         return standard.SMALLEST_EXTREME
@@ -61,6 +61,9 @@ class Weibull(PowerScale):
 
     def start(self, y: Summary) -> Values:
         return extreme_power_start(y, GumbelMin())
+
+    def tail_limits(self) -> Sequence[Limit]:
+        return [Limit(PowerTail(), {"shape": 0.0, "scale": 0.0})]
 
     def edge_power(self, at: At) -> Real:
         return at.shape
@@ -83,7 +86,6 @@ class LogNormal(PowerScale):
     parameters = {"meanlog": real, "sdlog": positive}
     support, closed_form, far_limit = positive, True, Normal
     far_axes = {"meanlog": (1, 0), "sdlog": (0, -1)}
-    far_tail = "power", {"meanlog": -np.inf, "sdlog": np.inf}
 
     def standard(self, at: At) -> Standard:
         return standard.NORMAL
@@ -102,6 +104,9 @@ class LogNormal(PowerScale):
         logs = np.log(y.x)
         meanlog = y.known.get("meanlog", y.mean(logs))
         return {"meanlog": meanlog, "sdlog": np.sqrt(y.mean((logs - meanlog) ** 2))}
+
+    def tail_limits(self) -> Sequence[Limit]:
+        return [Limit(PowerTail(), {"meanlog": -np.inf, "sdlog": np.inf})]
 
 
 class Gompertz(Transformed):
@@ -200,3 +205,6 @@ class InverseGaussian(Model):
     def start(self, y: Summary) -> Values:
         mean = y.known.get("mean", y.mean())
         return {"mean": mean, "shape": 1 / y.mean((y.x / mean - 1) ** 2 / y.x)}
+
+    def tail_limits(self) -> Sequence[Limit]:
+        return [Limit(WaldTail(), {"mean": 0.0, "shape": 0.0})]

@@ -129,7 +129,7 @@ class Shifted(Wrapper):
         return [*lifted, Limit(self.inner.far_limit(), {**moves, "shift": -self.side * np.inf})]
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
-        nearest = np.maximum(1e-8 * self._first_step(y), 1e-15 * np.abs(y.low if self.side > 0 else y.high))
+        nearest = np.maximum(1e-8 * self._first_step(y), 1e-12 * np.abs(y.low if self.side > 0 else y.high))
         nearest = np.minimum(nearest, 1e-5 * y.spread())
         return {
             **self.inner.walls(y),

@@ -11,6 +11,7 @@ from thetahat.aliases import Array, Real
 from thetahat.families import standard
 from thetahat.families.declaration import At, Limit, Values, reciprocal_of
 from thetahat.families.domains import location, positive, real, scale
+from thetahat.families.far_tails import BoundedTail, ExponentialTail, GammaTail
 from thetahat.families.lifetimes import Exponential, LogNormal
 from thetahat.families.magnitudes import HalfNormal
 from thetahat.families.model import Model
@@ -74,7 +75,7 @@ class SkewNormal(Model):
     density = "2 phi(z) Phi(shape z) / scale, z = (y - loc) / scale"
     scipy_equivalent = "skewnorm(shape, loc, scale)"
     parameters = {"loc": location, "scale": scale, "shape": real}
-    swept, far_tail = "shape", ("exponential", {"loc": -np.inf, "scale": np.inf, "shape": 0.0})
+    swept = "shape"
 
     def log_density(self, x: Real, at: At) -> Real:
         return _skew_normal_density((x - at.loc) / at.scale, at.shape) - log(at.scale)
@@ -117,6 +118,9 @@ class SkewNormal(Model):
             Limit(Shifted(HalfNormal()), {"shape": np.inf}, {"loc": "shift", "scale": "sigma"}),
             Limit(Mirrored(HalfNormal()), {"shape": -np.inf}, {"loc": "shift", "scale": "sigma"}),
         ]
+
+    def tail_limits(self) -> Sequence[Limit]:
+        return [Limit(ExponentialTail(), {"loc": -np.inf, "scale": np.inf, "shape": 0.0})]
 
 
 class JohnsonSU(Transformed):
@@ -223,6 +227,10 @@ class ExGaussian(Model):
         ]
 
 
+def _skew_of_power(at: At) -> Real:
+    return -2 / np.sqrt(at.power)
+
+
 class Pearson3(Model):
     """A shifted gamma distribution, named by its mean `mu`, standard deviation `sigma` and skewness `skew`."""
 
@@ -280,6 +288,12 @@ class Pearson3(Model):
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
         return nobs < 60
+
+    def tail_limits(self) -> Sequence[Limit]:
+        return [
+            Limit(BoundedTail(), {"mu": -np.inf, "sigma": np.inf}, derives={"skew": _skew_of_power}),
+            Limit(GammaTail(), {"sigma": 0.0, "skew": np.inf}, {"mu": "origin"}),
+        ]
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
         return {"skew": (-2.0, 2.0)} if y.complete else {}

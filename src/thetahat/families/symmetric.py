@@ -1,14 +1,16 @@
 """Symmetric families on the real line, and on the circle."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from thetahat.aliases import Array, Real
 from thetahat.families import standard
-from thetahat.families.declaration import At, Limit, Values
+from thetahat.families.declaration import At, Limit, Values, reciprocal_of
 from thetahat.families.domains import location, positive, scale
+from thetahat.families.far_tails import CliffTail, ExponentialTail
 from thetahat.families.model import Model
 from thetahat.families.standard import LocationScale, Standard
 from thetahat.families.summary import Summary
@@ -28,7 +30,7 @@ class Normal(LocationScale):
     density = "exp(-z^2 / 2) / (sigma sqrt(2 pi)), z = (y - mu) / sigma"
     scipy_equivalent = "norm(mu, sigma)"
     parameters = {"mu": location, "sigma": scale}
-    closed_form, far_tail = True, ("exponential", {"mu": -np.inf, "sigma": np.inf})
+    closed_form = True
 
     def standard(self, at: At) -> Standard:
         return standard.NORMAL
@@ -39,6 +41,9 @@ class Normal(LocationScale):
     def start(self, y: Summary) -> Values:
         mu = y.known["mu"] if "mu" in y.known else y.mean()
         return {"mu": mu, "sigma": np.sqrt(y.mean((y.x - mu) ** 2))}
+
+    def tail_limits(self) -> Sequence[Limit]:
+        return [Limit(ExponentialTail(), {"mu": -np.inf, "sigma": np.inf})]
 
 
 class StudentT(LocationScale):
@@ -125,7 +130,7 @@ class Laplace(LocationScale):
     density = "exp(-|y - loc| / scale) / (2 scale)"
     scipy_equivalent = "laplace(loc, scale)"
     parameters = {"loc": location, "scale": scale}
-    closed_form, kink, far_tail = True, "loc", ("exponential", {"loc": -np.inf})
+    closed_form, kink = True, "loc"
 
     def log_density(self, x: Real, at: At) -> Real:
         return -kinked_power(x - at.loc, at.scale, 1.0) - log(at.scale) - LOG_2
@@ -143,6 +148,9 @@ class Laplace(LocationScale):
     def start(self, y: Summary) -> Values:
         loc = y.known["loc"] if "loc" in y.known else y.median()
         return {"loc": loc, "scale": y.mean(np.abs(y.x - loc))}
+
+    def tail_limits(self) -> Sequence[Limit]:
+        return [Limit(ExponentialTail(), {"loc": -np.inf}, derives={"scale": partial(reciprocal_of, "rate")})]
 
 
 class Uniform(Model):
@@ -249,6 +257,9 @@ class GeneralizedNormal(LocationScale):
 
     def limits(self) -> Sequence[Limit]:
         return [Limit(Uniform(), {"shape": np.inf}, derives={"loc": _midpoint, "scale": _half_width})]
+
+    def tail_limits(self) -> Sequence[Limit]:
+        return [Limit(CliffTail(), {"loc": -np.inf, "scale": np.inf, "shape": np.inf})]
 
 
 def _von_mises_density(angle: Real, kappa: Real) -> Real:

@@ -1,81 +1,21 @@
 """A distribution seen only between two limits."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from thetahat.aliases import Real
 from thetahat.errors import DataError
-from thetahat.families.declaration import At, Declaration, Limit, Values, reciprocal_of
-from thetahat.families.domains import Domain, positive, real
-from thetahat.families.heavy import Pareto
-from thetahat.families.lifetimes import Exponential
+from thetahat.families.declaration import At, Declaration, Limit, Values
+from thetahat.families.domains import Domain
+from thetahat.families.far_tails import LOWER, UPPER
 from thetahat.families.model import Model
-from thetahat.families.standard import EXPONENTIAL, PowerScale, Standard
 from thetahat.families.summary import Summary
 from thetahat.families.wrapper import Wrapper
-from thetahat.kernels.ops import floor, log, maximum, minimum
+from thetahat.kernels.ops import floor, maximum, minimum
 
-LOWER, UPPER = "truncation_lower", "truncation_upper"  # a uniform has a `lower` and an `upper` of its own
 _LIMIT = Domain(-np.inf, np.inf, True, True, role="data")
-
-
-class ExponentialTail(Exponential):
-    """An exponential excess over a truncation limit: what is left of a normal whose mean is far below the limit."""
-
-    name = "exponential_tail"
-    density, scipy_equivalent = "rate exp(-rate (y - lower))", "expon(truncation_lower, 1 / rate)"
-    parameters = {"rate": positive, LOWER: replace(real, role="data")}
-    support, closed_form = real, False
-
-    def reduce(self, x: Real, at: At) -> tuple[Real, Real]:
-        return super().reduce(x - at.truncation_lower, at)
-
-    def restore(self, z: Real, at: At) -> Real:
-        return at.truncation_lower + z / at.rate
-
-    def ends(self, at: At) -> tuple[Real, Real]:
-        return at.truncation_lower, np.inf
-
-    window = ends
-
-    def moments(self, at: At) -> tuple[Real, Real]:
-        return self.restore(1.0, at), at.rate**-2
-
-    def start(self, y: Summary) -> Values:
-        return {"rate": 1 / np.abs(y.mean(y.x - y.known[LOWER]))}
-
-
-class PowerTail(PowerScale):
-    """A power law above a truncation limit: what is left of a lognormal or Weibull that lies far below the limit."""
-
-    name = "power_tail"
-    density, scipy_equivalent = "index lower^index / y^(index + 1)", "pareto(index, scale=truncation_lower)"
-    parameters = {"index": positive, LOWER: replace(positive, role="data")}
-    support = positive
-
-    def standard(self, at: At) -> Standard:
-        return EXPONENTIAL
-
-    def power(self, at: At) -> Real:
-        return at.index
-
-    def log_scale(self, at: At) -> Real:
-        return log(at.truncation_lower)
-
-    def ends(self, at: At) -> tuple[Real, Real]:
-        return at.truncation_lower, np.inf
-
-    window = ends
-
-    def moments(self, at: At) -> tuple[Real, Real]:
-        return Pareto().moments(At(shape=at.index, scale=at.truncation_lower))
-
-    def start(self, y: Summary) -> Values:
-        return {"index": 1 / np.abs(y.mean(np.log(y.x / y.known[LOWER])))}
 
 
 class Truncated(Wrapper):
@@ -145,11 +85,7 @@ class Truncated(Wrapper):
         )
 
     def limits(self) -> Sequence[Limit]:
-        if self.inner.far_tail is None or UPPER in self.own:
-            return super().limits()
-        kind, moves = self.inner.far_tail
-        derives = {name: partial(reciprocal_of, "rate") for name in self.inner.parameters if name not in moves}
-        return [*super().limits(), Limit(PowerTail() if kind == "power" else ExponentialTail(), moves, derives=derives)]
+        return [*super().limits(), *(() if UPPER in self.own else self.inner.tail_limits())]
 
     def start(self, y: Summary) -> Values:
         return self.inner.start(y)
