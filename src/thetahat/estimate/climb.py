@@ -13,7 +13,8 @@ from thetahat.estimate.newton_step import CONVERGED, ESCAPED, INFEASIBLE, WEAK
 from thetahat.estimate.problem import Problem
 
 WIDTHS = (0.2, 0.02, 1e-3, 3e-5, 1e-6, 3e-8, 1e-9)  # of a rounded kink, in units of the scale
-NEIGHBOURS = 24
+NEIGHBOURS = 24  # values on which a kink is tried
+SCATTERED = 48  # starts in a cloud
 
 
 def climb(problem: Problem, starts: Array, held: int | None = None, flat: float = TIGHT, most: int = 100) -> Runs:
@@ -31,6 +32,20 @@ def climb(problem: Problem, starts: Array, held: int | None = None, flat: float 
     runs = newton(problem, theta, which, flat=flat, most=most)
     if runs.status.max() == INFEASIBLE:
         return newton(problem, feasible(problem, theta, which), which, flat=flat, most=most)
+    return runs
+
+
+def climb_scattered(problem: Problem, flat: float = TIGHT) -> Runs:
+    """Run from a fixed cloud of starts, near and far, round the problem's first start and its others."""
+    first, members = problem.starts()[:1], np.arange(problem.count)
+    centres = np.concatenate([first, problem.more_starts()[0]])
+    count = SCATTERED // 3 if problem.kinked or problem.size == 1 else SCATTERED
+    rng = np.random.default_rng(0)
+    cloud = rng.normal(size=(count, 1, problem.size)) * np.geomspace(0.5, 5, count)[:, None, None]
+    centres = np.where(np.arange(count)[:, None, None] % 2, first, centres[rng.integers(len(centres), size=count)])
+    runs = climb(problem, centres + cloud * problem.frame(first[0], members)[:, : problem.size], flat=flat, most=60)
+    # From so far out, the way to an edge or a spike says nothing about the data: only a peak is news.
+    runs.status = np.where(runs.status == CONVERGED, CONVERGED, INFEASIBLE)
     return runs
 
 

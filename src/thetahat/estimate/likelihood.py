@@ -25,6 +25,8 @@ from thetahat.families.registry import users_families
 from thetahat.families.summary import Summary
 from thetahat.models.design import Design
 
+FEW_ROWS = 40  # below this, single rows can raise peaks of their own
+
 
 class Likelihood(Problem):
     """A model's log-likelihood on each group of a sample.
@@ -268,19 +270,38 @@ class Likelihood(Problem):
 
     @property
     def _has_one_peak(self) -> bool:
-        return type(self.model).may_have_other_peaks is Model.may_have_other_peaks
+        model = self.model
+        return model.single_peaked and (not self.slots or (len(self.slots) == 1 and not model.links))
+
+    @cached_property
+    def _distinct_rows(self) -> Array:
+        return np.minimum(self.rows, self.nobs) if "weights" in self.sample.columns else self.rows
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether the family's starts were made for this: all parameters free and constant, and every value seen."""
+        known = (*self.layout.constant, *self.layout.column)
+        fixes = any(self.model.parameters[name].role != "data" for name in known)
+        return not (fixes or self.slots or self.sample.censored or self.model.is_truncated)
 
     def doubtful(self, theta: Array, which: Array) -> Any:
-        if self._may_be_misled:
-            return True
         if self._has_one_peak:
             return False
+        if self._may_be_misled or self.guess:
+            return True
+        rows = self._distinct_rows[which]
+        doubt = self.model.may_have_other_peaks(self.at(theta, which), rows, self.layout.estimated)
+        if self._is_plain:
+            return doubt
         # The first start takes little account of fixed parameters or of censoring.
         fixes = any(self.model.parameters[name].role != "data" for name in self.layout.constant)
-        if self.model.swept in self.layout.coordinates and (fixes or (self.sample.censored and self.rows.max() < 1000)):
-            return True
-        rows = np.minimum(self.rows[which], self.nobs[which] if "weights" in self.sample.columns else np.inf)
-        return self.model.may_have_other_peaks(self.at(theta, which), rows, self.layout.estimated) | bool(self.guess)
+        swept = self.model.swept in self.layout.coordinates
+        return doubt | (rows < FEW_ROWS) | (swept & (fixes | (self.sample.censored & (rows < 1000))))
+
+    def rugged(self, estimated: Array) -> Array:
+        if self._has_one_peak or self.model.is_mixture:
+            return super().rugged(estimated)
+        return self._distinct_rows < np.where(estimated, 0 if self._is_plain else FEW_ROWS, 4 * FEW_ROWS)
 
     def degenerate(self, theta: Array, which: Array, converged: Array) -> Any:
         model, layout = self.model, self.layout

@@ -86,6 +86,10 @@ class Problem:
         """Whether another peak may be higher than the one at `theta`."""
         return False
 
+    def rugged(self, estimated: Array) -> Array:
+        """Which members could hide a peak from all of these starts, given which have an estimate so far."""
+        return np.zeros(self.count, bool)
+
     def degenerate(self, theta: Array, which: Array, converged: Array) -> Any:
         """Whether a run has ended on a spike of an unbounded likelihood."""
         return False

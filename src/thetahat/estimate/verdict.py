@@ -1,27 +1,23 @@
 """The verdict: one search decides, for every member of a batch, whether there is an estimate and what it is.
 
-`judge` compares the best interior peak with the limits at the edges. Where no run settles, or the
-family may have other peaks, more starts are tried. `probe` then looks into runs that still have not.
+`judge` compares the best interior peak with the limits at the edges. Members that it leaves in doubt
+go through further stages: the family's other starts, starts scattered all round, and a long last climb.
 """
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.errors import Error
-from thetahat.estimate.climb import climb
+from thetahat.estimate.climb import climb, climb_scattered
 from thetahat.estimate.judge import HOPELESS, judge
 from thetahat.estimate.newton import TIGHT, Runs, grain
-from thetahat.estimate.newton_step import CONVERGED, ESCAPED, INFEASIBLE, WEAK
-from thetahat.estimate.outcomes import (
-    AT_LIMIT,
-    OVERFLOWED,
-    PEAK,
-    REFUSED,
-    UNSETTLED,
-    Outcomes,
-)
+from thetahat.estimate.newton_step import FLAT, INFEASIBLE, RUNNING, STALLED
+from thetahat.estimate.outcomes import AT_LIMIT, OVERFLOWED, PEAK, REFUSED, UNSETTLED, Outcomes
 from thetahat.estimate.probe import persist, probe
 from thetahat.estimate.problem import Edge, Problem
 
@@ -45,6 +41,18 @@ def search(problem: Problem, starts: Array | None = None, rough: bool = False) -
     return _search(problem, starts, edges, refused, rough, scouted=False)
 
 
+def _scout(pilot: Problem, edges: list[Edge]) -> tuple[Array | None, list[Edge]]:
+    """Starts for the whole sample from a search of a subsample, and the edges that are still worth a look."""
+    small = search(pilot, rough=True)
+    if small.kind[0] not in (PEAK, AT_LIMIT) or not len(small.leads):
+        return None, edges
+    margin = HOPELESS * grain(pilot)
+    if len(small.limits) == len(edges):
+        behind = [-np.inf < limit.value[0] < small.value[0] - margin for _, limit in small.limits]
+        edges = [edge for edge, hopeless in zip(edges, behind, strict=True) if not hopeless]
+    return small.leads[:, None], edges
+
+
 def _search(
     problem: Problem, starts: Array | None, edges: list[Edge], refused: dict[int, Error], rough: bool, scouted: bool
 ) -> Outcomes:
@@ -59,54 +67,71 @@ def _search(
     runs = [climb(problem, problem.starts() if starts is None else starts, flat=flat)]
     heights = np.array([limit.heights() for _, limit in limits]).reshape(len(limits), problem.count)
     found, unsure = judge(problem, runs, heights, rough)
+    everyone = np.arange(problem.count)
     if not scouted:
-        unsure = unsure | problem.doubtful(found.theta, np.arange(problem.count))
+        unsure = unsure | problem.doubtful(found.theta, everyone)
     if refused:
         found.kind[list(refused)], unsure[list(refused)], found.refused = REFUSED, False, refused
     if unsure.any():
-        members = np.flatnonzero(unsure)
-        some = problem.subset(members)
-        runs = runs if some is problem else [runs[0].of(members, problem.count)]
-        found.update(members, _search_harder(some, runs, heights[:, members], flat, rough, starts is not None))
-    if (overflows := problem.overflows(found.theta, np.arange(problem.count))) is not False and not rough:
+        inquiry = _Inquiry(problem, runs, heights, flat, rough, tried_own=starts is None)
+        inquiry.revisit(found, unsure, _Inquiry.with_more_starts)
+    if (overflows := problem.overflows(found.theta, everyone)) is not False and not rough:
         found.kind[overflows & (found.kind == PEAK)] = OVERFLOWED
     found.limits = limits
     return found
 
 
-def _scout(pilot: Problem, edges: list[Edge]) -> tuple[Array | None, list[Edge]]:
-    """Starts for the whole sample from a search of a subsample, and the edges that are still worth a look."""
-    small = search(pilot, rough=True)
-    if small.kind[0] not in (PEAK, AT_LIMIT) or not len(small.leads):
-        return None, edges
-    margin = HOPELESS * grain(pilot)
-    if len(small.limits) == len(edges):
-        behind = [-np.inf < limit.value[0] < small.value[0] - margin for _, limit in small.limits]
-        edges = [edge for edge, hopeless in zip(edges, behind, strict=True) if not hopeless]
-    return small.leads[:, None], edges
+@dataclass
+class _Inquiry:
+    """The runs made so far for some members in doubt. `heights` has a row for each limit."""
 
+    problem: Problem
+    runs: list[Runs]
+    heights: Array
+    flat: float
+    rough: bool
+    tried_own: bool  # whether the problem's own first starts are among the runs
 
-def _search_harder(
-    problem: Problem, runs: list[Runs], heights: Array, flat: float, rough: bool, own_too: bool
-) -> Outcomes:
-    starts, held = problem.more_starts()
-    if len(starts):
-        runs = [*runs, climb(problem, starts, held, flat)]
-    if own_too:
-        runs = [*runs, climb(problem, problem.starts(), flat=flat)]
-    found, _ = judge(problem, runs, heights, rough)
-    if rough or not (found.kind == UNSETTLED).any():
+    def revisit(self, found: Outcomes, where: Array, stage: Callable[[_Inquiry], Outcomes]) -> None:
+        """Put some members through a further stage, and update `found` with what comes of it."""
+        if len(members := np.flatnonzero(where)):
+            some = self.problem.subset(members)
+            runs = [batch if some is self.problem else batch.of(members, self.problem.count) for batch in self.runs]
+            inquiry = _Inquiry(some, runs, self.heights[:, members], self.flat, self.rough, self.tried_own)
+            found.update(members, stage(inquiry))
+
+    def _judged(self) -> Outcomes:
+        return judge(self.problem, self.runs, self.heights, self.rough)[0]
+
+    def with_more_starts(self) -> Outcomes:
+        """The outcomes once the family's other starts have been tried, and whatever they then call for."""
+        problem = self.problem
+        starts, held = problem.more_starts()
+        if len(starts):
+            self.runs.append(climb(problem, starts, held, self.flat))
+        if not self.tried_own:
+            self.runs.append(climb(problem, problem.starts(), flat=self.flat))
+        found = self._judged()
+        if not self.rough:
+            rugged = problem.rugged(found.kind <= AT_LIMIT)
+            self.revisit(found, (found.kind == UNSETTLED) & ~rugged, _Inquiry._with_patience)
+            self.revisit(found, rugged, _Inquiry._with_scatter)
         return found
-    # Give the best unfinished run of each member all the time it needs.
-    again = persist(problem, found)
-    for earlier in runs:
-        superseded = (
-            (earlier.status != CONVERGED) & (earlier.status < ESCAPED) & (found.kind == UNSETTLED)[earlier.which]
-        )
-        earlier.status = np.where(superseded & (earlier.status != WEAK), INFEASIBLE, earlier.status)
-    path = found.path()
-    found, _ = judge(problem, [*runs, again], heights, rough)
-    if problem.count == 1 and found.source is not None and found.source[0] is again:
-        found.earlier = path
-    probe(problem, found)
-    return found
+
+    def _with_scatter(self) -> Outcomes:
+        self.runs.append(climb_scattered(self.problem, self.flat))
+        found = self._judged()
+        self.revisit(found, found.kind == UNSETTLED, _Inquiry._with_patience)
+        return found
+
+    def _with_patience(self) -> Outcomes:
+        """Give each member's best unfinished run all the time it needs, and look into where it ends."""
+        before = self._judged()
+        for batch in self.runs:
+            batch.status = np.where(np.isin(batch.status, (RUNNING, FLAT, STALLED)), INFEASIBLE, batch.status)
+        self.runs.append(again := persist(self.problem, before))
+        found = self._judged()
+        if found.source is not None and found.source[0] is again:
+            found.earlier = before.path()
+        probe(self.problem, found)
+        return found

@@ -75,6 +75,7 @@ class Declaration:
     pinned: Mapping[str, Literal["low", "high"]] = {}  # parameters that the likelihood pushes to an end of the data
     end_parameters: Mapping[str, Literal["low", "high"]] = {}  # other ends of the support, besides the pinned
     charts: Sequence[Chart] = ()
+    single_peaked: bool = False  # whether the likelihood has one peak at most: also censored, or with one formula
     forgives_outliers: bool = False  # whether far values lose their pull, so that a regression can have many peaks
     kink: str | None = None  # the location at which the density has a corner
     swept: str | None = None  # the parameter that `more_starts` steps through

@@ -26,6 +26,7 @@ class Gumbel(LocationScale):
     scipy_equivalent = "gumbel_r(loc, scale)"
     parameters = {"loc": location, "scale": scale}
     side = 1.0
+    single_peaked = True
 
     def standard(self, at: At) -> Standard:
         return standard.LARGEST_EXTREME if self.side > 0 else standard.SMALLEST_EXTREME
@@ -74,9 +75,8 @@ class _TailIndexed(Transformed):
         return 0.0  # the log is NaN there, which a solver refuses just as well
 
     def more_starts(self, y: Summary) -> list[Values]:
-        return [
-            self.start(y.knowing(shape=shape)) for shape in (-0.95, -0.85, -0.7, -0.5, -0.25, 0.3, 0.7, 1.3, 2.2, 3.5)
-        ]
+        shapes = (-0.95, -0.85, -0.7, -0.5, -0.25, 0.3, 0.7, 1.3, 2.2, 3.5, *(() if y.complete else (-1.5, -3.0)))
+        return [self.start(y.knowing(shape=shape)) for shape in shapes]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
         return nobs < 40

@@ -66,6 +66,7 @@ class ExponentialTail(FarTail):
     name = "exponential_tail"
     density, scipy_equivalent = "rate exp(-rate (y - lower))", "expon(truncation_lower, 1 / rate)"
     parameters = {"rate": positive, **_ANY_LOWER}
+    single_peaked = True
 
     def log_height(self, x: Real, at: At) -> Real:
         return self.log_area(x, at) + log(at.rate)
@@ -90,6 +91,7 @@ class PowerTail(FarTail):
     density, scipy_equivalent = "index lower^index / y^(index + 1)", "pareto(index, scale=truncation_lower)"
     parameters = {"index": positive, **_POSITIVE_LOWER}
     support = positive
+    single_peaked = True
 
     def log_height(self, x: Real, at: At) -> Real:
         return self.log_area(x, at) + log(at.index) - log(x)
@@ -204,6 +206,7 @@ class WaldTail(FarTail):
     density = "z^(-3 / 2) exp(-z) / (scale Gamma(-1 / 2, lower / scale)), z = y / scale"
     parameters = {"scale": scale, **_POSITIVE_LOWER}
     support = positive
+    single_peaked = True
 
     def log_height(self, x: Real, at: At) -> Real:
         return -x / at.scale - 1.5 * log(x)

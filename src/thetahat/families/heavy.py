@@ -30,6 +30,7 @@ class LogLogistic(PowerScale):
     scipy_equivalent = "fisk(shape, scale=scale)"
     parameters = {"shape": positive, "scale": scale}
     support, far_limit = positive, Logistic
+    single_peaked = True
 
     def standard(self, at: At) -> Standard:
         return standard.LOGISTIC
@@ -53,6 +54,7 @@ class Frechet(PowerScale):
     scipy_equivalent = "invweibull(shape, scale=scale)"
     parameters = {"shape": positive, "scale": scale}
     support, far_limit = positive, Gumbel
+    single_peaked = True
 
     def standard(self, at: At) -> Standard:
         return standard.LARGEST_EXTREME
@@ -74,6 +76,7 @@ class Pareto(PowerScale):
     parameters = {"shape": positive, "scale": scale}
     support, pinned = positive, {"scale": "low"}
     moving_support = closed_form = True
+    single_peaked = True
 
     def standard(self, at: At) -> Standard:
         return standard.EXPONENTIAL

@@ -26,6 +26,7 @@ class Exponential(Transformed):
     scipy_equivalent = "expon(scale=1 / rate)"
     parameters = {"rate": positive}
     support, closed_form = nonnegative, True
+    single_peaked = True
 
     def standard(self, at: At) -> Standard:
         return standard.EXPONENTIAL
@@ -51,6 +52,7 @@ class Weibull(PowerScale):
     scipy_equivalent = "weibull_min(shape, scale=scale)"
     parameters = {"shape": positive, "scale": scale}
     support, far_limit = positive, GumbelMin
+    single_peaked = True
 
     def standard(self, at: At) -> Standard:
         return standard.SMALLEST_EXTREME
@@ -86,6 +88,7 @@ class LogNormal(PowerScale):
     parameters = {"meanlog": real, "sdlog": positive}
     support, closed_form, far_limit = positive, True, Normal
     far_axes = {"meanlog": (1, 0), "sdlog": (0, -1)}
+    single_peaked = True
 
     def standard(self, at: At) -> Standard:
         return standard.NORMAL

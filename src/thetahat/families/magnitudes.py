@@ -32,6 +32,7 @@ class HalfNormal(Transformed):
     scipy_equivalent = "halfnorm(scale=sigma)"
     parameters = {"sigma": scale}
     support, closed_form = nonnegative, True
+    single_peaked = True
 
     def standard(self, at: At) -> Standard:
         return Standard(
@@ -62,6 +63,7 @@ class Rayleigh(Transformed):
     scipy_equivalent = "rayleigh(scale=scale)"
     parameters = {"scale": scale}
     support, closed_form = positive, True
+    single_peaked = True
 
     def standard(self, at: At) -> Standard:
         return standard.EXPONENTIAL

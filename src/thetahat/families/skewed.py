@@ -284,7 +284,8 @@ class Pearson3(Model):
         return {"mu": mean, "sigma": np.maximum(sd, 1.05 * reach), "skew": skew}
 
     def more_starts(self, y: Summary) -> list[Values]:
-        return [self.start(y.knowing(skew=side * size)) for size in (0.3, 0.8, 1.3, 1.65, 1.9) for side in (1, -1)]
+        sizes = (0.3, 0.8, 1.3, 1.65, 1.9, *(() if y.complete else (3.0,)))
+        return [self.start(y.knowing(skew=side * size)) for size in sizes for side in (1, -1)]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
         return nobs < 60

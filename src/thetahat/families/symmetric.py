@@ -31,6 +31,7 @@ class Normal(LocationScale):
     scipy_equivalent = "norm(mu, sigma)"
     parameters = {"mu": location, "sigma": scale}
     closed_form = True
+    single_peaked = True
 
     def standard(self, at: At) -> Standard:
         return standard.NORMAL
@@ -111,6 +112,7 @@ class Logistic(LocationScale):
     density = "exp(-z) / (scale (1 + exp(-z))^2), z = (y - loc) / scale"
     scipy_equivalent = "logistic(loc, scale)"
     parameters = {"loc": location, "scale": scale}
+    single_peaked = True
 
     def standard(self, at: At) -> Standard:
         return standard.LOGISTIC
@@ -131,6 +133,7 @@ class Laplace(LocationScale):
     scipy_equivalent = "laplace(loc, scale)"
     parameters = {"loc": location, "scale": scale}
     closed_form, kink = True, "loc"
+    single_peaked = True
 
     def log_density(self, x: Real, at: At) -> Real:
         return -kinked_power(x - at.loc, at.scale, 1.0) - log(at.scale) - LOG_2
@@ -162,6 +165,7 @@ class Uniform(Model):
     parameters = {"lower": location, "upper": location}
     moving_support = closed_form = True
     pinned = {"lower": "low", "upper": "high"}
+    single_peaked = True
 
     def log_density(self, x: Real, at: At) -> Real:
         return -log(at.upper - at.lower)
@@ -235,7 +239,7 @@ class GeneralizedNormal(LocationScale):
 
     def more_starts(self, y: Summary) -> list[Values]:
         middle, half = (y.quantile(0) + y.quantile(1)) / 2, (y.quantile(1) - y.quantile(0)) / 2
-        flat = [{"loc": middle, "scale": half, "shape": shape} for shape in (4.0, 12.0)]
+        flat = [{"loc": middle, "scale": half, "shape": shape} for shape in (4.0, 12.0, *[300.0] * ("scale" in y.known))]
         # Incomplete data may be one flank of a distribution whose centre is out of sight.
         ends = [] if y.complete else [middle - half - y.spread() / 2, middle + half + y.spread() / 2]
         flanks = [
@@ -244,7 +248,7 @@ class GeneralizedNormal(LocationScale):
         return [*flat, {"loc": y.median(), "scale": y.spread(), "shape": 0.8}, *flanks]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return (nobs < 60) | (at.shape > 5)
+        return (nobs < 60) | (at.shape > 5) | ("scale" not in free)
 
     def is_smooth(self, at: At) -> Real:
         return at.shape > 1.25
