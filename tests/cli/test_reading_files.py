@@ -1,5 +1,6 @@
 """Files as people save them give the clean file's values, or a message with the line, the cause and the way on."""
 
+import gzip
 import io
 import json
 import pickle
@@ -72,6 +73,7 @@ SAME = {
     "title": "Loads, 2024\n\n" + text(),
     "padded title": "Loads;\n;\n" + text(";"),
     "export details": "Exported: today\nBy,the logger\n\n" + text(),
+    "a comment that names another encoding": "# exported with charset=cp1252\n" + text(),
     "comments": "# logger 7\n# loads\n" + text(),
     "separator line": "sep=;\n" + text(";"),
     "blank rows": text(end="\n\n") + ",\n,\n",
@@ -183,6 +185,8 @@ def test_what_is_unclear_is_refused_and_the_option_named_settles_it(content, mes
         ('{"y": 1}\n{"y": 2,}\n', "Line 2 is not valid JSON"),
         ("y,y\n1,2\n3,4\n", "2 columns are called"),
         (b"\x1f\x8b\x08\x00\x00\x00\x81\x8d", "not a table"),
+        (gzip.compress(b"y\n1\n2\n", mtime=0), "not a table"),
+        ("y\n1\n2\n".encode("utf-16-le"), "not a table.*utf-16-le"),
         (b"PK\x03\x04 cut short", "Cannot read the workbook"),
         (b"PAR1 cut short", "Cannot read the Parquet"),
         (("a," * 20_001 + "\n") + "1," * 20_001, "limit is 20,000"),
@@ -212,8 +216,10 @@ def test_typed_numbers_are_never_taken_for_thousands():
     assert read.numbers("y").tolist() == [1.234, 2.345]
 
 
-def test_limits_in_cells_become_ranges():
-    lower, upper = table("y\n<0.05\n0.3\n> 9\n").ranges("y")
+@pytest.mark.parametrize("worth_polars", [0, delimited.WORTH_POLARS])
+def test_limits_in_cells_become_ranges(worth_polars, monkeypatch):
+    monkeypatch.setattr(delimited, "WORTH_POLARS", worth_polars)
+    lower, upper = table("y\n<0.05\n0.3\n≥ 9\n").ranges("y")
     assert (lower.tolist(), upper.tolist()) == ([-np.inf, 0.3, 9], [0.05, 0.3, np.inf])
 
 
@@ -239,25 +245,28 @@ def test_a_file_read_in_parts_gives_the_same_rows(form, tmp_path):
     assert [part.place(row) for part in parts for row in range(len(part))] == list(map(whole.place, range(6)))
 
 
-def outcome(content):
+def outcome(content, **options):
     try:
-        read = table(content)
+        read = table(content, **options)
         return [(read.column(name).astype(str).tolist(), list(read.lines)) for name in read.names]
     except th.DataError as error:
         return str(error)
 
 
-CELLS = st.sampled_from(["1", "2.5", "-3e2", " 4", "", "NA", "nan", "1,5", '"7"', '"a\nb"', "x", "1.234", "<1", "inf"])
+CELLS = st.sampled_from(
+    ["1", "2.5", "-3e2", " 4", "", " ", "NA", "nan", "1,5", '"7"', '"a,b"', '"a\nb"', "x", "1.234", "<1", "inf"]
+)
+ROW = st.lists(CELLS, min_size=2, max_size=2) | st.lists(CELLS, min_size=1, max_size=3)
 
 
-@settings(max_examples=80, derandomize=True, deadline=None, database=None)
-@given(st.lists(st.lists(CELLS, min_size=1, max_size=3), max_size=4), st.sampled_from(",;\t"))
-def test_the_quick_reader_of_large_files_agrees_with_the_careful_one(rows, separator):
-    content = "\n".join(separator.join(row) for row in [["a", "b"], *[["1", "2"]] * 6, *rows]) + "\n"
-    careful = outcome(content)
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(st.lists(ROW, max_size=4), st.sampled_from(",;\t"), st.sampled_from(["\n", "\r\n"]), st.sets(st.integers(7, 9)))
+def test_the_quick_reader_of_large_files_agrees_with_the_careful_one(rows, separator, end, skipped):
+    content = "".join(separator.join(row) + end for row in [["a", "b"], *[["1", "2"]] * 6, *rows])
+    careful = outcome(content, skip_lines=skipped)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "WORTH_POLARS", 0)
-        assert outcome(content) == careful
+        assert outcome(content, skip_lines=skipped) == careful
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)

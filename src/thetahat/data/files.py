@@ -1,5 +1,6 @@
 """Tables from files."""
 
+import codecs
 import io
 import os
 from collections.abc import Iterator
@@ -68,10 +69,10 @@ def sniff(path: str | os.PathLike[str]) -> Dialect:
     """The dialect of a delimited file, from its head, so that `parse_rows` can read any part of it."""
     with _opened(path) as file:
         head = file.read(HEAD_CHARACTERS // 2) + file.readline(HEAD_CHARACTERS // 2)
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")):
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise DataError(f"{path} is UTF-16, which cannot be read in parts. Save it as UTF-8 or Parquet.")
     dialect = find_dialect(_decode(head), ReadOptions(), in_parts=True)
-    start = sum(map(len, islice(io.BytesIO(head), dialect.first_line - 1))) or 3 * head.startswith(b"\xef\xbb\xbf")
+    start = sum(map(len, islice(io.BytesIO(head), dialect.first_line - 1)))
     return replace(dialect, start=start)
 
 
@@ -104,12 +105,13 @@ def _decode(raw: bytes, encoding: str | None = None) -> str:
     from charset_normalizer import from_bytes
 
     # Columns of figures do not read like prose, so the library is asked only which encoding the bytes are valid in.
+    choices = [encoding] if encoding else ENCODINGS
     match = from_bytes(
-        raw, steps=1, chunk_size=1, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=10
+        raw, steps=1, chunk_size=1, threshold=10, cp_isolation=choices, preemptive_behaviour=False
     ).best()
-    if match is None or "\0\0" in (text := str(match))[:1000] or 10 * text.count("\0", 0, 1000) > len(text[:1000]):
+    if match is None:
         raise DataError(
             f"The file is not a table, or not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text. Use CSV, TSV, "
             "Parquet, JSON Lines or xlsx, uncompressed, or name the encoding with read_table(encoding='NAME')."
         )
-    return text
+    return str(match)

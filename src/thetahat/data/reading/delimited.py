@@ -6,19 +6,20 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any
+from itertools import compress, islice
 
 from thetahat.data.reading.cells import is_number
 from thetahat.data.reading.columns import TextTable
-from thetahat.data.reading.layout import HEAD_ROWS, Row, find_layout, is_blank
+from thetahat.data.reading.layout import HEAD_ROWS, Row, columns_of, find_layout, is_blank
 from thetahat.data.reading.options import ReadOptions
+from thetahat.data.reading.texts import ListTexts, SeriesTexts
 from thetahat.errors import DataError
 
 SEPARATORS = "\t;|,"  # a comma comes last because it also stands inside numbers
 ONE_COLUMN = "\x1f"  # a separator that no line holds
+QUOTED = re.compile('"[^"]*"')
 HEAD_CHARACTERS = 1 << 20
 WORTH_POLARS = 2_000_000  # characters: below this, importing Polars takes longer than it saves
 
@@ -42,7 +43,7 @@ class Dialect:
 def read_delimited(text: str, options: ReadOptions) -> TextTable:
     """The table in the text of a whole file."""
     if options.separator is None and not options.header and (values := _one_line_of_numbers(text.strip())):
-        return TextTable(["column_1"], [values], [1] * len(values), options)
+        return TextTable(["column_1"], [ListTexts(values)], [1] * len(values), options)
     dialect = find_dialect(text, options)
     skipped = sum(map(len, islice(io.StringIO(text[:HEAD_CHARACTERS], newline=""), dialect.first_line - 1)))
     return parse_text(text[skipped:], dialect, dialect.first_line)
@@ -59,6 +60,11 @@ def _one_line_of_numbers(text: str) -> list[str] | None:
 def find_dialect(text: str, options: ReadOptions, in_parts: bool = False) -> Dialect:
     """The dialect of a file that starts with this text, and will be read whole or `in_parts`."""
     lines = io.StringIO(text[:HEAD_CHARACTERS], newline="").readlines()
+    if lines and "\0" in lines[0]:
+        raise DataError(
+            "The file is not a table: its first line holds null bytes. Use CSV, TSV, Parquet, JSON Lines or xlsx, "
+            "uncompressed. For UTF-16 with no byte-order mark, use read_table(encoding='utf-16-le')."
+        )
     if len(text) > HEAD_CHARACTERS and len(lines := lines[:-1]) < 2:
         raise DataError(
             f"The first lines are over {HEAD_CHARACTERS:,} characters long. Put each observation in a line."
@@ -76,14 +82,10 @@ def find_dialect(text: str, options: ReadOptions, in_parts: bool = False) -> Dia
         )
     rows, options = head[layout.skipped :], replace(options, separator=separator)
     if in_parts:  # each part must be read as the head is, whichever cells it happens to hold
-        table = TextTable(layout.names, _columns(rows, len(layout.names)), range(len(rows)), options)
+        table = TextTable(layout.names, columns_of(rows, len(layout.names)), range(len(rows)), options)
         labels = [name for name in layout.names if layout.names.count(name) == 1 and table.holds_labels(name)]
         options = replace(options, labels=labels, decimal=min(table.proven) if len(table.proven) == 1 else None)
     return Dialect(layout.names, options, rows[0].line, layout.notes)
-
-
-def _columns(rows: list[Row], width: int) -> list[list[str]]:
-    return [[row.cells[i] if i < len(row.cells) else "" for row in rows] for i in range(width)]
 
 
 def _separator(lines: list[str], options: ReadOptions) -> str:
@@ -149,25 +151,26 @@ def _rows(lines: Iterator[str], separator: str, first_line: int, skip: Collectio
 
 def parse_text(text: str, dialect: Dialect, first_line: int) -> TextTable:
     """The table in whole lines of data, of which the first has this number."""
-    width, options = len(dialect.names), dialect.options
-    if len(text) > WORTH_POLARS and (columns := _regular_columns(text, dialect)):
-        lines = range(first_line, first_line + len(columns[0]))
-        return TextTable(dialect.names, columns, lines, options, notes=dialect.notes)
+    regular = _regular_table(text, dialect, first_line) if len(text) > WORTH_POLARS else None
+    return _any_table(text, dialect, first_line) if regular is None else regular
+
+
+def _any_table(text: str, dialect: Dialect, first_line: int) -> TextTable:
+    """The table from Python's reader, which can name the line of each row and of each fault."""
+    width, options, skipped = len(dialect.names), dialect.options, set(dialect.options.skip_lines)
     source = io.StringIO(text, newline="").readlines()
     if width == 1:  # pandas writes a missing value as "", which is not a blank line
         source = ["NaN\n" if line.strip() == '""' else line for line in source]
-    rows = list(_rows(iter(source), dialect.separator, first_line, set(options.skip_lines), whole=True))
+    rows = list(_rows(iter(source), dialect.separator, first_line, skipped, whole=True))
     for row in rows:
         if len(row.cells) != width and (len(row.cells) < width or not is_blank(row.cells[width:])):
             _require_width(row, dialect)
     if '"' in text:
         _require_closed_quotes(rows, dialect)
-    columns = _columns(rows, width)
     notes = list(dialect.notes)
-    skipped = set(options.skip_lines)
     if width == 1 and rows and (blank := len(set(range(first_line, rows[-1].line + 1)) - skipped) - len(rows)):
         notes.append(f"Blank lines between the values are passed over ({blank:,} of them).")
-    return TextTable(dialect.names, columns, [row.line for row in rows], options, notes=notes)
+    return TextTable(dialect.names, columns_of(rows, width), [row.line for row in rows], options, notes=notes)
 
 
 def _require_width(row: Row, dialect: Dialect) -> None:
@@ -200,21 +203,33 @@ def _require_closed_quotes(rows: list[Row], dialect: Dialect) -> None:
                 raise DataError(f"Line {row.line} opens a quotation mark that takes in the rows below it. Close it.")
 
 
-def _regular_columns(text: str, dialect: Dialect) -> list[Any] | None:
-    """The columns from Polars, which is quick, if every line is one whole row. It cannot name a line that is not."""
+def _regular_table(text: str, dialect: Dialect, first_line: int) -> TextTable | None:
+    """The table from Polars, if every line is one whole row or is left out. Polars cannot name a line that is not."""
     import polars
 
-    if dialect.options.skip_lines or dialect.separator == " " or f'{dialect.separator} "' in text:
+    separator, width = dialect.separator, len(dialect.names)
+    if separator == " " or ('"' in text and f'{separator} "' in text):
         return None
-    raw, separator = text.rstrip("\r\n").encode(), dialect.separator.encode()
+    raw = text.rstrip("\r\n").encode()
     try:
-        frame = polars.read_csv(raw, has_header=False, separator=dialect.separator, infer_schema=False)
+        frame = polars.read_csv(raw, has_header=False, separator=separator, infer_schema=False).fill_null("")
     except polars.exceptions.PolarsError:
         return None
-    if frame.shape != (raw.count(b"\n") + 1, len(dialect.names)):
+    if frame.shape != (raw.count(b"\n") + 1, width) or (b"\r" in raw and raw.count(b"\r") != raw.count(b"\r\n")):
         return None
-    if frame[:, -1].null_count():  # an empty cell, or a row that is short or blank
-        full = '"' not in text and {line.count(separator) for line in raw.split(b"\n")} == {frame.width - 1}
-        if not full or frame.select(polars.all_horizontal(polars.all().is_null()).any()).item():
+    numbers: Sequence[int] = range(first_line, first_line + frame.height)
+    left_out = {line for line in dialect.options.skip_lines if line in numbers}
+    # Polars pads a row that is blank or short, so a row that ends in an empty cell needs a second look.
+    if padded := (frame[:, -1].str.strip_chars() == "").arg_true().to_list():
+        if width == 1:
             return None
-    return frame.fill_null("").get_columns()
+        blank = frame[padded].select(polars.all_horizontal(polars.all().str.strip_chars() == "")).to_series()
+        left_out.update(numbers[row] for row in compress(padded, blank))
+        lines = text.split("\n")
+        unquoted = (QUOTED.sub("", lines[row]) for row in padded if numbers[row] not in left_out)
+        if any(line.count(separator) != width - 1 for line in unquoted):
+            return None
+    if left_out:
+        kept = [line not in left_out for line in numbers]
+        frame, numbers = frame.filter(polars.Series(kept)), list(compress(numbers, kept))
+    return TextTable(dialect.names, list(map(SeriesTexts, frame)), numbers, dialect.options, notes=dialect.notes)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from thetahat.data.reading.cells import MISSING, TRUTH, is_number, is_word, looks_numeric
 from thetahat.data.reading.names import tidy
+from thetahat.data.reading.texts import ListTexts
 from thetahat.errors import DataError
 
 HEAD_ROWS = 200
@@ -37,6 +38,11 @@ class Layout:
 def is_blank(cells: Sequence[str]) -> bool:
     """Whether a row holds nothing."""
     return not "".join(cells).strip()
+
+
+def columns_of(rows: Sequence[Row], width: int) -> list[ListTexts]:
+    """The first `width` columns of some rows, with an empty cell where a row is short."""
+    return [ListTexts([row.cells[i] if i < len(row.cells) else "" for row in rows]) for i in range(width)]
 
 
 def find_layout(head: Sequence[Row], header: bool | None, unit: str) -> Layout:

@@ -7,9 +7,10 @@ from typing import Any
 
 from thetahat.data.reading.cells import as_cell, is_number
 from thetahat.data.reading.columns import TextTable
-from thetahat.data.reading.layout import HEAD_ROWS, MOST_COLUMNS, Row, find_layout, is_blank
+from thetahat.data.reading.layout import HEAD_ROWS, MOST_COLUMNS, Row, columns_of, find_layout, is_blank
 from thetahat.data.reading.names import Names, tidy
 from thetahat.data.reading.options import ReadOptions
+from thetahat.data.reading.texts import ListTexts
 from thetahat.errors import DataError, unknown
 
 MOST_CELLS = 20_000_000
@@ -38,7 +39,7 @@ def read_workbook(raw: bytes, options: ReadOptions) -> TextTable:
     if len(choices) > 1:
         notes.append(f"Read sheet {name!r} of {', '.join(sheets)}; read_table(sheet='NAME') chooses another.")
     rows = rows[layout.skipped :]
-    columns = [[row.cells[i] for row in rows] for i in range(len(layout.names))]
+    columns = columns_of(rows, len(layout.names))
     return TextTable(layout.names, columns, [row.line for row in rows], options, "row", notes)
 
 
@@ -67,7 +68,7 @@ def read_json(text: str, options: ReadOptions) -> TextTable:
             f"The records have {len(keys):,} keys in {len(records):,} rows; the limits are 1 to {MOST_COLUMNS:,} keys "
             f"and {MOST_CELLS:,} cells. Save the table as Parquet."
         )
-    columns = [[as_cell(record.get(key)) for record in records] for key in keys]
+    columns = [ListTexts([as_cell(record.get(key)) for record in records]) for key in keys]
     lines = [line for line, _ in numbered]
     return TextTable(list(map(tidy, keys)), columns, lines, options, "record" if array else "line")
 
