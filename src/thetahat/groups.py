@@ -5,10 +5,9 @@ from __future__ import annotations
 import copy
 from collections.abc import ItemsView, Iterator, Mapping, ValuesView
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas
 
 from thetahat.aliases import Array
 from thetahat.data.arrays import as_floats, show
@@ -16,8 +15,12 @@ from thetahat.errors import DataError, Error
 from thetahat.grouped.batch import Results
 from thetahat.inference.fit import Fit
 
+if TYPE_CHECKING:
+    import pandas
+
 SHOWN = 20  # groups that are printed
 STATUSES = np.array(["failed", "converged", "boundary"], object)
+FAILED, CONVERGED, BOUNDARY = range(3)
 
 
 class Groups(Mapping[Any, Fit]):
@@ -35,9 +38,7 @@ class Groups(Mapping[Any, Fit]):
 
     @cached_property
     def _keys(self) -> list[Any]:
-        # NumPy would give a time in nanoseconds as an integer.
-        timed = {name for name, values in self._labels.items() if values.dtype.kind in "mM" and values.dtype != "M8[D]"}
-        parts = [(pandas.Index(values) if name in timed else values).tolist() for name, values in self._labels.items()]
+        parts = [_as_list(values) for values in self._labels.values()]
         return parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
 
     @cached_property
@@ -114,12 +115,13 @@ class Groups(Mapping[Any, Fit]):
             errors = np.sqrt(np.where(variances >= 0, variances, np.nan))
             for j, name in enumerate(batch.names):
                 record(batch.groups, name, batch.values[:, j], errors[:, j])
-            totals[:, batch.groups] = np.broadcast_arrays(2 - batch.converged, batch.nobs, batch.loglik, batch.free)
+            status = np.where(batch.converged, CONVERGED, BOUNDARY)
+            totals[:, batch.groups] = np.broadcast_arrays(status, batch.nobs, batch.loglik, batch.free)
         for group, fit in sorted(self._singles.items()):
             if isinstance(fit, Error):
-                totals[:, group] = 0, np.nan, np.nan, np.nan
+                totals[:, group] = FAILED, np.nan, np.nan, np.nan
                 continue
-            totals[:, group] = 1 if fit.status == "converged" else 2, fit.nobs, fit.loglik, fit.free
+            totals[:, group] = CONVERGED if fit.status == "converged" else BOUNDARY, fit.nobs, fit.loglik, fit.free
             for name, value in fit.params.items():
                 for index in np.ndindex(np.shape(value)):
                     entry = f"{name}{list(index)}" if index else name
@@ -137,6 +139,8 @@ class Groups(Mapping[Any, Fit]):
         return {name: both[1].reshape(self._shape).copy() for name, both in self._summary[0].items()}
 
     def _frame(self, columns: dict[str, Array], reasons: Mapping[int, Error], repeats: int = 1) -> pandas.DataFrame:
+        import pandas
+
         texts = np.full(self._count, "", object)
         texts[list(reasons)] = [str(error) for error in reasons.values()]
         columns = {**columns, "reason": texts.repeat(repeats)}
@@ -199,17 +203,27 @@ class Groups(Mapping[Any, Fit]):
         from thetahat.display.text import aligned, counted, number, printable
 
         estimates, (status, nobs, _, _) = self._summary
-        counts = [f"{n:,} {STATUSES[code]}" for code in (1, 2, 0) if (n := int((status == code).sum()))]
+        counts = [
+            f"{n:,} {STATUSES[code]}" for code in (CONVERGED, BOUNDARY, FAILED) if (n := int((status == code).sum()))
+        ]
         rows = [[printable(", ".join(self._labels)), "status", "nobs", *(printable(f"{n} (se)") for n in estimates)]]
         for group, key in enumerate(self._keys[:SHOWN]):
             cells = [f"{number(*both[:, group])} ({both[1, group]:.3g})" for both in estimates.values()]
-            cells = [f"{nobs[group]:,.10g}", *cells] if status[group] else [""] * (1 + len(cells))
+            cells = [f"{nobs[group]:,.10g}", *cells] if status[group] != FAILED else [""] * (1 + len(cells))
             rows.append([printable(_text(key)), STATUSES[int(status[group])], *cells])
         lines = [f"{counted(self._count, 'group')}: {', '.join(counts)}", "", *aligned(rows)]
         if self._count > SHOWN:
             lines.append(f"... and {self._count - SHOWN:,} more; table() has them all.")
         failures = [printable(f"{_text(key)}: {error}") for key, error in list(self.failed.items())[:5]]
         return "\n".join([*lines, *[""] * bool(failures), *failures])
+
+
+def _as_list(labels: Array) -> list[Any]:
+    if labels.dtype.kind not in "mM" or labels.dtype == "M8[D]":
+        return labels.tolist()
+    import pandas
+
+    return pandas.Index(labels).tolist()  # NumPy would give a time in nanoseconds as an integer
 
 
 def _text(key: Any) -> str:

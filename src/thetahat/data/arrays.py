@@ -1,5 +1,6 @@
 """Whatever the caller has, as float64 arrays, with errors that name the value and its place."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -30,18 +31,22 @@ def as_array(values: Any) -> Array:
     if isinstance(values, np.ma.MaskedArray):
         absent: Any = np.nan if values.dtype.kind in "biuf" else None
         return np.where(np.ma.getmaskarray(values), absent, values.data)
-    if isinstance(values, range) or not hasattr(values, "__next__"):
-        return np.asarray(values)
-    return np.asarray(list(values))
+    return np.asarray(list(values) if hasattr(values, "__next__") else values)
 
 
 def is_missing(values: Array) -> Array:
     """Which entries are NaN, None, NaT or pandas' NA."""
     if values.dtype.kind != "O":
         return values != values
-    import pandas
+    if "pandas" in sys.modules:  # otherwise there can be no NA
+        import pandas
 
-    return np.asarray(pandas.isna(values))
+        return np.asarray(pandas.isna(values))
+    return np.frompyfunc(_is_absent, 1, 1)(values[None]).astype(bool)[0]
+
+
+def _is_absent(value: Any) -> bool:
+    return value is None or (not isinstance(value, np.ndarray) and value != value)
 
 
 def as_floats(values: Any, name: str, place: Place = by_position) -> Array:
@@ -57,11 +62,18 @@ def as_floats(values: Any, name: str, place: Place = by_position) -> Array:
         raise DataError(f"{name} holds {array.dtype} values, but must hold real numbers. Convert it to {advice}.")
     array = np.asarray(values, object) if isinstance(values, list | tuple) else array.astype(object)
     array = np.where(is_missing(array), np.nan, array)
+    numbers = np.empty(array.size)
     for row, value in enumerate(array.flat):
-        if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
+        try:
+            # `float` would parse text, and drop the imaginary part of one of NumPy's complex numbers.
+            if isinstance(value, str | bytes | complex):
+                raise TypeError
+            numbers[row] = float(value)
+        except (TypeError, ValueError, OverflowError) as error:
             where = f" in {place(row)}" if array.ndim else ""
-            raise DataError(f"{name} is {show(value)}{where}, which is not a number. Convert or remove it.")
-    return array.astype(float)
+            fault = "is too large" if isinstance(error, OverflowError) else "is not a number"
+            raise DataError(f"{name} is {show(value):.80}{where}, which {fault}. Convert or remove it.") from None
+    return numbers.reshape(array.shape)
 
 
 def as_vector(values: Any, name: str, place: Place = by_position) -> Array:

@@ -5,38 +5,32 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.data import median
+from thetahat.data.scanning import BLOCK, Scan, blocks, scan
 from thetahat.errors import DataError
 from thetahat.kernels.threads import spread
 
 Evaluator = TypeVar("Evaluator")
 
-SCAN_BLOCK = 65_536
 PILOT_FROM = 8192  # below this many rows, a subsample saves nothing
+LEAST_PILOT, MOST_PILOT, PILOT_SHARE = 1024, 8192, 32  # a subsample is one row in 32, within these limits
 GOLDEN = (np.sqrt(5) - 1) / 2
 
 
-def scan(values: Array) -> tuple[float, float, Any]:
-    """The least and greatest value (NaN if any is), and a checksum, in one pass through memory."""
-    if len(values) <= SCAN_BLOCK:
-        return np.minimum.reduce(values), np.maximum.reduce(values), None
-
-    def some(first: int) -> tuple[float, float, int]:
-        block = values[first : first + SCAN_BLOCK]
-        return np.minimum.reduce(block), np.maximum.reduce(block), int(np.add.reduce(block.view(np.uint64)))
-
-    lows, highs, sums = zip(*spread(some, range(0, len(values), SCAN_BLOCK)), strict=True)
-    return np.min(lows), np.max(highs), sums
+def pilot_size(size: int, least: int = LEAST_PILOT) -> int:
+    """How many of `size` rows a subsample takes."""
+    return min(max(min(size // PILOT_SHARE, MOST_PILOT), least), size)
 
 
-def all_whole(values: Array) -> bool:
-    """Whether every value is a whole number, checked block by block."""
-    blocks = [values[first : first + SCAN_BLOCK] for first in range(0, len(values), SCAN_BLOCK)]
-    return all(spread(lambda block: (np.rint(block) == block).all(), blocks))
+def segment_rows(offsets: Array, chosen: Array) -> Array:
+    """The rows of some segments, one segment after another."""
+    sizes = offsets[chosen + 1] - offsets[chosen]
+    return np.arange(sizes.sum()) + (offsets[chosen + 1] - sizes.cumsum()).repeat(sizes)
 
 
 def segment_sums(values: Array, offsets: Array) -> Array:
@@ -53,6 +47,12 @@ def spread_rows(size: int, count: int) -> Array:
     steps = np.arange(count)
     jitter = steps * steps * GOLDEN
     return ((steps + (jitter - np.floor(jitter))) * (size / count)).astype(np.int64)
+
+
+def renamed_key(key: str, parameters: Mapping[str, str]) -> str:
+    """A column's key, such as "design:mu", once some parameters have other names."""
+    kind, colon, name = key.partition(":")
+    return kind + colon + parameters.get(name, name)
 
 
 @dataclass(frozen=True)
@@ -75,23 +75,24 @@ class Sample:
 
     in_memory = True  # false where the rows are in partitions, and `columns` can be listed but not read
 
-    def __init__(self, columns: Mapping[str, Array], offsets: Array | None = None, scanned: Any = None) -> None:
+    def __init__(self, columns: Mapping[str, Array], offsets: Array | None = None, scanned: Scan | None = None) -> None:
         self.columns, self.size = columns, len(columns["y"])
         self.offsets = np.array([0, self.size]) if offsets is None else offsets
         self.count = len(self.offsets) - 1
         self.sizes = self.offsets[1:] - self.offsets[:-1]
         self.nobs = segment_sums(columns["weights"], self.offsets) if "weights" in columns else self.sizes * 1.0
-        self.censored, self.checksum = "upper" in columns, scanned and scanned[2]
+        self.censored, self.checksum = "upper" in columns, None
         # The support must reach down to `low` and up to `high`, or some row is impossible.
         if scanned:
-            self.low, self.high = np.array(scanned[:1]), np.array(scanned[1:2])
+            low, high, self.checksum = scanned
+            self.low, self.high = np.array([low]), np.array([high])
         else:
             self.low = np.minimum.reduceat(columns.get("upper", columns["y"]), self.offsets[:-1])
             self.high = np.maximum.reduceat(columns["y"], self.offsets[:-1])
 
     def verify(self) -> None:
         """Large values are not copied, so check that the caller has not changed them since the fit."""
-        if self.checksum and scan(self.columns["y"])[2] != self.checksum:
+        if self.checksum and scan(self.columns["y"]).checksum != self.checksum:
             raise DataError("The data array was changed after it was fitted. Fit it again, or fit a copy.")
 
     def total(self, bind: Callable[[Sample], Evaluator]) -> Evaluator:
@@ -108,24 +109,29 @@ class Sample:
 
     def about_median(self) -> Sample:
         """A sample in memory with the same median, and the same mean distance from it."""
-        return self
+        if self.count > 1 or self.size <= 2 * BLOCK:
+            return self
+        # A subsample brackets the median to four standard errors, and one pass keeps only the rows between.
+        count = int(self.size ** (2 / 3))
+        low, high = median.bracket(self.take(spread_rows(self.size, count)).columns, 2 / np.sqrt(count))
+
+        def pooled(rows: slice) -> median.Rows:
+            return median.pooled_outside({key: column[rows] for key, column in self.columns.items()}, low, high)
+
+        found = median.narrowed(spread(pooled, blocks(self.size)), low, high)
+        return self if found is None else Sample(found)
 
     def groups(self, chosen: Array) -> Sample:
         """Some of the groups."""
-        offsets = np.concatenate(([0], self.sizes[chosen].cumsum()))
-        rows = np.arange(offsets[-1]) + (self.offsets[chosen] - offsets[:-1]).repeat(self.sizes[chosen])
-        return self.take(rows, offsets)
+        return self.take(segment_rows(self.offsets, chosen), np.concatenate(([0], self.sizes[chosen].cumsum())))
 
     def renamed(self, parameters: Mapping[str, str]) -> Sample:
         """The same rows, with the columns of some parameters under other names."""
-        keys = {key: key.partition(":") for key in self.columns}
-        return Sample(
-            {k + c + parameters.get(p, p): self.columns[key] for key, (k, c, p) in keys.items()}, self.offsets
-        )
+        return Sample({renamed_key(key, parameters): column for key, column in self.columns.items()}, self.offsets)
 
-    def pilot(self, least: int = 1024) -> Sample | None:
+    def pilot(self, least: int = LEAST_PILOT) -> Sample | None:
         """A subsample on which to find the maximum roughly, if the sample is large enough to need one."""
-        count = max(min(self.size // 32, 8192), least)
+        count = pilot_size(self.size, least)
         if self.count > 1 or self.size <= max(PILOT_FROM, 4 * count):
             return None
         pilot = self.take(spread_rows(self.size, count))
@@ -154,46 +160,3 @@ class Sample:
     def kinds(self) -> dict[str, Array]:
         """The weight of each kind of row that is present, for each group."""
         return {part.kind: part.nobs for part in self.parts}
-
-
-def collapse_ties(part: Part) -> Part:
-    """The same part with equal rows merged into weights, where there are enough to matter."""
-    names = [name for name in part.columns if name != "weights"]
-    first = part.columns[names[0]]
-    least = 512 if part.kind == "exact" else 32  # a tail costs far more than a density
-    if len(part.offsets) > 2 or len(first) < least or len(names) > 3 or any(part.columns[n].ndim > 1 for n in names):
-        return part
-    seen = spread_rows(len(first), min(len(first), 256))
-    if len(np.unique(sum((j + GOLDEN) * part.columns[name][seen] for j, name in enumerate(names)))) > 0.6 * len(seen):
-        return part
-    if len(first) > 4 * SCAN_BLOCK:
-        # Block by block, so that memory stays flat; what is left of them all is merged again.
-        starts = range(0, len(first), SCAN_BLOCK)
-        pieces = spread(lambda i: _merged({n: c[i : i + SCAN_BLOCK] for n, c in part.columns.items()}, names), starts)
-        columns = _merged({n: np.concatenate([piece[n] for piece in pieces]) for n in (*names, "weights")}, names)
-    else:
-        columns = _merged(part.columns, names)
-    return Part(part.kind, columns, np.array([0, len(columns["weights"])]), part.nobs)
-
-
-def _merged(columns: Mapping[str, Array], names: list[str]) -> dict[str, Array]:
-    """The distinct rows of some columns, with their total weights."""
-    size = len(columns[names[0]])
-    levels, indices = zip(*(_levels(columns[name]) for name in names), strict=True)
-    shape = [len(values) for values in levels]
-    if np.prod(shape, dtype=float) > 4 * size + SCAN_BLOCK:
-        return {"weights": np.ones(size), **columns}
-    codes = indices[0] if len(names) == 1 else np.ravel_multi_index(indices, shape)
-    weights = np.bincount(codes, columns.get("weights")).astype(float)
-    present = np.flatnonzero(weights)
-    distinct = zip(names, levels, np.unravel_index(present, shape), strict=True)
-    return {name: values[index] for name, values, index in distinct} | {"weights": weights[present]}
-
-
-def _levels(values: Array) -> tuple[Array, Array]:
-    """Sorted values that include all of these, and the index of each."""
-    low, high = values.min(), values.max()
-    if low >= 0 and high <= len(values) and ((index := values.astype(np.int64)) == values).all():
-        return np.arange(high + 1), index
-    levels = np.unique(values)
-    return levels, levels.searchsorted(values)

@@ -16,6 +16,8 @@ from thetahat.errors import DataError, require_choice
 class Table:
     """Columns by name, and the words for a row's place in them."""
 
+    notes: Sequence[str] = ()  # remarks on how a file was read
+
     def __init__(self, source: Any, place: Place = by_position) -> None:
         self.place = place
         if isinstance(source, np.ndarray) and source.dtype.names:
@@ -52,6 +54,10 @@ class Table:
         column = self.column(name)
         mixed = column.dtype.kind == "U" and isinstance(self.source, Mapping)  # NumPy makes text of [1, "x"]
         return as_vector(self.source[name] if mixed else column, f"Column {name!r}", self.place)
+
+    def holds_numbers(self, name: str) -> bool:
+        """Whether a column holds numbers, and not labels, dates or truth values."""
+        return self.column(name).dtype.kind in "iuf"
 
     def levels(self, name: str) -> Sequence[Any] | None:
         """The declared order of a pandas categorical, Polars enum or Arrow dictionary column."""

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas
 
 from thetahat.aliases import Array
 from thetahat.data.arrays import as_array, as_floats, as_vector
@@ -88,7 +88,7 @@ def fit_along(y: Any, model: Any, data: Any, weights: Any, missing: str, options
     grid = shape[:axis] + shape[axis + 1 :]
     positions = np.indices(grid).reshape(len(grid), -1)
     labels = {f"axis_{j + (j >= axis)}": position for j, position in enumerate(positions)}
-    if hasattr(y, "columns") and (axis == 0 or isinstance(y, pandas.DataFrame)):
+    if hasattr(y, "columns") and (axis == 0 or hasattr(y, "index")):
         names = np.fromiter(getattr(y, "column_names", y.columns) if axis == 0 else y.index, object)
         labels = {"series": names} if len(set(names)) == len(names) else labels
     return _groups(labels, results, grid)
@@ -123,7 +123,7 @@ def fit_series(inputs: Inputs, corner: tuple[int, ...], axis: int, options: Opti
         index = [first + position for first, position in zip(corner, series, strict=True)]
         return f"position {[*index[:axis], step, *index[axis:]]}"
 
-    inputs = inputs.mapped(lambda values, _: values, Table({}, place))
+    inputs = replace(inputs, table=Table({}, place))
     return fit_groups(inputs, Grouping({}, np.arange(0, np.prod(shape) + 1, shape[-1]), None), options)
 
 

@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas
 
 from thetahat.aliases import Array
 from thetahat.data.arrays import as_array, list_places
-from thetahat.data.excerpts import Columns, Rows, copied
+from thetahat.data.excerpts import Columns, Rows
+from thetahat.data.labels import encode
+from thetahat.data.sample import segment_rows
 from thetahat.data.table import Table, require_table
 from thetahat.errors import DataError
 from thetahat.grouped.inputs import names_columns
+
+LEAST_RUN = 4  # the mean length from which runs of equal labels are worth finding
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,7 @@ class Grouping:
         """The rows of some groups, given in rising order."""
         if groups[-1] - groups[0] == len(groups) - 1:
             return self.span(groups[0], groups[-1] + 1)
-        sizes = self.offsets[groups + 1] - self.offsets[groups]
-        rows = np.arange(sizes.sum()) + (self.offsets[groups + 1] - sizes.cumsum()).repeat(sizes)
+        rows = segment_rows(self.offsets, groups)
         return rows if self.order is None else self.order[rows]
 
 
@@ -93,26 +95,39 @@ def _labels(part: Any) -> Array:
 
 def group_rows(labels: Table, missing: str) -> Grouping:
     """The groups, sorted by label. Rows without a label are refused or left out, as `missing` says."""
-    codes: Any = None
-    for name in labels.names:
-        own, count = _codes(labels.column(name), labels.levels(name))
-        if len(absent := np.flatnonzero(own < 0)) and missing == "raise":
+    columns = [labels.column(name) for name in labels.names]
+    heads = _run_heads(columns)
+    lengths = None if heads is None else np.diff(heads, append=len(labels))
+    ranked = [
+        _codes(column if heads is None else column[heads], labels.levels(name))
+        for name, column in zip(labels.names, columns, strict=True)
+    ]
+    for name, (own, _) in zip(labels.names, ranked, strict=True):
+        if missing == "raise" and (own < 0).any():
+            absent = np.flatnonzero((own < 0).repeat(1 if lengths is None else lengths))
             raise DataError(
                 f"The label {name!r} is missing in {list_places(absent, labels.place)}, so the group is unknown. Fill "
                 "in the labels, or leave those rows out with missing='drop'."
             )
-        if codes is None:
-            codes = own
-        else:
-            both = np.where((codes < 0) | (own < 0), -1, codes * count + own)
-            codes = pandas.factorize(both, sort=True)[0] - (both.min(initial=0) < 0)
-    counts = np.bincount(codes + 1, minlength=1)
+    codes = ranked[0][0]
+    for own, count in ranked[1:]:
+        both = np.where((codes < 0) | (own < 0), -1, codes * count + own)
+        codes = encode(both)[1] - (both.min(initial=0) < 0)
+    counts = np.bincount(codes + 1, lengths, minlength=1).astype(int)  # rows without a label come first
     offsets = np.concatenate(([0], counts[1:][counts[1:] > 0].cumsum()))
     order = None
     if counts[0] or (codes[1:] < codes[:-1]).any():
-        order = _stable_order(codes + 1)[counts[0] :]
+        order = _stable_order(codes + 1 if lengths is None else (codes + 1).repeat(lengths))[counts[0] :]
     firsts = offsets[:-1] if order is None else order[offsets[:-1]]
-    return Grouping(copied(labels, labels.names, firsts).source, offsets, order)
+    return Grouping({name: column[firsts] for name, column in zip(labels.names, columns, strict=True)}, offsets, order)
+
+
+def _run_heads(columns: Sequence[Array]) -> Array | None:
+    """The first row of each run of equal labels, which alone needs looking up. None unless runs are long."""
+    if not len(columns[0]) or any(column.dtype.kind not in "iuUS" for column in columns):
+        return None
+    changes = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
+    return np.r_[0, np.flatnonzero(changes) + 1] if LEAST_RUN * np.count_nonzero(changes) < len(changes) else None
 
 
 def _stable_order(codes: Array) -> Array:
@@ -125,16 +140,9 @@ def _stable_order(codes: Array) -> Array:
 
 def _codes(values: Array, levels: Sequence[Any] | None) -> tuple[Array, int]:
     """Each label's rank, or -1 where it is missing, and a bound on the ranks."""
-    if values.dtype.kind in "iuUS" and len(values):
-        # Labels usually come in runs, and only the first of each run needs looking up.
-        heads = np.flatnonzero(np.concatenate(([True], values[1:] != values[:-1])))
-        if 4 * len(heads) < len(values):
-            ranks, count = _codes(values[heads], levels)
-            return ranks.repeat(np.diff(heads, append=len(values))), count
-    try:
-        codes, distinct = pandas.factorize(values, sort=levels is None)
-    except TypeError as error:
-        raise DataError(f"The labels in by= must be text, numbers or dates that can be sorted ({error}).") from None
+    distinct, codes = encode(values)
     if levels is None:
         return codes, len(distinct)
+    import pandas
+
     return np.append(pandas.Index(levels).get_indexer(distinct), -1)[codes], len(levels)

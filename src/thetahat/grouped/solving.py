@@ -16,7 +16,7 @@ from thetahat.data.table import resolve
 from thetahat.errors import DataError, Error, NoRows
 from thetahat.estimate.outcomes import PEAK
 from thetahat.estimate.prepare import Prepared, split_formula
-from thetahat.estimate.solve import is_mixture, solve
+from thetahat.estimate.solve import solve
 from thetahat.families.model import is_formula
 from thetahat.fitting import fit_one
 from thetahat.grouped.batch import Batch, Results, peaks_of
@@ -63,7 +63,7 @@ def _can_batch(inputs: Inputs, options: Options) -> bool:
     if not inputs.univariate or (options.method, options.weight_kind) != ("mle", "frequency"):
         return False
     model = split_formula(inputs.y, inputs.model, inputs.take(slice(0, 0)).table)[1]
-    return not is_mixture(model) and not any(map(is_formula, model.given.values()))
+    return not model.is_mixture and not any(map(is_formula, model.given.values()))
 
 
 def _suspect(inputs: Inputs, grouping: Grouping) -> Array:
@@ -156,7 +156,7 @@ def _solved(
     inputs: Inputs, grouping: Grouping, groups: Array, prepared: Prepared, dropped: Array, options: Options
 ) -> tuple[Batch, dict[int, Error]]:
     problem = build_problem(prepared, options)
-    outcomes = solve(problem, options.solver, options.seed)
+    outcomes = solve(problem, options.solver)
     found, (values, cov) = outcomes.found(), outcomes.estimates
     batch = Batch(
         groups,

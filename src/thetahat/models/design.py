@@ -1,25 +1,27 @@
-"""Regression designs: a formula's columns, and a well-conditioned basis for them."""
+"""Regression designs: a formula's columns, and how to encode new rows as the fitted ones were."""
 
 from __future__ import annotations
 
 import keyword
+import math
 import re
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import Place, as_floats, is_missing, require_rows
-from thetahat.data.sample import spread_rows
+from thetahat.data.arrays import Place, as_floats, as_vector, is_missing, require_rows
 from thetahat.data.table import Table
 from thetahat.errors import DataError, require_choice
-from thetahat.kernels.threads import spread
+from thetahat.models.basis import from_all_rows, from_subsample, transformed
 
 MOST_COLUMNS = 1000
-COLLINEAR = 2e-13  # NIST's Filip, which is solvable, stands at 2e-10; exact dependence at 1e-15 or below
+RARE_REACH = 10  # a row this far out in the solver's basis is like a label that under 1% of the rows have
 CONTEXT = {
     "offset": lambda values: values,
     "sqrt": np.sqrt,
@@ -38,8 +40,9 @@ NAME = re.compile(
 )
 
 
+@lru_cache
 def parse(formula: str) -> Any:
-    """The terms on the right of a formula."""
+    """The terms on the right of a formula. They are shared, so they must not be changed."""
     import formulaic
 
     try:
@@ -73,26 +76,33 @@ def variables(formula: str, table: Table) -> list[str]:
     return sorted(names)
 
 
-def frame(table: Table, names: Sequence[str], rows: Array | None = None) -> Any:
-    """Some columns and rows as the pandas frame that formulaic reads, whatever kind of table they came from."""
+def _read(table: Table, names: Sequence[str], rows: Array | None) -> tuple[dict[str, Array], int]:
+    """Some columns and rows, and how many rows that is."""
+    columns = {name: table.column(name) for name in names}
+    if len(lengths := {len(column) for column in columns.values()}) > 1:
+        raise DataError(f"The columns {', '.join(names)} differ in length ({sorted(lengths)}); they must be as long.")
+    if wide := [name for name, column in columns.items() if column.ndim > 1]:
+        columns |= {name: as_vector(columns[name], f"Column {name!r}", table.place) for name in wide}
+    if rows is None:
+        return columns, lengths.pop() if lengths else len(table)
+    return {name: column[rows] for name, column in columns.items()}, len(rows)
+
+
+def _typed(columns: Mapping[str, Array], table: Table, place: Place) -> dict[str, Any]:
+    """Each of a table's columns as numbers or as a pandas `Categorical`, whatever kind of table it is."""
     import pandas
 
-    columns = {}
-    for name in names:
-        values = table.column(name) if rows is None else table.column(name)[rows]
+    typed = {}
+    for name, values in columns.items():
         if (levels := table.levels(name)) is not None:
-            columns[name] = pandas.Categorical(values, levels).remove_unused_categories()
+            typed[name] = pandas.Categorical(values, levels).remove_unused_categories()
         elif values.dtype.kind in "mM":
             raise DataError(f"Column {name!r} holds dates or times. Convert it to a number of days or years.")
         elif values.dtype.kind in "OUS" and pandas.api.types.infer_dtype(values) == "string":
-            columns[name] = pandas.Categorical(values)
+            typed[name] = pandas.Categorical(values)
         else:
-            columns[name] = as_floats(values, f"Column {name!r}", table.place) if values.dtype.kind == "O" else values
-    if len(lengths := {len(column) for column in columns.values()}) > 1:
-        raise DataError(f"The columns {', '.join(names)} differ in length ({sorted(lengths)}); they must be as long.")
-    return pandas.DataFrame(
-        columns, index=range(lengths.pop() if lengths else len(table if rows is None else rows)), copy=False
-    )
+            typed[name] = values if values.dtype.kind in "biufS" else as_floats(values, f"Column {name!r}", place)
+    return typed
 
 
 @dataclass(frozen=True)
@@ -104,92 +114,80 @@ class Design:
     variables: tuple[str, ...]
     basis: Array
     dependence: str = ""  # if columns are collinear, the message that says so; a prior can still settle them
+    has_rare_rows: bool = False  # whether a coefficient may rest on a few rows, however many there are
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """The columns that have a coefficient."""
         return [name for name in self.spec.column_names if not _is_offset(name)]
 
     def encode(self, table: Table, rows: Array | None = None) -> tuple[list[Array], Array | None]:
         """The columns and the offset for new rows."""
-        place = _placed(table, rows)
-        for name in self.variables:
-            values = table.column(name) if rows is None else table.column(name)[rows]
+        place, (raw, size) = _placed(table, rows), _read(table, self.variables, rows)
+        for name, values in raw.items():
             require_rows(~is_missing(values), values, f"Column {name!r}", "a formula needs a value there", place)
-        data = frame(table, self.variables, rows)
+        data = _typed(raw, table, place)
+        self._require_known_labels(raw, data, place)
+        terms = _plain_terms(self.spec.formula, data, size) or _materialise(self.spec, data, size, self.formula)[1]
+        _require_finite(self.spec.column_names, terms, place)
+        return _split_offset(self.spec.column_names, terms)
+
+    def _require_known_labels(self, raw: Mapping[str, Array], data: Mapping[str, Any], place: Place) -> None:
+        import pandas
+
         for factor, (_, state) in self.spec.encoder_state.items():
-            name = factor if factor in data else factor.removeprefix("C(").rstrip(")").partition(",")[0]
-            if name in data and "categories" in state:
+            if (name := _column_of(factor, data)) is None:
+                continue
+            if "categories" in state:
                 rule = f"the fit has seen only {', '.join(map(str, state['categories']))}"
-                require_rows(
-                    data[name].isin(state["categories"]).to_numpy(),
-                    table.column(name) if rows is None else table.column(name)[rows],
-                    f"Column {name!r}",
-                    rule,
-                    place,
-                )
-            elif name in data and data[name].dtype == "category":
-                raise DataError(
-                    f"Column {name!r} holds labels such as {data[name].iloc[0]!r}, but was fitted as numbers."
-                )
-        return _materialise(self.spec, data, self.formula, place)[1:]
+                known = pandas.Series(data[name]).isin(state["categories"]).to_numpy()
+                require_rows(known, raw[name], f"Column {name!r}", rule, place)
+            elif not isinstance(data[name], np.ndarray) and len(data[name]):
+                raise DataError(f"Column {name!r} holds labels such as {data[name][0]!r}, but was fitted as numbers.")
 
     def coordinates(self, columns: Sequence[Array]) -> Array:
         """The columns in the solver's basis, one to a row."""
-        size = len(columns[0])
-        matrix = np.empty((len(columns), size))
-        block = max(32_768 // len(columns), 256)
-
-        def fill(first: int) -> None:
-            for start in range(first, min(first + 16 * block, size), block):
-                some = slice(start, start + block)
-                np.matmul(self.basis.T, np.array([column[some] for column in columns]), out=matrix[:, some])
-
-        spread(fill, range(0, size, 16 * block))
-        return matrix
+        return transformed(self.basis, columns)[0]
 
 
 def build_design(formula: str, table: Table, rows: Array | None = None) -> tuple[Design, Array, Array | None]:
     """The design of a formula, its columns in the solver's basis, and its offset."""
-    import formulaic
-
-    names = variables(formula, table)
-    data = frame(table, names, rows)
-    terms = parse(formula)
-    _require_narrow(terms, data, formula)
-    spec, columns, offset = _materialise(formulaic.ModelSpec(formula=terms), data, formula, _placed(table, rows))
+    names, place = tuple(variables(formula, table)), _placed(table, rows)
+    raw, size = _read(table, names, rows)
+    data = _typed(raw, table, place)
+    _require_narrow(formula, data)
+    if terms := _plain_terms(parse(formula), data, size):
+        spec = _plain_spec(formula, names)
+    else:
+        spec, terms = _materialise(_new_spec(formula), data, size, formula)
+    columns, offset = _split_offset(spec.column_names, terms)
     if not columns:
         raise DataError(f"The formula {formula!r} has nothing to estimate. Give the parameter's values instead.")
-    design = Design(formula, spec, tuple(names), np.empty(0))
-    if len(data) > 50_000:
-        # Any basis will do if it is well conditioned, and a subsample finds one unless the design is not.
-        some = spread_rows(len(data), max(4096, 8 * len(columns)))
-        _, basis, singular, _ = _orthonormal([column[some] for column in columns])
-        if singular[-1] > 1e-3 * singular[0] and np.abs(basis[0]).max() < 1e4:
-            design = replace(design, basis=basis)
-            return design, design.coordinates(columns), offset
-    matrix, basis, singular, null = _orthonormal(columns)
-    if singular[-1] <= COLLINEAR * singular[0]:
-        tied = ", ".join(name for name, share in zip(design.names, null, strict=True) if share > 1e-6)
-        few = f" There are {len(data)} rows for {len(columns)} columns." if len(data) < len(columns) else ""
+    basis = from_subsample(columns)  # there is none unless every column is finite
+    if basis is None or offset is not None:
+        _require_finite(spec.column_names, terms, place)
+    basis, dependence = basis or from_all_rows(columns), ""
+    if basis.tied.any():
+        tied = ", ".join(compress((name for name in spec.column_names if not _is_offset(name)), basis.tied))
+        few = f" There are {size} rows for {len(columns)} columns." if size < len(columns) else ""
         dependence = (
             f"In {formula!r}, the data cannot tell apart the coefficients of {tied}: one is constant, or a "
             f"combination of the others.{few} Remove one of them, or give the coefficients a prior."
         )
-        design = replace(design, basis=basis, dependence=dependence)
-        return design, design.coordinates(columns), offset
-    return replace(design, basis=basis), matrix, offset
+    return Design(formula, spec, names, basis.transform, dependence, basis.reach > RARE_REACH), basis.matrix, offset
 
 
 def evaluate(expression: str, table: Table) -> Array:
     """The values of an expression of columns, such as the left side of "log(y) ~ x"."""
-    import formulaic
-
     formula = f"~ 0 + I({expression})"
-    data = frame(table, variables(formula, table))
-    present = np.flatnonzero(data.notna().all(axis=1))
-    spec, values = formulaic.ModelSpec(formula=parse(formula)), np.full(len(data), np.nan)
-    values[present] = _materialise(spec, data.iloc[present], expression, _placed(table, present))[1][0]
+    raw, size = _read(table, variables(formula, table), None)
+    present = np.flatnonzero(~np.logical_or.reduce([np.zeros(size, bool), *map(is_missing, raw.values())]))
+    place = _placed(table, present)
+    data = _typed({name: column[present] for name, column in raw.items()}, table, place)
+    spec, terms = _materialise(_new_spec(formula), data, len(present), expression)
+    _require_finite(spec.column_names, terms, place)
+    values = np.full(size, np.nan)
+    values[present] = terms[0]
     return values
 
 
@@ -201,74 +199,76 @@ def _is_offset(name: str) -> bool:
     return name.startswith("offset(") and name.endswith(")")
 
 
-def _require_narrow(terms: Any, data: Any, formula: str) -> None:
-    def width(expression: str) -> int:
-        name = expression if expression in data else expression.removeprefix("C(").rstrip(")").partition(",")[0]
-        labelled = name in data and (name != expression or data[name].dtype == "category")
-        return max(data[name].nunique() - 1, 1) if labelled else 1
+def _split_offset(names: Sequence[str], terms: Sequence[Array]) -> tuple[list[Array], Array | None]:
+    """The terms that have a coefficient, and the sum of the others."""
+    offsets = [term for name, term in zip(names, terms, strict=True) if _is_offset(name)]
+    columns = [term for name, term in zip(names, terms, strict=True) if not _is_offset(name)]
+    return columns, np.sum(offsets, axis=0) if offsets else None
 
-    total = sum(np.prod([width(factor.expr) for factor in term.factors], dtype=float) for term in terms)
+
+def _column_of(factor: str, data: Mapping[str, Any]) -> str | None:
+    """The column that a factor is, bare or as in C(column, ...)."""
+    name = factor if factor in data else factor.removeprefix("C(").rstrip(")").partition(",")[0]
+    return name if name in data else None
+
+
+def _require_narrow(formula: str, data: Mapping[str, Any]) -> None:
+    import pandas
+
+    def width(factor: str) -> int:
+        if (name := _column_of(factor, data)) is None or (name == factor and isinstance(data[name], np.ndarray)):
+            return 1
+        return max(pandas.Series(data[name]).nunique() - 1, 1)
+
+    total = sum(math.prod(width(factor.expr) for factor in term.factors) for term in parse(formula))
     if total > MOST_COLUMNS:
         raise DataError(
-            f"The formula {formula!r} makes {total:,.0f} columns; the limit is {MOST_COLUMNS:,}. If a column of "
+            f"The formula {formula!r} makes {total:,} columns; the limit is {MOST_COLUMNS:,}. If a column of "
             "numbers was read as labels, convert it; for one fit per label, use by=."
         )
 
 
-def _materialise(spec: Any, data: Any, formula: str, place: Place) -> tuple[Any, list[Array], Array | None]:
+def _require_finite(names: Sequence[str], terms: Sequence[Array], place: Place) -> None:
+    for name, term in zip(names, terms, strict=True):
+        require_rows(np.isfinite(term), term, f"The term {name}", "it must be a finite number", place)
+
+
+def _plain_terms(terms: Any, data: Mapping[str, Any], size: int) -> list[Array] | None:
+    """The terms if each is the intercept or a column of numbers, which need no copy through formulaic."""
+    columns = []
+    for factor, *others in (term.factors for term in terms):
+        column = data.get(factor.expr) if factor.eval_method.value == "lookup" else None
+        if not others and isinstance(column, np.ndarray) and column.dtype.kind in "iuf":
+            columns.append(column.astype(float, copy=False))
+        elif not others and column is None and factor.expr == "1":
+            columns.append(np.broadcast_to(1.0, size))
+        else:
+            return None
+    return columns
+
+
+@lru_cache
+def _plain_spec(formula: str, names: tuple[str, ...]) -> Any:
+    """The encoding of plain terms, which is the same whatever the numbers."""
+    return _materialise(_new_spec(formula), dict.fromkeys(names, np.ones(1)), 1, formula)[0]
+
+
+def _new_spec(formula: str) -> Any:
+    import formulaic
+
+    return formulaic.ModelSpec(formula=parse(formula))
+
+
+def _materialise(spec: Any, data: Mapping[str, Any], size: int, formula: str) -> tuple[Any, list[Array]]:
+    """formulaic's record of the encoding, and the terms."""
+    import pandas
     from formulaic.errors import DataMismatchWarning, FormulaicError
 
-    # Terms that are plain columns of numbers need no copy through formulaic.
-    terms = [str(term) for term in spec.formula]
-    plain = all(term == "1" or (term in data and data[term].dtype.kind in "iuf") for term in terms)
+    frame = pandas.DataFrame(data, index=range(size), copy=False)
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("error", DataMismatchWarning)
-            encoded = spec.update(output="numpy", na_action="ignore").get_model_matrix(
-                data[:1] if plain else data, context=CONTEXT
-            )
+            encoded = spec.update(output="numpy", na_action="ignore").get_model_matrix(frame, context=CONTEXT)
+            return encoded.model_spec, list(np.asarray(encoded, float).T)
     except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
         raise DataError(f"Cannot apply the formula {formula!r}: {error}") from None
-    if plain:
-        columns = [np.broadcast_to(1.0, len(data)) if term == "1" else data[term].to_numpy(float) for term in terms]
-    else:
-        columns = list(np.asarray(encoded, float).T)
-    named = list(zip(encoded.model_spec.column_names, columns, strict=True))
-    for (name, column), total in zip(named, spread(np.sum, columns), strict=True):
-        if not np.isfinite(total):
-            require_rows(np.isfinite(column), column, f"The term {name}", "it must be a finite number", place)
-    offsets = [column for name, column in named if _is_offset(name)]
-    return (
-        encoded.model_spec,
-        [c for name, c in named if not _is_offset(name)],
-        np.sum(offsets, axis=0) if offsets else None,
-    )
-
-
-def _orthonormal(columns: Sequence[Array]) -> tuple[Array, Array, Array, Array]:
-    """Orthogonal columns of mean square 1, their basis, the singular values, and each share of the null space."""
-    matrix = np.array(columns)
-    width, size = matrix.shape
-    magnitude = np.maximum(np.abs(matrix).max(axis=1), 1e-300)
-    transform = np.eye(width)
-    if width > 1 and (matrix[0] == 1).all():
-        transform[0, 1:] = -matrix[1:].mean(axis=1)
-        matrix[1:] += transform[0, 1:, None]
-    # What centring leaves of a constant column is rounding error, which must not be scaled up.
-    reach = np.abs(matrix).max(axis=1)
-    reach = np.where(reach > 1e-14 * magnitude, reach, magnitude)
-    transform /= reach
-    q, r = np.linalg.qr(np.pad(matrix / reach[:, None], ((0, 0), (0, max(width - size, 0)))).T)
-    _, singular, directions = np.linalg.svd(r)
-    # Dependence is exact only up to the rounding of the columns before they were centred.
-    blur = np.abs(directions) @ (magnitude / reach)
-    flat = singular <= singular[0] * np.maximum(COLLINEAR, 2e-16 * blur)
-    if flat.any():
-        null = np.abs(transform @ directions[flat].T) * np.where(matrix.any(axis=1), magnitude, reach)[:, None]
-        return q.T, transform, np.array([1.0, 0.0]), (null / null.max(axis=0)).max(axis=1)
-    return (
-        np.ascontiguousarray(q.T) * np.sqrt(size),
-        transform @ np.linalg.inv(r) * np.sqrt(size),
-        singular,
-        np.zeros(width),
-    )

@@ -18,6 +18,7 @@ import scipy
 from thetahat.aliases import Array
 from thetahat.data.arrays import is_missing
 from thetahat.data.excerpts import Excerpt, copied, joined
+from thetahat.data.sample import pilot_size
 from thetahat.data.table import Table
 from thetahat.errors import DataError, NoRows
 from thetahat.estimate.prepare import prepare, split_formula
@@ -25,7 +26,7 @@ from thetahat.families.model import is_formula
 from thetahat.models.design import MOST_COLUMNS, Design, build_design, variables
 from thetahat.partitioned.partitions import Partitions
 from thetahat.partitioned.reading import ENCODING, MOST_CELLS, Reading, blank
-from thetahat.partitioned.sample import pilot_size, positions
+from thetahat.partitioned.sample import positions
 
 
 def shared_designs(reading: Reading, rows: Partitions) -> tuple[dict[str, Design], list[Array]]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.sample import Sample
+from thetahat.data.sample import Sample, pilot_size
 from thetahat.data.table import Table
 from thetahat.errors import NoRows, require_choice
 from thetahat.estimate.prepare import Prepared
@@ -19,7 +19,7 @@ from thetahat.grouped.inputs import Inputs
 from thetahat.partitioned.designs import shared_designs
 from thetahat.partitioned.partitions import Partitions
 from thetahat.partitioned.reading import Reading, located
-from thetahat.partitioned.sample import PartitionedSample, Totals, concatenated, pilot_size, positions, rows_of
+from thetahat.partitioned.sample import PartitionedSample, Totals, concatenated, positions, rows_of
 
 
 def prepare_partitioned(y: Any, model: Model, data: Any, weights: Any, missing: str) -> Prepared:

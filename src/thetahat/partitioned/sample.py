@@ -11,13 +11,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.sample import Sample, spread_rows
+from thetahat.data import median
+from thetahat.data.sample import LEAST_PILOT, Sample, pilot_size, renamed_key, spread_rows
 from thetahat.data.table import Table
 from thetahat.errors import DataError
 from thetahat.partitioned.partitions import Partitions
 from thetahat.partitioned.reading import Reading
 
-LEAST_PILOT = 1024
 TALLIED = 2048  # counts below this are tallied in the first pass, and need no other
 
 
@@ -27,11 +27,6 @@ def needs_all_rows(what: str = "This") -> DataError:
         f"{what} needs all the rows in memory, but the data is read in partitions. Load the columns, or a random "
         "sample of the rows, into a data frame and fit that."
     )
-
-
-def pilot_size(rows: int, least: int = LEAST_PILOT) -> int:
-    """As many rows as `Sample.pilot` takes, so that a fit follows the same path wherever its rows are."""
-    return min(max(min(rows // 32, 8192), least), rows)
 
 
 def positions(sizes: Array, count: int) -> list[Array]:
@@ -159,22 +154,18 @@ class PartitionedSample(Sample):
         return _nearest(np.concatenate(list(found)), points, count)
 
     def about_median(self) -> Sample:
-        """A small sample with the same median and the same mean distance from it, in two passes.
-
-        The subsample's values are the edges of bins. Rows in the median's bin stay as they are,
-        and each partition's rows on either side of it become one row at their mean.
-        """
+        """Two passes: one counts the rows between the subsample's values, and one keeps those in the median's bin."""
         edges = np.concatenate(([-np.inf], np.unique(self.pilot().columns["y"]), [np.inf]))
         reached = self.total(partial(_binned, edges))().cumsum()
-        first, last = reached.searchsorted(reached[-1] * np.array([0.5 - 1e-9, 0.5 + 1e-9]))
-        found = self.rows.map(partial(_condensed, self.reading, edges[first], edges[last + 1]))
+        first, last = reached.searchsorted(reached[-1] * np.array([0.5 - median.SLACK, 0.5 + median.SLACK]))
+        found = self.rows.map(partial(_pooled, self.reading, edges[first], edges[last + 1]))
         return Sample(concatenated([piece for pieces in found for piece in pieces]))
 
     def renamed(self, parameters: Mapping[str, str]) -> PartitionedSample:
         other = copy.copy(self)
         other.reading = replace(self.reading, renames=(*self.reading.renames, parameters))
         other.drawn, other.rare = (some and some.renamed(parameters) for some in (self.drawn, self.rare))
-        other.columns = _Elsewhere(list(Sample(dict.fromkeys(self.columns, np.ones(1))).renamed(parameters).columns))
+        other.columns = _Elsewhere([renamed_key(key, parameters) for key in self.columns])
         return other
 
     def groups(self, chosen: Array) -> Sample:
@@ -210,17 +201,8 @@ def _binned(edges: Array, sample: Sample) -> Callable[[], Array]:
     return lambda: np.histogram(sample.columns["y"], edges, weights=sample.columns.get("weights"))[0]
 
 
-def _condensed(reading: Reading, low: float, high: float, table: Table) -> list[dict[str, Array]]:
-    pieces = []
-    for sample in reading.samples(table):
-        y, weights = sample.columns["y"], sample.columns.get("weights", np.ones(sample.size))
-        inside = (y >= low) & (y < high)
-        values, index = np.unique(y[inside], return_inverse=True)
-        pieces.append({"y": values, "weights": np.bincount(index, weights[inside])})
-        for side in (y < low, y >= high):
-            if total := weights @ side:
-                pieces.append({"y": np.array([(weights * side) @ y / total]), "weights": np.array([total])})
-    return pieces
+def _pooled(reading: Reading, low: float, high: float, table: Table) -> list[median.Rows]:
+    return [median.pooled_outside(sample.columns, low, high) for sample in reading.samples(table)]
 
 
 def _nearest(values: Array, points: Array, count: int) -> Array:

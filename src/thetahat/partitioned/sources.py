@@ -70,6 +70,10 @@ class Stacked(Table):
         self.names = self.tables[paths[0]].names
         self.place = joined_places(list(self.tables.values()))
 
+    @property
+    def notes(self) -> Sequence[str]:  # type: ignore[override]
+        return [f"In {path}: {note}" for path, table in self.tables.items() for note in table.notes]
+
     def __len__(self) -> int:
         return sum(map(len, self.tables.values()))
 
@@ -85,6 +89,9 @@ class Stacked(Table):
 
     def numbers(self, name: str) -> Array:
         return np.concatenate(self._each("numbers", name))
+
+    def holds_numbers(self, name: str) -> bool:
+        return next(iter(self.tables.values())).holds_numbers(name)
 
     def levels(self, name: str) -> Sequence[Any] | None:
         return joined_levels(self._each("levels", name))
