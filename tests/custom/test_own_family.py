@@ -215,3 +215,29 @@ def test_traced_functions_and_their_derivatives(function):
     assert_allclose(value, here, rtol=1e-12)
     assert_allclose(slope, (above - below) / (2 * step), rtol=1e-6, atol=1e-8)
     assert_allclose(bend, (above - 2 * here + below) / step**2, rtol=1e-5, atol=1e-6)
+
+
+OwnPoisson = th.family(m=th.positive, support=th.counts)(lambda x, m: x * np.log(m) - m - special.gammaln(x + 1))
+
+
+@pytest.mark.parametrize("mean", [0.01, 300, 1e7, np.linspace(3000, 9000, 600)[:, None]], ids=np.size)
+def test_tails_of_counts_of_any_size(mean):
+    x = np.floor(np.maximum(mean + np.sqrt(mean) * np.array([-3, 0, 2]), 0))
+    assert_allclose(OwnPoisson(m=mean).logcdf(x), stats.poisson.logcdf(x, mean), atol=1e-7)
+    mean = np.max(mean)
+    assert_allclose(OwnPoisson(m=mean).quantile([0.01, 0.7]), stats.poisson.ppf([0.01, 0.7], mean), rtol=0)
+
+
+def test_counts_with_long_tails_or_distant_peaks():
+    geometric = th.family(p=th.unit, support=th.counts)(lambda x, p: np.log(p) + x * np.log1p(-p))
+    x = np.array([0, 5e4, 1e12])
+    assert_allclose(geometric(p=1e-3).logsf(x), (x + 1) * np.log1p(-1e-3), rtol=1e-9)
+    yule = th.family(a=th.positive, support=th.counts)(lambda x, a: np.log(a) + special.betaln(x + 1, a + 1))
+    x = np.array([1e3, 1e8, 1e200])
+    assert_allclose(yule(a=0.5).logsf(x), stats.yulesimon.logsf(x + 1, 0.5), rtol=1e-7)
+
+    @th.family(a=th.positive, b=th.positive, support=th.counts)
+    def Two(x, a, b):
+        return np.logaddexp(x * np.log(a) - a, x * np.log(b) - b) - special.gammaln(x + 1) - np.log(2)
+
+    assert_allclose(Two(a=2, b=1000).cdf(1000), (1 + stats.poisson.cdf(1000, 1000)) / 2)
