@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.estimate.newton import TIGHT, Runs, newton
-from thetahat.estimate.newton_step import CONVERGED, ESCAPED, INFEASIBLE, WEAK
+from thetahat.estimate.newton_step import CONVERGED, ESCAPED, FLAT, INFEASIBLE, WEAK
 from thetahat.estimate.problem import Problem
 
 WIDTHS = (0.2, 0.02, 1e-3, 3e-5, 1e-6, 3e-8, 1e-9)  # of a rounded kink, in units of the scale
@@ -17,25 +18,30 @@ NEIGHBOURS = 24  # values on which a kink is tried
 SCATTERED = 48  # starts in a cloud
 
 
-def climb(problem: Problem, starts: Array, held: int | None = None, flat: float = TIGHT, most: int = 100) -> Runs:
+def climb(
+    problem: Problem,
+    starts: Array,
+    held: int | None = None,
+    flat: float = TIGHT,
+    most: int = 100,
+    bar: Array | None = None,
+) -> Runs:
     """Run from (starts, count, size) coordinates. With `held`, that coordinate waits until the others have settled."""
     theta = starts.reshape(-1, problem.size)
     which = np.arange(len(theta)) % problem.count if problem.count > 1 else np.zeros(len(theta), np.int64)
     if problem.kinked:
         return _climb_kinked(problem, feasible(problem, theta, which), which, flat)
+    run = partial(newton, problem, which=which, flat=flat, most=most, bar=bar)
     if held is not None:
         theta = feasible(problem, theta, which)
         frame = problem.frame(theta, which)
         frame[:, held] = 0
-        theta = newton(problem, theta, which, frame, flat=1e-3, most=30).theta
-        return newton(problem, theta, which, radius=0.1, flat=flat, most=most)
-    runs = newton(problem, theta, which, flat=flat, most=most)
-    if runs.status.max() == INFEASIBLE:
-        return newton(problem, feasible(problem, theta, which), which, flat=flat, most=most)
-    return runs
+        return run(newton(problem, theta, which, frame, flat=1e-3, most=30).theta, radius=0.1)
+    runs = run(theta)
+    return run(feasible(problem, theta, which)) if runs.status.max() == INFEASIBLE else runs
 
 
-def climb_scattered(problem: Problem, flat: float = TIGHT) -> Runs:
+def climb_scattered(problem: Problem, flat: float, bar: Array) -> Runs:
     """Run from a fixed cloud of starts, near and far, round the problem's first start and its others."""
     first, members = problem.starts()[:1], np.arange(problem.count)
     centres = np.concatenate([first, problem.more_starts()[0]])
@@ -43,9 +49,10 @@ def climb_scattered(problem: Problem, flat: float = TIGHT) -> Runs:
     rng = np.random.default_rng(0)
     cloud = rng.normal(size=(count, 1, problem.size)) * np.geomspace(0.5, 5, count)[:, None, None]
     centres = np.where(np.arange(count)[:, None, None] % 2, first, centres[rng.integers(len(centres), size=count)])
-    runs = climb(problem, centres + cloud * problem.frame(first[0], members)[:, : problem.size], flat=flat, most=60)
-    # From so far out, the way to an edge or a spike says nothing about the data: only a peak is news.
-    runs.status = np.where(runs.status == CONVERGED, CONVERGED, INFEASIBLE)
+    starts = centres + cloud * problem.frame(first[0], members)[:, : problem.size]
+    runs = climb(problem, starts, flat=flat, most=60, bar=bar)
+    # From so far out, a run may stop anywhere. Only a peak is news or, where there are no spikes, a level edge.
+    runs.status[(runs.status != CONVERGED) & ((runs.status != FLAT) | bool(problem.unbounded))] = INFEASIBLE
     return runs
 
 

@@ -4,29 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from thetahat.aliases import Array
+from thetahat.aliases import Array, Real
 from thetahat.data.sample import Sample
 from thetahat.estimate.problem import Edge
 from thetahat.families.declaration import At, Limit
+from thetahat.families.model import Model
+
+if TYPE_CHECKING:
+    from thetahat.estimate.likelihood import Likelihood
 
 
-def pinned_edges(problem: Any) -> list[Edge]:
+def pinned_edges(problem: Likelihood) -> list[Edge]:
     """For each estimated end of the support, the likelihood with that end on the nearest value."""
     pins = problem.pins()
-    names = [name for name, certain in pins if certain][:1] or [name for name, _ in pins]
-    return [_held_at(problem, name, getattr(problem.sample, problem.model.pinned[name])) for name in names]
+    ends = {name: getattr(problem.sample, problem.model.pinned[name]) for name, _ in pins}
+    if certain := {name: ends[name] for name, is_certain in pins if is_certain}:
+        return [_held_at(problem, certain)]
+    return [_held_at(problem, {name: end}) for name, end in ends.items()]
 
 
-def _held_at(problem: Any, name: str, end: Array) -> Edge:
-    inner = problem.changed(fixed={**problem.fixed, name: end}, guess=None)
-    return Edge(inner, partial(_carry, problem.names, inner.names, Limit(None, {name: end})), True)
+def _held_at(problem: Likelihood, ends: Mapping[str, Array]) -> Edge:
+    inner = problem.changed(fixed={**problem.fixed, **ends}, guess=None)
+    return Edge(inner, partial(_carry, problem.names, inner.names, Limit(None, ends)), True)
 
 
-def corner_edges(problem: Any) -> list[Edge]:
+def corner_edges(problem: Likelihood) -> list[Edge]:
     """For binned data, the likelihood with an end of the support on the outermost bin's edge, where it has a corner."""
     sample, edges = problem.sample, []
     for name, end in {**problem.model.end_parameters, **problem.model.pinned}.items():
@@ -35,11 +41,11 @@ def corner_edges(problem: Any) -> list[Edge]:
             outer = np.minimum if end == "low" else np.maximum
             place = outer.reduceat(rows.columns["y" if end == "low" else "upper"], rows.offsets[:-1])
             if (np.isfinite(place) & (place != getattr(sample, end))).any():
-                edges.append(_held_at(problem, name, place))
+                edges.append(_held_at(problem, {name: place}))
     return edges
 
 
-def declared_edges(problem: Any, limits: Sequence[Limit] | None = None) -> list[Edge]:
+def declared_edges(problem: Likelihood, limits: Sequence[Limit] | None = None) -> list[Edge]:
     """The family's limits that can be reached with what is fixed and regressed here."""
     model, edges = problem.model, []
     for limit in model.limits() if limits is None else limits:
@@ -75,14 +81,14 @@ def declared_edges(problem: Any, limits: Sequence[Limit] | None = None) -> list[
     return edges
 
 
-def _has_slopes(problem: Any, name: str, sign: int) -> bool:
+def _has_slopes(problem: Likelihood, name: str, sign: int) -> bool:
     """Whether a scale's formula is one that a limit can take over."""
     if name not in problem.designs or problem.model.link(name).name != "log":
         return False
     return "Intercept" in problem.designs[name].names and (sign > 0 or f"offset:{name}" not in problem.sample.columns)
 
 
-def _inside(model: Any, given: Mapping[str, Any], sample: Sample) -> bool:
+def _inside(model: Model, given: Mapping[str, Real], sample: Sample) -> bool:
     """Whether fixed ends of the support leave room for the data."""
     return all(
         np.any(given[name] <= sample.low if end == "low" else given[name] >= sample.high)
@@ -91,12 +97,12 @@ def _inside(model: Any, given: Mapping[str, Any], sample: Sample) -> bool:
     )
 
 
-def _renamed(values: Mapping[str, Any], rename: Mapping[str, str]) -> dict[str, Any]:
+def _renamed(values: Mapping[str, Real], rename: Mapping[str, str]) -> dict[str, Real]:
     return {rename[name]: value for name, value in values.items() if name in rename}
 
 
 def _carry(
-    names: list[str], inner: list[str], limit: Limit, values: Array, cov: Array, members: Array
+    names: Sequence[str], inner: Sequence[str], limit: Limit, values: Array, cov: Array, members: Array
 ) -> tuple[Array, Array]:
     """The estimates and covariance under the original names, from those of the limit."""
     result, slopes = np.empty((len(values), len(names))), np.zeros((len(values), len(names), len(inner)))

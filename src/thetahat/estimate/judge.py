@@ -19,7 +19,7 @@ from thetahat.estimate.outcomes import (
     Outcomes,
 )
 from thetahat.estimate.probe import TIE, probe
-from thetahat.estimate.problem import Problem, unpack
+from thetahat.estimate.problem import Problem, is_singular
 
 HOPELESS = 6.0  # a deficit on a subsample that the whole sample will not make up
 
@@ -41,7 +41,7 @@ def judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) ->
     spike = spike | (runs.status == ESCAPED)
     settled = (settled | (runs.status == WEAK)) & ~spike
     if problem.has_poles:
-        spike = spike | (~settled & _is_singular(problem, runs))
+        spike = spike | (~settled & is_singular(problem, runs.theta, runs.sums, runs.which, 1e9))
     moving = ~settled & ~spike & (runs.status != INFEASIBLE)
     peak, mover, spiker = (
         _Best(np.where(mask, value, -np.inf), count, 1e-2 * tie) for mask in (settled, moving, spike)
@@ -60,11 +60,11 @@ def judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) ->
     at_limit &= limit.height >= np.maximum(peak.height, mover.height - 100 * tie) - tie
     at_peak = ~at_limit & peak.exists & (peak.height >= mover.height - 10 * tie)
 
-    kind = np.select(
-        [at_limit, at_peak, mover.exists, spiker.exists], [AT_LIMIT, PEAK, UNSETTLED, UNBOUNDED], IMPOSSIBLE
-    )
+    unfinished = np.where(mover.exists, UNSETTLED, np.where(spiker.exists, UNBOUNDED, IMPOSSIBLE))
+    kind = np.where(at_limit, AT_LIMIT, np.where(at_peak, PEAK, unfinished))
     from_peak = at_peak | (at_limit & (peak.height >= mover.height))
-    chosen = np.select([from_peak, mover.exists], [peak.index, mover.index], spiker.index) * count + np.arange(count)
+    chosen = np.where(from_peak, peak.index, np.where(mover.exists, mover.index, spiker.index))
+    chosen = chosen * count + np.arange(count)
     height = np.where(at_limit, limit.height, value[chosen])
     found = Outcomes(problem, kind, runs.theta[chosen], runs.sums[chosen], height, runs.heading[chosen])
     found.limit, found.status = limit.index, runs.status[chosen]
@@ -96,13 +96,6 @@ def _unmask_false_peaks(problem: Problem, runs: Runs) -> None:
         slope = runs.sums[:, 1 : 1 + problem.size] * problem.frame(runs.theta, runs.which)[:, : problem.size]
         if (steep := np.abs(slope).max(axis=1) > 0.01 * problem.nobs[runs.which]).any():
             runs.status[steep & np.isin(runs.status, (CONVERGED, WEAK))] = STALLED
-
-
-def _is_singular(problem: Problem, runs: Runs) -> Array:
-    """Whether each run has pressed an end of the support against a value, where the curvature has no bound."""
-    unit = problem.frame(runs.theta, runs.which)[:, : problem.size]
-    curvature = np.diagonal(unpack(runs.sums, problem.size)[2], axis1=1, axis2=2) * unit**2
-    return np.abs(curvature).max(axis=1) > 1e9 * problem.nobs[runs.which] / problem.rows[runs.which]
 
 
 def _leads(runs: Runs, usable: Array, chosen: int, margin: float) -> Array:

@@ -61,7 +61,8 @@ class Layout:
         self.charts = list(dict.fromkeys(charts))
         # Each coordinate goes by the name of the parameter in its place in the chart.
         self.coordinates = [name for chart in self.charts for name in chart.names[: chart.size]]
-        linear = {name for name in self.free if name not in special and model.parameters[name].link.name == "identity"}
+        familiar = [name for name in self.free if name not in special or special[name].familiar]
+        linear = {name for name in familiar if model.parameters[name].link.name == "identity"}
         self.located = [name in linear and model.parameters[name].role == "location" for name in self.coordinates]
         self.linear = [name in linear for name in self.coordinates]
         self.scales = [name for name, domain in model.parameters.items() if domain.role == "scale"]
@@ -107,7 +108,9 @@ class Layout:
     def _row_terms(self, kind: str) -> list[Node]:
         model, at, y, upper = self.model, self.at, symbol("y"), symbol("upper")
         if kind == "exact":
-            value = model.log_density(y, at) + (model.outside(y, at) if model.moving_support else 0.0)
+            # Where every row has the same support, the data's two ends answer for all of them.
+            tested = [] if not model.moving_support else [y] if self.column or self.regressed else [LOW, HIGH]
+            value = sum((model.outside(x, at) for x in tested), model.log_density(y, at))
         elif kind == "interval":
             value = model.log_between(y, upper, at)
         else:

@@ -26,6 +26,7 @@ from thetahat.families.summary import Summary
 from thetahat.models.design import Design
 
 FEW_ROWS = 40  # below this, single rows can raise peaks of their own
+SCOUTED_WORK = 120_000  # rows times entries of the Hessian: below this, a few more passes cost less than a pilot
 
 
 class Likelihood(Problem):
@@ -90,7 +91,10 @@ class Likelihood(Problem):
     def changed(self, **changes: Any) -> Likelihood:
         """The same problem with some arguments of the constructor replaced."""
         names = ("model", "sample", "designs", "fixed", "guess", "smoothing")
-        return type(self)(**{name: getattr(self, name) for name in names} | changes)
+        sibling = type(self)(**{name: getattr(self, name) for name in names} | changes)
+        if changes.keys() == {"smoothing"}:
+            sibling.small, sibling._summarised, sibling._frame = self.small, self._summarised, self._frame
+        return sibling
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model, self.sample, self.designs, self.fixed, self.guess, self.smoothing)
@@ -277,12 +281,14 @@ class Likelihood(Problem):
     def _distinct_rows(self) -> Array:
         return np.minimum(self.rows, self.nobs) if "weights" in self.sample.columns else self.rows
 
-    @cached_property
+    @property
+    def _fixes_some(self) -> bool:
+        return any(self.model.parameters[name].role != "data" for name in (*self.layout.constant, *self.layout.column))
+
+    @property
     def _is_plain(self) -> bool:
         """Whether the family's starts were made for this: all parameters free and constant, and every value seen."""
-        known = (*self.layout.constant, *self.layout.column)
-        fixes = any(self.model.parameters[name].role != "data" for name in known)
-        return not (fixes or self.slots or self.sample.censored or self.model.is_truncated)
+        return not (self.slots or self.sample.censored or self._fixes_some or self.model.is_truncated)
 
     def doubtful(self, theta: Array, which: Array) -> Any:
         if self._has_one_peak:
@@ -293,10 +299,9 @@ class Likelihood(Problem):
         doubt = self.model.may_have_other_peaks(self.at(theta, which), rows, self.layout.estimated)
         if self._is_plain:
             return doubt
-        # The first start takes little account of fixed parameters or of censoring.
-        fixes = any(self.model.parameters[name].role != "data" for name in self.layout.constant)
+        # The first start takes little account of fixed parameters, of censoring or of a regression.
         swept = self.model.swept in self.layout.coordinates
-        return doubt | (rows < FEW_ROWS) | (swept & (fixes | (self.sample.censored & (rows < 1000))))
+        return doubt | (rows < (FEW_ROWS if not swept else np.inf if self._fixes_some else 1000))
 
     def rugged(self, estimated: Array) -> Array:
         if self._has_one_peak or self.model.is_mixture:
@@ -312,13 +317,20 @@ class Likelihood(Problem):
         if any(domain.role == "location" for domain in model.parameters.values()):
             rounding = 4e-15 * np.maximum(np.abs(self.sample.low), np.abs(self.sample.high))[which]
             smallest = np.where(converged, 0, 1e-6 * np.broadcast_to(self.unit, self.count)[which])
-            for name in layout.estimated.intersection(layout.scales):
-                least = self._least(name, theta) if name in self.slots else getattr(at, name)
-                found = found | (least < np.maximum(smallest, rounding if self.slots else 0))
+            shrunk = [
+                self._least(name, theta, at) < np.maximum(smallest, rounding if self.slots else 0)
+                if name in layout.estimated
+                else np.zeros(len(theta), bool)
+                for name in layout.scales
+            ]
+            # Any one of a family's scales keeps its density spread out, but each component of a mixture has its own.
+            found = found | (bool(shrunk) & (np.any if model.is_mixture else np.all)(shrunk, axis=0))
         return found
 
-    def _least(self, name: str, theta: Array) -> Array:
-        """The smallest value that a regressed parameter takes in any row."""
+    def _least(self, name: str, theta: Array, at: At) -> Array:
+        """The smallest value that a parameter takes in any row."""
+        if name not in self.slots:
+            return getattr(at, name)
         columns = self.small.columns
         predictors = theta[:, self.slots[name]] @ columns[f"design:{name}"] + columns.get(f"offset:{name}", 0)
         return self.model.link(name).inverse(predictors.min(axis=1))
@@ -362,11 +374,18 @@ class Likelihood(Problem):
             return pinned
         return pinned + (corner_edges(self) if self.sample.censored else []) + declared_edges(self)
 
+    @property
+    def worth_scouting(self) -> bool:
+        if self.small is self.sample:
+            return False
+        if self.slots or self.sample.size * max(self.size, 2) ** 2 >= SCOUTED_WORK:
+            return True
+        weighted = "weights" in self.sample.columns
+        return not all(self.layout.sum_kernel(kind, weighted).main.compilable for kind in self.sample.kinds)
+
     def pilot(self) -> Problem | None:
         if self.small is self.sample or (self.model.discrete and not self.slots and not self.layout.column):
             return None
-        if self.sample.size < 30_000 and self._has_one_peak and not self.slots:
-            return None  # a few more passes cost less than a second search
         pilot = self.small
         if self.model.moving_support and not pilot.censored and not self.slots and not self.layout.column:
             # With both ends of the data in it, the pilot's maximum is possible for every row.

@@ -83,8 +83,12 @@ def newton(
     radius: float = 2.0,
     flat: float = TIGHT,
     most: int = 100,
+    bar: Array | None = None,
 ) -> Runs:
-    """Climb from each row of `starts`. A coordinate whose unit in `frame` is zero stays where it is."""
+    """Climb from each row of `starts`. A coordinate whose unit in `frame` is zero stays where it is.
+
+    A run ends once it gains less than `flat` a step, or sooner if it cannot hope to pass its member's `bar`.
+    """
     count, size = starts.shape
     frame = problem.frame(starts, which) if frame is None else frame
     scale = grain(problem)
@@ -93,9 +97,10 @@ def newton(
         tolerance: Any = float(problem.nobs[0]) * (1e-12 if problem.rows[0] > 50_000 else 1e-17)
     else:
         scale, tolerance = scale[which], 1e-17 * problem.nobs[which]
-    state = np.zeros((count, 11))
+    state = np.zeros((count, steps.STATE_COLUMNS))
     state[:, steps.RADIUS], state[:, steps.GAIN], state[:, steps.GRAIN] = radius, np.inf, scale
     state[:, steps.DECREMENT_TOLERANCE], state[:, steps.FLAT_TOLERANCE] = tolerance, flat * scale
+    state[:, steps.BAR] = -np.inf if bar is None else bar[which]
     best = np.zeros((count, 1 + size + size * size))
     best[:, 0] = -np.inf
     trial, active = starts.copy(), np.arange(count)

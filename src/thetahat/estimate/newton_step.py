@@ -11,8 +11,12 @@ from typing import Any
 # it still moves, as on the way to an edge; ESCAPED has passed a wall.
 RUNNING, CONVERGED, WEAK, FLAT, STALLED, ESCAPED, INFEASIBLE = range(7)
 
-# Columns of a run's state. GRAIN is the size of a gain that matters; the last two are tolerances.
-STATUS, RADIUS, PREDICTED, LENGTH, LIMITED, PHASE, FLATS, GAIN, GRAIN, DECREMENT_TOLERANCE, FLAT_TOLERANCE = range(11)
+# Columns of a run's state: what changes as it climbs, then its settings.
+STATUS, RADIUS, PREDICTED, LENGTH, LIMITED, PHASE, FLATS, GAIN = range(8)
+GRAIN = 8  # the size of a gain that matters
+DECREMENT_TOLERANCE, FLAT_TOLERANCE = 9, 10
+BAR = 11  # a height already reached elsewhere
+STATE_COLUMNS = 12
 FIRST, STEP, CORRECTION = range(3)
 
 
@@ -95,7 +99,9 @@ def judge_trial(sums: Any, trial: Any, theta: Any, best: Any, heading: Any, fram
             state[RADIUS] = 0.6 * length
         gain = predicted if predicted < noise else gain
         fading = gain <= state[GAIN] or gain < 1e-12 * state[GRAIN]
-        flat = gain < state[FLAT_TOLERANCE] and fading and (length > 0.05 or not state[LIMITED])
+        # Below the bar, a run is worth following only while its gains could add up to the difference.
+        slight = 1e-3 * state[GRAIN] + 3e-3 * (state[BAR] - sums[0]) if sums[0] < state[BAR] else state[FLAT_TOLERANCE]
+        flat = gain < slight and fading and (length > 0.05 or not state[LIMITED])
         state[FLATS], state[GAIN] = state[FLATS] + 1 if flat else 0, gain
         if gain > 1e-8 * state[GRAIN]:
             for i in range(size):

@@ -11,7 +11,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.errors import Error, NoMaximum, NotConverged, NotIdentified
 from thetahat.estimate.newton import Runs, grain
-from thetahat.estimate.problem import Edge, Problem, unpack
+from thetahat.estimate.problem import Edge, Problem, is_singular, unpack
 
 # The first three are estimates: an interior peak, a declared limit, and an edge that a run drifted to.
 PEAK, AT_LIMIT, DRIFTED, RUNAWAY, RIDGE, UNBOUNDED, UNSETTLED, IMPOSSIBLE, OVERFLOWED, REFUSED = range(10)
@@ -105,36 +105,38 @@ class Outcomes:
     @cached_property
     def estimates(self) -> tuple[Array, Array]:
         """The named estimates, (count, names), and their covariance. NaN where there is none."""
-        problem, size = self.problem, self.problem.size
+        problem, peaks = self.problem, self.kind == PEAK
         values, jacobian = problem.report(self.theta, np.arange(problem.count))
-        information = -unpack(self.sums, size)[2]
-        if plain := not self.kind.any():
-            cov = jacobian @ _inverse(information) @ jacobian.transpose(0, 2, 1)
-        else:
-            peaks = self.kind == PEAK
-            cov = (
-                jacobian
-                @ _inverse(np.where(peaks[:, None, None], information, np.eye(size)))
-                @ jacobian.transpose(0, 2, 1)
-            )
-            values, cov[~peaks] = np.where((self.kind <= DRIFTED)[:, None], values, np.nan), np.nan
+        information = -unpack(self.sums, problem.size)[2]
+        if others := self.kind.any():
+            information = np.where(peaks[:, None, None], information, np.eye(problem.size))
+        cov = jacobian @ _inverse(information) @ jacobian.transpose(0, 2, 1)
         if self.irregular[0] is not False:
             cov[np.broadcast_to(self.irregular[0], problem.count)] = np.nan
-        if plain:
+        if not others:
             return values, cov
+        values, cov[~peaks] = np.where(self.found()[:, None], values, np.nan), np.nan
         for member in np.flatnonzero(self.kind == DRIFTED).tolist():
             running = self.running(member)
-            rest = np.delete(np.arange(size), np.abs(self.heading[member]).argmax())
-            slopes = jacobian[member][:, rest]
-            cov[member] = slopes @ _inverse(information[member][np.ix_(rest, rest)][None])[0] @ slopes.T
+            cov[member] = np.where(
+                running[:, None] ** 2 + running**2, np.nan, self._cov_at_edge(member, jacobian[member])
+            )
             for i in np.flatnonzero(running).tolist():
                 values[member, i] = problem.domains[i].high if running[i] > 0 else problem.domains[i].low
-                cov[member, i] = cov[member, :, i] = np.nan
         for index, (edge, limit) in enumerate(self.limits):
             if len(there := np.flatnonzero((self.kind == AT_LIMIT) & (self.limit == index) & limit.found())):
                 values[there], cov[there] = edge.carry(limit.estimates[0][there], limit.estimates[1][there], there)
-        values[~self.found()] = np.nan
         return values, cov
+
+    def _cov_at_edge(self, member: int, jacobian: Array) -> Array:
+        """The covariance with the coordinate that runs away held still."""
+        problem, which = self.problem, np.array([member])
+        # At a sharp edge, a few rows hold the estimate and the curvature says nothing of its error.
+        if is_singular(problem, self.theta[which], self.sums[which], which, 1e4 * problem.rows[member])[0]:
+            return np.full((len(jacobian), len(jacobian)), np.nan)
+        rest = np.delete(np.arange(problem.size), np.abs(self.heading[member]).argmax())
+        information = -unpack(self.sums[member], problem.size)[2][np.ix_(rest, rest)]
+        return jacobian[:, rest] @ _inverse(information) @ jacobian[:, rest].T
 
     def path(self) -> list[tuple[Array, float]]:
         """The coordinates and values that a lone problem's solver moved through."""

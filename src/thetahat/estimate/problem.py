@@ -118,6 +118,11 @@ class Problem:
         """The same problem on a subsample, if that saves work."""
         return None
 
+    @property
+    def worth_scouting(self) -> bool:
+        """Whether the whole search should first run on the pilot. If not, only further starts are tried there."""
+        return True
+
     def subset(self, members: Array) -> Problem:
         """Some members of the batch."""
         return self
@@ -133,3 +138,10 @@ class Problem:
 def unpack(sums: Array, size: int) -> tuple[Array, Array, Array]:
     """The values, gradients and Hessians in the rows that `evaluate` returns."""
     return sums[..., 0], sums[..., 1 : 1 + size], sums[..., 1 + size :].reshape(*sums.shape[:-1], size, size)
+
+
+def is_singular(problem: Problem, theta: Array, sums: Array, which: Array, sharpness: float) -> Array:
+    """Whether each run has pressed an end of the support against a value, where the curvature has no bound."""
+    unit = problem.frame(theta, which)[:, : problem.size]
+    curvature = np.diagonal(unpack(sums, problem.size)[2], axis1=1, axis2=2) * unit**2
+    return np.abs(curvature).max(axis=1) > sharpness * problem.nobs[which] / problem.rows[which]

@@ -7,7 +7,7 @@ go through further stages: the family's other starts, starts scattered all round
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from thetahat.estimate.outcomes import AT_LIMIT, OVERFLOWED, PEAK, REFUSED, UNSE
 from thetahat.estimate.probe import persist, probe
 from thetahat.estimate.problem import Edge, Problem
 
+ROUGH = 1e-3  # the gain at which a run on a subsample is flat
+NEAR_LIMIT = 0.5  # in log-likelihood
+
 
 def search(problem: Problem, starts: Array | None = None, rough: bool = False) -> Outcomes:
     """The outcome for each member. `starts`, (starts, count, size), replaces the problem's own first starts.
@@ -31,7 +34,7 @@ def search(problem: Problem, starts: Array | None = None, rough: bool = False) -
     if len(refused) == problem.count:
         return Outcomes.empty(problem, REFUSED, refused)
     edges = list(problem.edges())
-    if starts is None and problem.has_interior and (pilot := problem.pilot()) is not None:
+    if starts is None and problem.has_interior and problem.worth_scouting and (pilot := problem.pilot()) is not None:
         leads, hopeful = _scout(pilot, edges)
         if leads is not None:
             found = _search(problem, leads, hopeful, refused, rough, scouted=True)
@@ -63,9 +66,9 @@ def _search(
         return found
     if not problem.size:
         return Outcomes.at(problem, np.empty((problem.count, 0)))
-    flat = 1e-3 if rough else 1e-6 if limits else TIGHT
-    runs = [climb(problem, problem.starts() if starts is None else starts, flat=flat)]
-    heights = np.array([limit.heights() for _, limit in limits]).reshape(len(limits), problem.count)
+    flat = ROUGH if rough else 1e-6 if limits else TIGHT
+    heights, bar = _to_beat(problem, limits)
+    runs = [climb(problem, problem.starts() if starts is None else starts, flat=flat, bar=bar)]
     found, unsure = judge(problem, runs, heights, rough)
     everyone = np.arange(problem.count)
     if not scouted:
@@ -73,12 +76,22 @@ def _search(
     if refused:
         found.kind[list(refused)], unsure[list(refused)], found.refused = REFUSED, False, refused
     if unsure.any():
-        inquiry = _Inquiry(problem, runs, heights, flat, rough, tried_own=starts is None)
+        inquiry = _Inquiry(problem, runs, heights, bar, flat, rough, tried_own=starts is None)
         inquiry.revisit(found, unsure, _Inquiry.with_more_starts)
     if (overflows := problem.overflows(found.theta, everyone)) is not False and not rough:
         found.kind[overflows & (found.kind == PEAK)] = OVERFLOWED
     found.limits = limits
     return found
+
+
+def _to_beat(problem: Problem, limits: list[tuple[Edge, Outcomes]]) -> tuple[Array, Array]:
+    """Each limit's height for each member, and the height below which no peak can matter."""
+    if not limits:
+        return np.empty((0, problem.count)), np.full(problem.count, -np.inf)
+    heights = np.array([limit.heights() for _, limit in limits])
+    # Runs near a smooth limit must be followed closely, since a peak just above it may lie just inside it.
+    margins = [[NEAR_LIMIT * edge.problem.has_interior] for edge, _ in limits]
+    return heights, (heights - np.multiply(margins, grain(problem))).max(axis=0)
 
 
 @dataclass
@@ -88,6 +101,7 @@ class _Inquiry:
     problem: Problem
     runs: list[Runs]
     heights: Array
+    bar: Array
     flat: float
     rough: bool
     tried_own: bool  # whether the problem's own first starts are among the runs
@@ -97,7 +111,8 @@ class _Inquiry:
         if len(members := np.flatnonzero(where)):
             some = self.problem.subset(members)
             runs = [batch if some is self.problem else batch.of(members, self.problem.count) for batch in self.runs]
-            inquiry = _Inquiry(some, runs, self.heights[:, members], self.flat, self.rough, self.tried_own)
+            bar = np.where(found.kind == PEAK, np.maximum(self.bar, found.value), self.bar)[members]
+            inquiry = replace(self, problem=some, runs=runs, heights=self.heights[:, members], bar=bar)
             found.update(members, stage(inquiry))
 
     def _judged(self) -> Outcomes:
@@ -107,10 +122,13 @@ class _Inquiry:
         """The outcomes once the family's other starts have been tried, and whatever they then call for."""
         problem = self.problem
         starts, held = problem.more_starts()
+        if len(starts) and not problem.worth_scouting and (pilot := problem.pilot()) is not None:
+            trial = judge(pilot, [climb(pilot, starts, held, ROUGH)], self.heights[:0], rough=True)[0]
+            starts, held = (trial.leads[:, None], None) if trial.kind[0] == PEAK else (starts, held)
         if len(starts):
-            self.runs.append(climb(problem, starts, held, self.flat))
+            self.runs.append(climb(problem, starts, held, self.flat, bar=self.bar))
         if not self.tried_own:
-            self.runs.append(climb(problem, problem.starts(), flat=self.flat))
+            self.runs.append(climb(problem, problem.starts(), flat=self.flat, bar=self.bar))
         found = self._judged()
         if not self.rough:
             rugged = problem.rugged(found.kind <= AT_LIMIT)
@@ -119,7 +137,7 @@ class _Inquiry:
         return found
 
     def _with_scatter(self) -> Outcomes:
-        self.runs.append(climb_scattered(self.problem, self.flat))
+        self.runs.append(climb_scattered(self.problem, self.flat, self.bar))
         found = self._judged()
         self.revisit(found, found.kind == UNSETTLED, _Inquiry._with_patience)
         return found

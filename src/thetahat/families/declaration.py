@@ -49,12 +49,14 @@ class Chart:
 
     `values(*coordinates, low=, high=)` can be traced; `coordinates(*values, low=, high=)` is its
     inverse; `low` and `high` are the data's ends. There are `size` coordinates, or one for each name.
+    In a `familiar` chart each coordinate is of its parameter's kind: a location in the data's units, say.
     """
 
     names: tuple[str, ...]
     values: Callable[..., Sequence[Real]]
     coordinates: Callable[..., Sequence[Real]]
     size: int | None = None
+    familiar: bool = False
 
 
 class Declaration:

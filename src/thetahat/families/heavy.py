@@ -6,14 +6,14 @@ import numpy as np
 
 from thetahat.aliases import Real
 from thetahat.families import standard
-from thetahat.families.declaration import At, Limit, Values
+from thetahat.families.declaration import At, Chart, Limit, Values
 from thetahat.families.domains import nonnegative, positive, scale
 from thetahat.families.extremes import Gumbel
 from thetahat.families.lifetimes import Exponential, Weibull, extreme_power_start
 from thetahat.families.standard import PowerScale, Standard, Transformed
 from thetahat.families.summary import Summary
 from thetahat.families.symmetric import Logistic
-from thetahat.kernels.ops import gammaln, log, log1mexp, log1p, log_cexpexp, softplus, where
+from thetahat.kernels.ops import exp, gammaln, log, log1mexp, log1p, log_cexpexp, softplus, where
 from thetahat.kernels.stable import log_rising_ratio
 
 
@@ -133,6 +133,15 @@ class Lomax(Transformed):
         return [Limit(Exponential(), {"shape": np.inf, "scale": np.inf}, slopes={"scale": ("rate", -1)})]
 
 
+def _from_burr(log_power: Real, log_k: Real, centre: Real, **ends: Real) -> Sequence[Real]:
+    c = exp(log_power) * (1 + exp(-log_k))
+    return c, exp(log_k), exp(centre + softplus(log_k) / c)
+
+
+def _to_burr(c: Real, k: Real, scale: Real, **ends: Real) -> Sequence[Real]:
+    return np.log(c * k / (1 + k)), np.log(k), np.log(scale) - np.log1p(k) / c
+
+
 class Burr(PowerScale):
     """The Burr type XII (Singh-Maddala) distribution, with tail index `c` * `k`."""
 
@@ -141,6 +150,8 @@ class Burr(PowerScale):
     scipy_equivalent = "burr12(c, k, scale=scale)"
     parameters = {"c": positive, "k": positive, "scale": scale}
     support, swept = positive, "k"
+    # The first and last coordinates tend to the parameters of the Weibull or the Pareto as k runs off.
+    charts = (Chart(("c", "k", "scale"), _from_burr, _to_burr),)
 
     def power(self, at: At) -> Real:
         return at.c

@@ -9,7 +9,7 @@ import scipy
 
 from thetahat.aliases import Array, Real
 from thetahat.families import standard
-from thetahat.families.declaration import At, Limit, Values, reciprocal_of
+from thetahat.families.declaration import At, Chart, Limit, Values, reciprocal_of
 from thetahat.families.domains import location, positive, real, scale
 from thetahat.families.far_tails import BoundedTail, ExponentialTail, GammaTail
 from thetahat.families.lifetimes import Exponential, LogNormal
@@ -68,6 +68,17 @@ _skew_normal_lower: Any = numerical(
 )
 
 
+def _from_centred(mean: Real, log_sd: Real, shape: Real, **ends: Real) -> Sequence[Real]:
+    lean = np.sqrt(2 / np.pi) * shape / sqrt(1 + shape * shape)
+    width = exp(log_sd) / sqrt(1 - lean * lean)
+    return mean - width * lean, width, shape
+
+
+def _to_centred(loc: Real, scale: Real, shape: Real, **ends: Real) -> Sequence[Real]:
+    mean, variance = SkewNormal().moments(At(loc=loc, scale=scale, shape=shape))
+    return mean, np.log(variance) / 2, shape
+
+
 class SkewNormal(Model):
     """Azzalini's skew normal: normal at `shape` 0, half-normal at infinity."""
 
@@ -76,6 +87,8 @@ class SkewNormal(Model):
     scipy_equivalent = "skewnorm(shape, loc, scale)"
     parameters = {"loc": location, "scale": scale, "shape": real}
     swept = "shape"
+    # The mean and standard deviation barely move as the shape does.
+    charts = (Chart(("loc", "scale", "shape"), _from_centred, _to_centred, familiar=True),)
 
     def log_density(self, x: Real, at: At) -> Real:
         return _skew_normal_density((x - at.loc) / at.scale, at.shape) - log(at.scale)
@@ -123,6 +136,16 @@ class SkewNormal(Model):
         return [Limit(ExponentialTail(), {"loc": -np.inf, "scale": np.inf, "shape": 0.0})]
 
 
+def _from_median(median: Real, log_slope: Real, tilt: Real, log_b: Real, **ends: Real) -> Sequence[Real]:
+    up, down = exp(tilt), exp(-tilt)
+    width = exp(log_slope + log_b) / (up + down)
+    return median + width * (up - down), 2 * width, tilt * exp(log_b), exp(log_b)
+
+
+def _to_median(loc: Real, scale: Real, a: Real, b: Real, **ends: Real) -> Sequence[Real]:
+    return loc - scale * np.sinh(a / b), np.log(scale * np.cosh(a / b) / b), a / b, np.log(b)
+
+
 class JohnsonSU(Transformed):
     """Johnson's unbounded family: `a` + `b` asinh((y - `loc`) / `scale`) is standard normal."""
 
@@ -130,6 +153,8 @@ class JohnsonSU(Transformed):
     density = "b phi(a + b asinh z) / (scale sqrt(1 + z^2)), z = (y - loc) / scale"
     scipy_equivalent = "johnsonsu(a, b, loc, scale)"
     parameters = {"loc": location, "scale": scale, "a": real, "b": positive}
+    # The median, and the quantiles' slope there, barely move along the ridges that lead to the three limits.
+    charts = (Chart(("loc", "scale", "a", "b"), _from_median, _to_median, familiar=True),)
     forgives_outliers = True
     unbounded = "The density shrinks onto one value as the scale and b fall to 0. Use 'student_t' or 'skew_normal'."
 
@@ -181,6 +206,7 @@ class ExGaussian(Model):
     density = "exp(r^2 / 2 - r z) Phi(z - r) / tau, z = (y - mu) / sigma, r = sigma / tau"
     scipy_equivalent = "exponnorm(tau / sigma, mu, sigma)"
     parameters = {"mu": location, "sigma": scale, "tau": scale}
+    swept = "sigma"
 
     def _delayed(self, x: Real, at: At) -> tuple[Real, Real]:
         """z, and the log of the probability that the exponential delay carries a value past x."""
