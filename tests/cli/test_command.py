@@ -243,3 +243,28 @@ def test_by_without_a_family_ranks_each_group(thetahat, parts):
     table = thetahat("fit - --by g -f normal,gamma --csv", "g,y\na,1.5\na,2.5\na,4.1\nb,2.5\n").csv
     assert table.family.notna().tolist() == [True, False]
     assert "constant" in table.reason[1]
+
+
+def test_a_column_is_spoken_for_only_where_a_formula_names_it_whole(thetahat):
+    rows = "y,year,load\n1,1,4\n3,2,2\n2,3,7\n5,4,3\n"
+    outcome = thetahat("fit - -f normal --formula '~ year'", rows)
+    assert outcome.status == 2
+    assert "Choose one with --column NAME: y, load" in outcome.err
+
+
+def test_predictions_for_rows_agree_with_scipy_in_every_format(thetahat, parts, monkeypatch):
+    monkeypatch.setattr("thetahat.cli.output.ROWS_AT_ONCE", 7)
+    params = thetahat("fit parts.csv --formula 'faults ~ load + site' -f poisson --save fit.json --json").json["params"]
+    rate = np.exp(np.c_[np.ones(60), parts.load, parts.site == "south"] @ list(params.values()))
+    line = "predict fit.json parts.csv -q 0.9 --exceed 3"
+    for table in (thetahat(f"{line} --csv").csv, pd.DataFrame(thetahat(f"{line} --json").json)):
+        assert table["site"].tolist() == parts.site.tolist()
+        assert table["mean"].to_numpy() == pytest.approx(rate)
+        assert table["quantile 0.9"].tolist() == stats.poisson.ppf(0.9, rate).tolist()
+        assert table["P(y > 3)"].to_numpy() == pytest.approx(stats.poisson.sf(3, rate))
+    assert len(thetahat(line).out.splitlines()) == 61
+
+
+def test_a_label_keeps_the_joiners_that_spell_it(thetahat):
+    label = "می\u200cرود"
+    assert thetahat("fit - -f normal --by g --csv", f"g,y\n{label},1\n{label},2.5\n").csv["g"].tolist() == [label]

@@ -1,4 +1,4 @@
-"""The commands, their options and their help. Nothing here loads the library, so help appears at once."""
+"""The commands, their options and their help."""
 
 import argparse
 import math

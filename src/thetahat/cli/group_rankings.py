@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
-
-import pandas
+from typing import TYPE_CHECKING, Any
 
 from thetahat.cli.calls import Call
 from thetahat.cli.output import as_text
-from thetahat.data.excerpts import Excerpt
+from thetahat.cli.wording import say
 from thetahat.data.table import Table
 from thetahat.errors import DataError, Error
-from thetahat.grouped.labels import group_rows, label_table
-from thetahat.inference.fit import Fit
+
+if TYPE_CHECKING:
+    import pandas
+
+    from thetahat.inference.fit import Fit
+    from thetahat.ranking import Ranking
 
 MOST_GROUPS = 500
 
@@ -22,6 +25,9 @@ class BestByGroup:
     """The best fit in each group, with the members that the command reads from the result of `fit(by=)`."""
 
     def __init__(self, request: Call, table: Table, by: list[str], missing: str) -> None:
+        from thetahat.data.excerpts import Excerpt
+        from thetahat.grouped.labels import group_rows, label_table
+
         grouping, converted = group_rows(label_table(by, table), missing), dict[Any, Any]()
         if not 0 < len(grouping.sizes) <= MOST_GROUPS:
             raise DataError(
@@ -30,7 +36,7 @@ class BestByGroup:
         keys = zip(*(labels.tolist() for labels in grouping.labels.values()), strict=True)
         self.keys = {key if len(key) > 1 else key[0]: dict(zip(grouping.labels, key, strict=True)) for key in keys}
         self.unlabelled = len(table) - int(grouping.sizes.sum())
-        self.rankings: dict[Any, Any] = {}
+        self.rankings: dict[Any, Ranking] = {}
         self.failed: dict[Any, Error] = {}
         for index, label in enumerate(self.keys):
             rows = Excerpt(table, grouping.span(index, index + 1), converted)
@@ -70,8 +76,21 @@ class BestByGroup:
 
     def table(self) -> pandas.DataFrame:
         """A row for each group."""
+        import pandas
+
         return pandas.DataFrame(self._records())
 
     def __str__(self) -> str:
         advice = "A runner-up that is behind by less than 2 fits about as well."
         return f"The best family in each group:\n\n{as_text(self._records())}\n\n{advice}"
+
+
+def rank_groups(request: Call, table: Table, arguments: Namespace) -> BestByGroup:
+    """Rank the families in each group, and pass on the rankings' notes."""
+    groups = BestByGroup(request, table, arguments.by, arguments.missing or "raise")
+    if groups.unlabelled:
+        say(f"note: Rows left out for having no label: {groups.unlabelled:,}.")
+    for label, ranking in groups.rankings.items():
+        for note in ranking.notes:
+            say(f"note: Group {label!r}: {note}")
+    return groups

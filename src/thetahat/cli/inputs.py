@@ -16,7 +16,7 @@ from thetahat.data.files import read_table
 from thetahat.data.reading.options import ReadOptions
 from thetahat.data.table import Table
 from thetahat.errors import DataError
-from thetahat.partitioned.sources import find_files, open_data
+from thetahat.partitioned.sources import Source, find_files, open_data
 
 
 @contextmanager
@@ -48,18 +48,18 @@ def opened(arguments: Namespace, whole: bool = False) -> Iterator[Known]:
     try:
         yield data
     finally:
-        for note in getattr(data.value, "notes", ()):
+        for note in data.value.notes if isinstance(data.value, Table) else ():
             say(f"note: {note}")
 
 
-def only_column(data: Any, taken: Collection[Any]) -> str:
+def only_column(data: Table | Source, taken: Collection[Any]) -> str:
     """The one column of numbers that no option has `taken` for another purpose."""
     table = data if isinstance(data, Table) else data.head()
     spoken_for = {name.strip().casefold() for name in taken if isinstance(name, str)}
     names = [name for name in data.names if name.casefold() not in spoken_for]
     if len(data.names) > 1 and data.names[0] in ("", "column_1") and data.names[1] != "column_2":
         names = [name for name in names if name != data.names[0]]  # the row numbers that R and pandas write
-    numeric = [name for name in names if _holds_numbers(table, name)]
+    numeric = [name for name in names if table.holds_numbers(name)]
     if len(choices := numeric or names) == 1:
         if len(data.names) > 1:
             say(f"note: Fitting column {choices[0]!r}; --column chooses another.")
@@ -69,7 +69,3 @@ def only_column(data: Any, taken: Collection[Any]) -> str:
     raise DataError(
         f"The file has {found} of plain numbers. Choose one with --column NAME: {listed or 'none is left'}."
     )
-
-
-def _holds_numbers(table: Any, name: str) -> bool:
-    return table.holds_numbers(name) if hasattr(table, "holds_numbers") else table.column(name).dtype.kind in "iuf"

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import thetahat
 from thetahat.cli.models import CLASSES, MULTIVARIATE, family, numbers
-from thetahat.cli.output import as_text, print_json, print_records
+from thetahat.cli.output import as_asked, as_csv, as_json, as_text
 
 
 def families(arguments: Namespace) -> None:
@@ -29,7 +29,7 @@ def families(arguments: Namespace) -> None:
             }
         )
     if arguments.json or arguments.csv:
-        print_records(records, arguments)
+        print(as_asked(records, arguments))
         return
     for record in records:
         print(record.pop("family"), *(f"  {key:<11}{text}" for key, text in record.items() if text), "", sep="\n")
@@ -41,8 +41,8 @@ def bayes(arguments: Namespace) -> None:
     posterior = thetahat.bayes(prior=prior, likelihood=likelihood)
     rows = [{"hypothesis": h, "prior": prior[h], "likelihood": likelihood[h], "posterior": posterior[h]} for h in prior]
     if arguments.json:
-        print_json({"posterior": dict(posterior), "evidence": posterior.evidence})
+        print(as_json({"posterior": dict(posterior), "evidence": posterior.evidence}))
     elif arguments.csv:
-        print_records(rows, arguments)
+        print(as_csv(rows))
     else:
         print(f"{as_text(rows)}\n\nThe evidence has probability {posterior.evidence:.6g}.")

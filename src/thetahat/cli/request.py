@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -10,21 +12,23 @@ from thetahat.cli.calls import Call, Known
 from thetahat.cli.inputs import only_column
 from thetahat.cli.models import CLASSES, build_model, build_prior, family, number_or_name, numbers, pairs
 from thetahat.data.censored import Censored
+from thetahat.data.reading.columns import TextTable
 from thetahat.errors import DataError
 from thetahat.estimate.prepare import REGRESSED
 
 ONE_FAMILY_ONLY = ("prior", "method", "solver", "start")
+NAMED_FAMILIES_ONLY = ("fix", "link", "mixture")
 RANKING_ONLY = ("criterion", "kind")
 
 
 def family_names(arguments: Namespace) -> list[str]:
     """The families that are named. Unless there is just one, the command ranks."""
     names = [name for item in arguments.family for name in item.split(",")]
-    needs_a_name = ("fix", "link", "mixture") * (not names)
-    for option in RANKING_ONLY if len(names) == 1 else (*ONE_FAMILY_ONLY, *needs_a_name):
-        if getattr(arguments, option) not in (None, []):
-            if len(names) == 1:
-                raise DataError(f"--{option} applies to a ranking. Leave it out, or leave out --family.")
+    used = [option for option, value in vars(arguments).items() if value not in (None, [])]
+    for option in used:
+        if len(names) == 1 and option in RANKING_ONLY:
+            raise DataError(f"--{option} applies to a ranking. Leave it out, or leave out --family.")
+        if (len(names) != 1 and option in ONE_FAMILY_ONLY) or (not names and option in NAMED_FAMILIES_ONLY):
             raise DataError(
                 f"--{option} needs one --family. Run without --{option} to see which families suit the data."
             )
@@ -44,13 +48,13 @@ def build_request(arguments: Namespace, names: list[str], data: Known) -> Call:
     taken = [*given.values(), trials, arguments.weights, arguments.event, arguments.detected, *arguments.by]
     taken += [arguments.truncate_lower, arguments.truncate_upper]
     if formulas := " ".join(arguments.formula):
-        taken += [name for name in data.value.names if name in formulas]
+        taken += [name for name in data.value.names if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", formulas, re.I)]
     y = _response(arguments, response, data, taken)
     if terms and isinstance(y, str):
         y, terms = f"{response or f'`{y}`'} ~{terms}", None
 
     def model(name: str) -> Call:
-        own = [parameter for part in name.split("+") for parameter in family(part).run().parameters]
+        own = _parameters(name)
         values = given | regressed | ({"trials": trials} if trials is not None and (names or "trials" in own) else {})
         if terms:  # a censored response cannot stand in a formula, so the formula goes on the parameter
             if (location := next((parameter for parameter in REGRESSED if parameter in own), None)) is None:
@@ -75,12 +79,7 @@ def build_request(arguments: Namespace, names: list[str], data: Known) -> Call:
     models = list(map(model, names))
     wrapped = arguments.shifted or arguments.zero_inflated or arguments.truncate_lower or arguments.truncate_upper
     if not names and (wrapped or terms):
-        for name in CLASSES:
-            with suppress(DataError):  # this family cannot be shifted, inflated or regressed
-                if name != "von_mises" and (trials is not None or "trials" not in family(name).run().parameters):
-                    (candidate := model(name)).run()
-                    models.append(candidate)
-        models = models or [model("gamma")]  # none can be built, and this one will say why
+        models = _every_family(model, has_trials=trials is not None)
     return Call(
         "rank",
         y,
@@ -93,9 +92,26 @@ def build_request(arguments: Namespace, names: list[str], data: Known) -> Call:
     )
 
 
+def _every_family(model: Callable[[str], Call], has_trials: bool) -> list[Call]:
+    """The model of each family that can be shifted, inflated, truncated or regressed as the options ask."""
+    models = []
+    for name in CLASSES:
+        is_angle, lacks_trials = name == "von_mises", not has_trials and "trials" in _parameters(name)
+        if not (is_angle or lacks_trials):
+            with suppress(DataError):
+                (candidate := model(name)).run()
+                models.append(candidate)
+    return models or [model("gamma")]  # none can be built, and this one will say why
+
+
+def _parameters(name: str) -> list[str]:
+    """The parameters of a family, or of each part of a mixture such as "gamma+normal"."""
+    return [parameter for part in name.split("+") for parameter in family(part).run().parameters]
+
+
 def _formulas(arguments: Namespace, names: list[str], data: Any) -> tuple[str, str | None, dict[str, str]]:
     """The two sides of the response's formula, and the formulas of parameters."""
-    parameters = {p for name in names for part in name.split("+") for p in family(part).run().parameters}
+    parameters = {parameter for name in names for parameter in _parameters(name)}
     parameters |= {"zero"} if arguments.zero_inflated else set()
     response, terms, regressed = "", None, {}
     for formula in arguments.formula:
@@ -132,12 +148,8 @@ def _response(arguments: Namespace, response: str, data: Known, taken: list[Any]
             )
         return columns
     column = response.strip("`") or (columns[0] if columns else only_column(data.value, taken))
-    if (
-        (arguments.event or arguments.detected)
-        and response
-        and not column.isidentifier()
-        and column not in data.value.names
-    ):
+    is_expression = response and not column.isidentifier() and column not in data.value.names
+    if is_expression and (arguments.event or arguments.detected):
         raise DataError(
             f"With censoring, the left side of --formula must be a column, not {response!r}. Name the column itself."
         )
@@ -146,7 +158,7 @@ def _response(arguments: Namespace, response: str, data: Known, taken: list[Any]
     if arguments.detected:
         return Known(f"th.Censored.left({column!r}, {arguments.detected!r})", Censored.left(column, arguments.detected))
     if arguments.censored_cells:
-        if not hasattr(data.value, "ranges"):
+        if not isinstance(data.value, TextTable):
             raise DataError("--censored-cells needs a text file or a workbook. For this file, use --between LOW HIGH.")
         return Known(f"th.Censored(*data.ranges({column!r}))", Censored(*data.value.ranges(column)))
     return column

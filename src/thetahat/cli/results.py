@@ -12,18 +12,19 @@ import numpy as np
 from thetahat.cli.output import Record, as_text
 from thetahat.cli.wording import reworded
 from thetahat.errors import DataError
+from thetahat.families.model import Model
 from thetahat.inference.fit import Fit
 
 DEFAULT_LEVEL = 0.95
 GOF_TESTS = {"ks": "Kolmogorov-Smirnov", "cvm": "Cramer-von Mises", "ad": "Anderson-Darling", "chi2": "chi-squared"}
 
 
-def asked_quantities(fit: Fit, arguments: Namespace, at: Any = None) -> Iterator[tuple[str, Any]]:
-    """The name and the `Estimate` of each quantile and each risk that the options ask for."""
+def asked_quantities(source: Fit | Model, arguments: Namespace) -> Iterator[tuple[str, Any]]:
+    """Each quantile and risk that the options ask for, by name: a fit's `Estimate`, or a distribution's value."""
     for q in arguments.quantile:
-        yield f"quantile {q:.12g}", fit.quantile(q, at)
+        yield f"quantile {q:.12g}", source.quantile(q)
     for value in arguments.exceed:
-        yield f"P(y > {value:.12g})", fit.sf(value, at)
+        yield f"P(y > {value:.12g})", source.sf(value)
 
 
 def estimate_record(name: str, value: Any, se: Any, low: Any, high: Any) -> Record:

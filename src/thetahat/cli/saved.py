@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import thetahat
 from thetahat.cli.inputs import opened
 from thetahat.cli.models import family, numbers, with_values
-from thetahat.cli.output import print_csv, print_json, print_records
+from thetahat.cli.output import as_asked, as_json, print_columns, print_csv
 from thetahat.cli.results import asked_quantities, estimate_record
 from thetahat.errors import DataError
+
+if TYPE_CHECKING:
+    from thetahat.inference.fit import Fit
 
 MOST_DRAWS = 10_000_000
 DEFAULT_DRAWS = 10
@@ -29,14 +32,11 @@ def sample(arguments: Namespace) -> None:
         raise DataError("With a file of rows, one value is drawn for each. Leave out -n.")
     values = np.asarray(_draw(arguments, n))
     if arguments.json:
-        print_json(values)
+        print(as_json(values))
     elif values.ndim > 1:
-        print_csv([f"value_{i + 1}" for i in range(values.shape[1])], values.tolist())
-    elif arguments.csv or values.dtype.kind not in "iuf":
-        print_csv(["value"], zip(np.ravel(values).tolist()))
+        print_csv({f"value_{i}": column for i, column in enumerate(values.T, 1)})
     else:
-        for start in range(0, values.size, 65_536):
-            print("\n".join(map(repr, np.ravel(values)[start : start + 65_536].tolist())))
+        print_csv({"value": np.ravel(values)}, header=arguments.csv or values.dtype.kind not in "iuf")
 
 
 def _draw(arguments: Namespace, n: int) -> Any:
@@ -59,12 +59,12 @@ def _draw(arguments: Namespace, n: int) -> Any:
         return dist.sample(None if varies else len(data.value), seed=arguments.seed)
 
 
-def _by_row(fit: Any) -> list[str]:
+def _by_row(fit: Fit) -> list[str]:
     """The parameters that come from a formula or a column."""
     return [name for name, value in fit.model.given.items() if isinstance(value, str)]
 
 
-def _load(arguments: Namespace) -> Any:
+def _load(arguments: Namespace) -> Fit:
     fit = thetahat.load(arguments.fit)
     if fit.model is None:
         raise DataError(f"{arguments.fit} holds estimates but no distribution. Save a fit of a family.")
@@ -81,7 +81,7 @@ def predict(arguments: Namespace) -> None:
     if arguments.file is None:
         estimates = [("mean", fit.mean()), *asked_quantities(fit, arguments)]
         rows = [estimate_record(name, e.value, e.se, *e.confint(arguments.level, "wald_link")) for name, e in estimates]
-        print_records(rows, arguments)
+        print(as_asked(rows, arguments))
         return
     with opened(arguments, whole=True) as data:
         table = data.value
@@ -89,7 +89,6 @@ def predict(arguments: Namespace) -> None:
         mean = fit.mean(table)
         results = {"mean": mean.value}
         results["mean_low"], results["mean_high"] = mean.confint(arguments.level, "wald_link")
-        results |= {name: estimate.value for name, estimate in asked_quantities(fit, arguments, table)}
+        results |= dict(asked_quantities(fit.predict(table), arguments))  # a distribution, so no errors are computed
         columns = {f"{name}_input" if name in results else name: table.column(name) for name in used} | results
-    cells = zip(*(np.broadcast_to(values, len(table)).tolist() for values in columns.values()), strict=True)
-    print_records([dict(zip(columns, row, strict=True)) for row in cells], arguments)
+    print_columns({name: np.broadcast_to(values, len(table)) for name, values in columns.items()}, arguments)

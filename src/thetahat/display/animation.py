@@ -6,14 +6,13 @@ import base64
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.animation import PillowWriter
 
 from thetahat.aliases import Array
-from thetahat.data.paths import as_path
-from thetahat.display.files import write_bytes
+from thetahat.data.paths import PathName, as_path, write_bytes
 from thetahat.display.plots.canvas import MODEL, MUTED, figure_of, label, literal, panels, remark
 from thetahat.display.plots.distribution import Histogram
 from thetahat.display.plots.observed import observe, varies_by_row
@@ -37,7 +36,7 @@ class Animation:
     gif: bytes = field(repr=False)
     logliks: Array = field(repr=False)
 
-    def save(self, path: Any) -> None:
+    def save(self, path: PathName) -> None:
         """Write the GIF."""
         write_bytes(_gif_path(path), self.gif)
 
@@ -46,13 +45,13 @@ class Animation:
         return f'<img alt="The density moving as the likelihood climbs" src="data:image/gif;base64,{data}">'
 
 
-def _gif_path(path: Any) -> Path:
+def _gif_path(path: PathName) -> Path:
     if as_path(path).suffix.lower() != ".gif":
         raise DataError(f"An animation is written as a GIF, so {str(path)!r} must end in .gif.")
     return Path(path)
 
 
-def animate(fit: Fit, path: Any = None) -> Animation:
+def animate(fit: Fit, path: PathName | None = None) -> Animation:
     """The solver's climb. Where it began at or beside the answer, steepest ascent from a poor guess instead."""
     path = None if path is None else _gif_path(path)
     outcomes = fit.search("An animation").innermost(fit.member)

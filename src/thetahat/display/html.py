@@ -12,7 +12,10 @@ from thetahat.display.summary import summarise
 from thetahat.display.text import counted, number, printable
 
 if TYPE_CHECKING:
+    import pandas
+
     from thetahat.inference.fit import Fit
+    from thetahat.ranking import Ranking
 
 MOST_ROWS = 60
 SCORES = ("loglik", "aic", "aicc", "bic", "delta")  # only their differences matter, so they keep their decimals
@@ -38,7 +41,7 @@ def _macro(name: str, *arguments: Any) -> str:
     return str(getattr(templates().get_template("parts.html").module, name)(*arguments)).strip()
 
 
-def frame_grid(frame: Any, most: int = MOST_ROWS) -> Grid:
+def frame_grid(frame: pandas.DataFrame, most: int = MOST_ROWS) -> Grid:
     """The first rows of a pandas frame, with its index if that holds labels."""
 
     def text(value: Any, column: Any) -> str:
@@ -61,12 +64,12 @@ def fit_html(fit: Fit) -> str:
     return _macro("fit_cell", summarise(fit))
 
 
-def table_html(frame: Any) -> str:
+def table_html(frame: pandas.DataFrame) -> str:
     """A pandas frame as HTML."""
     return _macro("table_cell", frame_grid(frame))
 
 
-def ranking_html(ranking: Any) -> str:
+def ranking_html(ranking: Ranking) -> str:
     """A ranking's table, its notes and the families that it left out."""
     title = f"{len(ranking)} fitted to {counted(ranking[0].nobs, 'row')}, best first by {ranking.criterion.upper()}"
     return _macro("ranking_cell", title, frame_grid(ranking.table()), ranking)

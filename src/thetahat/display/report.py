@@ -6,13 +6,14 @@ import base64
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.figure import Figure
 
+from thetahat import __version__
+from thetahat.data.paths import PathName, write_bytes
 from thetahat.display import reproduce
-from thetahat.display.files import write_bytes
 from thetahat.display.html import Grid, frame_grid, templates
 from thetahat.display.plots import plot_fit, plot_groups, plot_ranking
 from thetahat.display.plots.canvas import png
@@ -23,6 +24,10 @@ from thetahat.errors import Error
 from thetahat.families.model import Model
 from thetahat.inference.fit import Fit
 from thetahat.inference.gof import TITLES
+
+if TYPE_CHECKING:
+    from thetahat.groups import Groups
+    from thetahat.ranking import Ranking
 
 MOST_PROFILED = 12  # estimates; beyond this the intervals are Wald intervals
 MOST_IN_WORDS, MOST_DRAWN = 3, 6  # estimates
@@ -39,7 +44,7 @@ class Image:
     wide: bool
 
     @classmethod
-    def of(cls, figure: Any, caption: str) -> Image:
+    def of(cls, figure: Figure, caption: str) -> Image:
         """The image of a figure."""
         if len(figure.axes) == 1:
             figure.set_size_inches(5.0, 3.6)
@@ -56,10 +61,10 @@ class Page:
     summary: Summary | None = None
     checks: Grid | None = None
     overview: Grid | None = None
-    ranking: Any = None
+    ranking: Ranking | None = None
 
 
-def write_report(result: Any, path: Any, code: str | None = None) -> None:
+def write_report(result: Fit | Ranking | Groups, path: PathName, code: str | None = None) -> None:
     """Write the page of a `Fit`, a ranking or groups. `code` replaces the Python that reproduces it."""
     with np.errstate(all="ignore"):
         if isinstance(result, Fit):
@@ -69,7 +74,7 @@ def write_report(result: Any, path: Any, code: str | None = None) -> None:
             code = code or own
         else:
             page, code = _ranking_page(result), code or reproduce.ranking_code(result)
-    text = templates().get_template("report.html").render(**vars(page), code=code, version=version("thetahat"))
+    text = templates().get_template("report.html").render(**vars(page), code=code, version=__version__)
     write_bytes(path, text.lstrip().encode("utf-8", "replace"))
 
 
@@ -156,7 +161,7 @@ def _pictures(fit: Fit) -> list[Image]:
     return pictures
 
 
-def _ranking_page(ranking: Any) -> Page:
+def _ranking_page(ranking: Ranking) -> Page:
     page, criterion = _fit_page(ranking[0]), ranking.criterion.upper()
     subject = printable(ranking[0].extras.get("response", "y"))
     page.title = f"The families that fit {'the data' if subject == 'y' else subject}"
@@ -168,7 +173,7 @@ def _ranking_page(ranking: Any) -> Page:
     return page
 
 
-def _groups_page(groups: Any) -> tuple[Page, str]:
+def _groups_page(groups: Groups) -> tuple[Page, str]:
     """The page, and the code that reproduces it."""
     table, failed = groups.table(), groups.failed
     first = next((groups[label] for label in groups if label not in failed), None)

@@ -17,6 +17,7 @@ from thetahat.inference.pipeline import Options
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
+    from thetahat.ranking import Ranking
 
 MOST_VALUES = 1000  # that are written into the page
 
@@ -145,7 +146,7 @@ def _call(function: str, *arguments: str, result: str = "fit") -> str:
     return f"{result} = th.{function}({', '.join(arguments)})"
 
 
-def ranking_code(ranking: Any) -> str:
+def ranking_code(ranking: Ranking) -> str:
     """Code that ranks the same families."""
     lines, (y, *arguments), _ = _table(ranking[0], with_values=True)
     models = [_spelled(_table(fit, with_values=False)[2]) for fit in ranking]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+JOINERS = "\u200c\u200d"  # invisible, but part of the spelling of Persian and Indic words and of emoji
+
 
 def number(value: float, se: float = math.nan, digits: int = 5) -> str:
     """A number to `digits` figures, or to as many as its standard error warrants."""
@@ -28,7 +30,9 @@ def counted(count: float, noun: str) -> str:
 def printable(label: object) -> str:
     """A label with control characters spelled out, so that a terminal shows them and does not obey them."""
     text = str(label)
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return (
+        text if text.isprintable() else "".join(c if c.isprintable() or c in JOINERS else repr(c)[1:-1] for c in text)
+    )
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

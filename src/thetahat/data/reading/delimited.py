@@ -161,24 +161,30 @@ def _any_table(text: str, dialect: Dialect, first_line: int) -> TextTable:
     source = io.StringIO(text, newline="").readlines()
     if width == 1:  # pandas writes a missing value as "", which is not a blank line
         source = ["NaN\n" if line.strip() == '""' else line for line in source]
-    rows = list(_rows(iter(source), dialect.separator, first_line, skipped, whole=True))
-    for row in rows:
-        if len(row.cells) != width and (len(row.cells) < width or not is_blank(row.cells[width:])):
-            _require_width(row, dialect)
+    lines: list[int] = []
+    cells: list[str] = []  # one flat list, since a list for each row would keep the garbage collector busy
+    for row in _rows(iter(source), dialect.separator, first_line, skipped, whole=True):
+        if len(row.cells) != width:
+            row = _of_full_width(row, dialect)
+        lines.append(row.line)
+        cells += row.cells
+    columns = [ListTexts(cells[i::width]) for i in range(width)]
     if '"' in text:
-        _require_closed_quotes(rows, dialect)
+        _require_closed_quotes(columns, lines, dialect)
     notes = list(dialect.notes)
-    if width == 1 and rows and (blank := len(set(range(first_line, rows[-1].line + 1)) - skipped) - len(rows)):
+    if width == 1 and lines and (blank := len(set(range(first_line, lines[-1] + 1)) - skipped) - len(lines)):
         notes.append(f"Blank lines between the values are passed over ({blank:,} of them).")
-    return TextTable(dialect.names, columns_of(rows, width), [row.line for row in rows], options, notes=notes)
+    return TextTable(dialect.names, columns, lines, options, notes=notes)
 
 
-def _require_width(row: Row, dialect: Dialect) -> None:
-    """Refuse a row whose cells may have moved into the wrong columns."""
+def _of_full_width(row: Row, dialect: Dialect) -> Row:
+    """A row with a cell for each column. One whose cells may have moved into the wrong columns is refused."""
     width = len(dialect.names)
+    if len(row.cells) > width and is_blank(row.cells[width:]):
+        return Row(row.line, row.cells[:width])
     unnamed = all(name == f"column_{i + 1}" for i, name in enumerate(dialect.names) if i >= len(row.cells))
-    if len(row.cells) < width and unnamed and dialect.names[0] != "column_1":
-        return  # the header alone ends in separators
+    if len(row.cells) < width and unnamed and dialect.names[0] != "column_1":  # the header alone ends in separators
+        return Row(row.line, row.cells + [""] * (width - len(row.cells)))
     cause = (
         "a cell that holds the separator needs quotation marks, and a decimal comma needs another separator"
         if len(row.cells) > width
@@ -191,16 +197,14 @@ def _require_width(row: Row, dialect: Dialect) -> None:
     )
 
 
-def _require_closed_quotes(rows: list[Row], dialect: Dialect) -> None:
+def _require_closed_quotes(columns: list[ListTexts], lines: list[int], dialect: Dialect) -> None:
     """Refuse a cell that has swallowed the rows below it."""
-    for row in rows:
-        for cell in row.cells:
-            inner = cell.splitlines()[1:] if "\n" in cell or "\r" in cell else ()
-            if any(
-                len(parts := line.split(dialect.separator)) == len(dialect.names) and any(map(is_number, parts))
-                for line in inner
-            ):
-                raise DataError(f"Line {row.line} opens a quotation mark that takes in the rows below it. Close it.")
+    for column in columns:
+        rows = column.rows_matching(r"[\r\n]")
+        for row, cell in zip(rows, column.at(rows), strict=True):
+            inner = (line.split(dialect.separator) for line in cell.splitlines()[1:])
+            if any(len(parts) == len(columns) and any(map(is_number, parts)) for parts in inner):
+                raise DataError(f"Line {lines[row]} opens a quotation mark that takes in the rows below it. Close it.")
 
 
 def _regular_table(text: str, dialect: Dialect, first_line: int) -> TextTable | None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from thetahat.data.arrays import require_whole_number
 from thetahat.display.plots.canvas import (
@@ -26,11 +27,21 @@ from thetahat.display.plots.distribution import Histogram, draw_curve, draw_step
 from thetahat.display.plots.observed import observe, varies_by_row
 from thetahat.errors import DataError, require_choice
 
+if TYPE_CHECKING:
+    import pandas
+
+    from thetahat.groups import Groups
+    from thetahat.inference.study_result import Study
+    from thetahat.ranking import Ranking
+
 STYLES = ("-", "--", "-.", ":")
-MOST_GROUPS = 30
+LEADER_COLOURS = [COLOURS[i] for i in (0, 2, 3, 6, 4, 5, 1)]  # the data's own blue comes last
+MOST_GROUPS, MOST_PARAMETERS = 30, 4
 
 
-def plot_ranking(ranking: Any, ax: Any = None, top: int = 4, bins: int | None = None, log: bool | None = None) -> Any:
+def plot_ranking(
+    ranking: Ranking, ax: Any = None, top: int = 4, bins: int | None = None, log: bool | None = None
+) -> Figure:
     """The `top` fits over the histogram or, for censored data, the survival curve."""
     top = require_whole_number(top, "top", 1)
     (axes,) = panels(ax)
@@ -47,9 +58,9 @@ def plot_ranking(ranking: Any, ax: Any = None, top: int = 4, bins: int | None = 
         if histogram is None:
             draw_steps(axes, seen, log, falling=True)
         for place, (name, fit, delta) in enumerate(leaders):
-            words, colour = f"{name} (+{delta:.1f})" if place else name, COLOURS[(0, 2, 3, 6, 4, 5, 1)[place % 7]]
+            words, colour = f"{name} (+{delta:.1f})" if place else name, LEADER_COLOURS[place % len(LEADER_COLOURS)]
             style: dict[str, Any] = {
-                "linestyle": STYLES[place % 4],
+                "linestyle": STYLES[place % len(STYLES)],
                 "linewidth": 1.3 if place else 2.2,
                 "zorder": 3 - place / top,
             }
@@ -66,9 +77,9 @@ def plot_ranking(ranking: Any, ax: Any = None, top: int = 4, bins: int | None = 
     return figure_of(axes)
 
 
-def plot_groups(groups: Any, ax: Any = None, name: str | None = None) -> Any:
+def plot_groups(groups: Groups, ax: Any = None, name: str | None = None) -> Figure:
     """An estimate in each group with its Wald interval; with many groups, a histogram of the estimates."""
-    names = list(groups.params)[:4] if name is None else [name]
+    names = list(groups.params)[:MOST_PARAMETERS] if name is None else [name]
     if not names or names[0] not in groups.params:
         raise DataError(f"No group has an estimate of {name or 'anything'}. The estimates are: {list(groups.params)}.")
     axes, few = panels(ax, len(names)), groups.fitted() if len(groups) <= MOST_GROUPS else {}
@@ -94,12 +105,12 @@ def plot_groups(groups: Any, ax: Any = None, name: str | None = None) -> Any:
     return figure_of(axes[0])
 
 
-def plot_study(study: Any, ax: Any = None, name: str | None = None) -> Any:
+def plot_study(study: Study, ax: Any = None, name: str | None = None) -> Figure:
     """For each parameter: bias, variance against the Cramer-Rao bound, coverage, and how normal the estimates are."""
     table = study.table()
     if name is not None:
         require_choice("parameter", name, study.names)
-    names = list(study.names)[:4] if name is None else [name]
+    names = list(study.names)[:MOST_PARAMETERS] if name is None else [name]
     axes = panels(ax, 4 * len(names), columns=4, size=(3.2, 2.7))
     with np.errstate(all="ignore"):
         for row, key in enumerate(names):
@@ -116,7 +127,7 @@ def plot_study(study: Any, ax: Any = None, name: str | None = None) -> Any:
     return figure_of(axes[0])
 
 
-def _by_size(ax: Axes, rows: Any, column: str) -> None:
+def _by_size(ax: Axes, rows: pandas.DataFrame, column: str) -> None:
     """One column of a study's table against the sample size, with a line for each estimator."""
     for place, (estimator, part) in enumerate(rows.groupby("estimator", sort=False)):
         colour = COLOURS[place % len(COLOURS)]
@@ -131,7 +142,7 @@ def _by_size(ax: Axes, rows: Any, column: str) -> None:
     ax.grid(color=BAND, linewidth=0.6)
 
 
-def _normality(ax: Axes, study: Any, name: str) -> None:
+def _normality(ax: Axes, study: Study, name: str) -> None:
     """A normal Q-Q plot of the first estimator's standardised estimates, for each sample size."""
     estimator, p = next(iter(study.estimates))[0], np.linspace(0.01, 0.99, 99)
     z = scipy.special.ndtri(p)

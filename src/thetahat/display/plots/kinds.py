@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from thetahat.display.plots import distribution, likelihood, multivariate, probability, regression
 from thetahat.display.plots.canvas import figure_of, literal, panels, remark
@@ -106,7 +107,7 @@ def diagnostics(fit: Fit) -> list[str]:
     return ["density", "cdf", "qq", special]
 
 
-def plot_fit(fit: Fit, kind: str = "auto", ax: Any = None, **options: Any) -> Any:
+def plot_fit(fit: Fit, kind: str = "auto", ax: Any = None, **options: Any) -> Figure:
     """The figure of one kind of plot, or of the diagnostics. Given one Axes, "auto" draws the first of those."""
     kinds = kinds_for(fit)
     kind = OTHER_NAMES.get(kind, kind)

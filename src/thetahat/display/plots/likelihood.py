@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from thetahat.aliases import Array
 from thetahat.display.plots.canvas import DATA, FILL, MODEL, MUTED, figure_of, label, literal, logarithmic, panels
 from thetahat.display.text import number
 from thetahat.errors import DataError
@@ -20,7 +22,7 @@ MOST_CURVES = 6
 REGIONS = (0.99, 0.95, 0.5)
 
 
-def plot_profile(profile: Profile | Surface, ax: Any = None, level: float = 0.95) -> Any:
+def plot_profile(profile: Profile | Surface, ax: Any = None, level: float = 0.95) -> Figure:
     """A profile likelihood curve with its interval, or a surface with its joint regions."""
     (axes,) = panels(ax)
     with np.errstate(all="ignore"):
@@ -29,6 +31,11 @@ def plot_profile(profile: Profile | Surface, ax: Any = None, level: float = 0.95
         else:
             _curve(axes, profile, level)
     return figure_of(axes)
+
+
+def _crowds_towards_zero(values: Array) -> bool:
+    """Whether a grid is positive, and so uneven that it needs a log axis."""
+    return bool(values.min() > 0 and values.max() > 30 * values.min() and np.median(values) < values.max() / 3)
 
 
 def _curve(ax: Axes, profile: Profile, level: float) -> None:
@@ -46,7 +53,7 @@ def _curve(ax: Axes, profile: Profile, level: float) -> None:
     ax.plot(x, drop, color=MODEL, linewidth=2)
     words = f"estimate {number(profile.estimate, width, 3)}"
     ax.plot([profile.estimate], [0], "o", color=MODEL, markersize=5, label=words)
-    if x.min() > 0 and x.max() > 30 * x.min() and x[len(x) // 2] < x.max() / 3:
+    if _crowds_towards_zero(x):
         logarithmic(ax)
     ax.set_ylim(2.6 * line, -0.8 * line)
     what = "log-likelihood" if profile.fit.method == "mle" else "penalised log-likelihood"
@@ -61,7 +68,7 @@ def _surface(ax: Axes, surface: Surface) -> None:
     ax.clabel(lines, fmt=dict(zip(heights, (f"{level:.0%}" for level in REGIONS), strict=True)), fontsize="x-small")
     ax.plot(*surface.estimate, "o", color=MODEL, label="estimate", zorder=4)
     for which, values in (("x", surface.x), ("y", surface.y)):
-        if values.min() > 0 and values.max() > 30 * values.min() and np.median(values) < values.max() / 3:
+        if _crowds_towards_zero(values):
             logarithmic(ax, which)
     label(ax, "Joint confidence regions", literal(surface.names[0]), literal(surface.names[1]), "best")
 

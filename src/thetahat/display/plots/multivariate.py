@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
@@ -71,7 +72,7 @@ def pairs(target: Any, fit: Fit) -> Axes:
     return _pair_plot(target, x, weights, _column_names(fit), codes, classes, parts or [(1.0, fit.dist)])
 
 
-def plot_classes(classifier: Any, X: Any, labels: Any, ax: Any = None) -> Any:
+def plot_classes(classifier: Any, X: Any, labels: Any, ax: Any = None) -> Figure:
     """A pair plot of the columns by class. The rows that the classifier gets wrong are ringed."""
     x = named_columns(X, None)[0]
     classes, codes = encode(labels)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
 
 PARTITIONED_ROWS = 50_000
+LARGEST_RESIDUAL = 40  # a row whose tail probability underflows has an infinite one
 FENCE = 5.0  # interquartile ranges from the quartiles, past which values are left off a linear axis
 
 
@@ -118,6 +119,11 @@ def response_label(fit: Fit) -> str:
     return literal(fit.extras.get("response", "y"))
 
 
+def finite_residuals(fit: Fit) -> Array:
+    """The quantile residuals, within what an axis can show."""
+    return np.clip(fit.residuals(), -LARGEST_RESIDUAL, LARGEST_RESIDUAL)
+
+
 def observe(fit: Fit) -> Observed:
     """The data and the fitted distribution; where rows differ in distribution, the residuals and the normal."""
     sample, dist = sample_of(fit), fit.dist
@@ -128,7 +134,7 @@ def observe(fit: Fit) -> Observed:
         size = weights.sum() ** 2 / (weights @ weights)  # Kish's effective size
         weights = weights * (size / weights.sum())
     if varies_by_row(fit):
-        residuals = np.clip(fit.residuals(), -40, 40)
+        residuals = finite_residuals(fit)
         return Observed(residuals, residuals, weights, None, size, Normal(mu=0, sigma=1), "quantile residual", "normal")
     if not sample.censored:
         lower = dist.canonical(lower, dist.at)

@@ -10,14 +10,14 @@ from matplotlib.axes import Axes
 from thetahat.aliases import Array
 from thetahat.data.sample import spread_rows
 from thetahat.display.plots.canvas import BAND, DATA, MODEL, MUTED, label, literal, logarithmic, remark
-from thetahat.display.plots.observed import response_label, sample_of
+from thetahat.display.plots.observed import finite_residuals, response_label, sample_of
 from thetahat.errors import DataError
 from thetahat.inference.predict import curve_at
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
 
-MOST_POINTS = 4000
+MOST_POINTS, MOST_COEFFICIENTS = 4000, 25
 
 
 def scatter(ax: Axes, x: Array, y: Array, colour: str = DATA, **style: Any) -> None:
@@ -34,7 +34,7 @@ def scatter(ax: Axes, x: Array, y: Array, colour: str = DATA, **style: Any) -> N
 
 def residuals(ax: Axes, fit: Fit) -> None:
     """Residuals against the parameter that varies, or else against the row, with their running mean."""
-    values, name = np.clip(fit.residuals(), -40, 40), "row"
+    values, name = finite_residuals(fit), "row"
     x, weights = np.arange(len(values)), sample_of(fit).columns.get("weights", np.ones(len(values)))
     if varying := [key for key in (*fit.designs, *fit.dist.given) if np.ndim(fit.dist.given.get(key))]:
         x, name = fit.dist.given[varying[0]], f"fitted {varying[0]}" if varying[0] in fit.designs else varying[0]
@@ -90,9 +90,9 @@ def coefficients(ax: Axes, fit: Fit) -> None:
     """Each coefficient but the intercepts, with its Wald interval; for other fits, every estimate."""
     names = [name for name in fit.params if not name.endswith(".Intercept") and name.partition(".")[0] in fit.designs]
     names = names or [name for name, value in fit.params.items() if not np.ndim(value)]
-    if len(names) > 25:
-        remark(ax, f"the first 25 of {len(names):,}")
-    intervals, names = fit.confint(method="wald_link"), names[:25]
+    if len(names) > MOST_COEFFICIENTS:
+        remark(ax, f"the first {MOST_COEFFICIENTS} of {len(names):,}")
+    intervals, names = fit.confint(method="wald_link"), names[:MOST_COEFFICIENTS]
     places = -np.arange(len(names))
     ax.hlines(places, [intervals[name][0] for name in names], [intervals[name][1] for name in names], color=DATA)
     ax.plot([fit.params[name] for name in names], places, "o", color=MODEL, markersize=4)
