@@ -22,9 +22,10 @@ from thetahat.families.model import Model
 from thetahat.families.summary import Summary
 from thetahat.kernels.ops import log, log1p, numerical, weigh
 from thetahat.kernels.stable import log_factorial, log_hurwitz, log_rising_ratio
-from thetahat.kernels.tails import STEP, flattened, log_beta_tail, log_gamma_tail
+from thetahat.kernels.tails import log_beta_tail, log_gamma_tail
 
 TRIALS = replace(counts, role="data")
+STEP = 1e-4  # relative; balances truncation and rounding in a second difference
 
 
 def _log_odds(p: Real) -> Real:
@@ -43,6 +44,7 @@ class Bernoulli(Model):
     scipy_equivalent = "bernoulli(p)"
     parameters = {"p": probability}
     support, closed_form = Domain(0, 1, True, True, whole=True), True
+    single_peaked = True
 
     def log_density(self, x: Real, at: At) -> Real:
         return weigh(x, log(at.p)) + weigh(1 - x, log1p(-at.p))
@@ -71,6 +73,7 @@ class Binomial(Model):
     scipy_equivalent = "binom(trials, p)"
     parameters = {"p": probability, "trials": TRIALS}
     support, closed_form = counts, True
+    single_peaked = True
 
     def log_density(self, x: Real, at: At) -> Real:
         return _log_choose(at.trials, x) + weigh(x, log(at.p)) + weigh(at.trials - x, log1p(-at.p))
@@ -99,15 +102,16 @@ def _beta_binomial_mass(x: Real, trials: Real, a: Real, b: Real) -> Real:
     return _log_choose(trials, x) - x * log1p(b / a) - (trials - x) * log1p(a / b) + dispersion
 
 
-@flattened
-def _beta_binomial_sum(x: Array, trials: Array, a: Array, b: Array) -> Array:
+def _beta_binomial_sum(*args: Real) -> Array:
+    shape = np.broadcast(*args).shape
+    x, trials, a, b = (np.asarray(value, float).ravel() for value in np.broadcast_arrays(*args))
     values = np.arange(np.max(np.minimum(x, trials), initial=0, where=np.isfinite(x)) + 1)
     result, rows = np.empty_like(x), max(65_536 // len(values), 1)
     for first in range(0, len(x), rows):
         some = (slice(first, first + rows), None)
         terms = _beta_binomial_mass(values, trials[some], a[some], b[some])
         result[some[0]] = scipy.special.logsumexp(np.where(values <= x[some], terms, -np.inf), axis=1)
-    return np.minimum(result, 0)
+    return np.minimum(result, 0).reshape(shape)[()]
 
 
 _beta_binomial_lower = numerical(
@@ -168,6 +172,7 @@ class Poisson(Model):
     scipy_equivalent = "poisson(rate)"
     parameters = {"rate": nonnegative}
     support, closed_form = counts, True
+    single_peaked = True
 
     def log_density(self, x: Real, at: At) -> Real:
         return weigh(x, log(at.rate)) - at.rate - log_factorial(x)
@@ -232,6 +237,7 @@ class Geometric(Model):
     scipy_equivalent = "geom(p, loc=-1)"
     parameters = {"p": Domain(0, 1, has_high=True)}
     support, closed_form = counts, True
+    single_peaked = True
 
     def log_density(self, x: Real, at: At) -> Real:
         return log(at.p) + weigh(x, log1p(-at.p))
@@ -257,6 +263,7 @@ class Zipf(Model):
     scipy_equivalent = "zipf(a)"
     parameters = {"a": interval(1, np.inf)}
     support = counts_from_one
+    single_peaked = True
 
     def log_density(self, x: Real, at: At) -> Real:
         return -at.a * log(x) - log_hurwitz(at.a, 1.0)
@@ -283,6 +290,7 @@ class LogSeries(Model):
     scipy_equivalent = "logser(p)"
     parameters = {"p": unit}
     support = counts_from_one
+    single_peaked = True
 
     def log_density(self, x: Real, at: At) -> Real:
         return x * log(at.p) - log(x) - log(-log1p(-at.p))

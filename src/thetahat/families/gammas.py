@@ -32,6 +32,7 @@ class _GammaPower(PowerScale):
 
     support = positive
     exponent = 1
+    single_peaked = True
 
     def gamma_shape(self, at: At) -> Real:
         return at.shape
@@ -149,6 +150,7 @@ class PowerFunction(Model):
     scipy_equivalent = "powerlaw(exponent, scale=scale)"
     parameters = {"exponent": positive, "scale": scale}
     support, moving_support, pinned = positive, True, {"scale": "high"}
+    single_peaked = True
 
     def log_density(self, x: Real, at: At) -> Real:
         return self.log_lower(x, at) + log(at.exponent) - log(x)
@@ -242,6 +244,7 @@ class Beta(Model):
     scipy_equivalent = "beta(a, b)"
     parameters = {"a": positive, "b": positive}
     support = unit
+    single_peaked = True
 
     def log_density(self, x: Real, at: At) -> Real:
         return weigh(at.a - 1, log(x)) + weigh(at.b - 1, log1p(-x)) - log_beta(at.a, at.b)

@@ -32,15 +32,15 @@ class Op:
     """A function that stays whole while a graph is differentiated.
 
     `home` says what evaluates it: a function of the same name in NumPy or `scipy.special`, a
-    Python `function` of arrays (never compiled), or a `function` of other ops (a macro, expanded
-    once the derivatives are taken). `partials` maps an argument's position to its derivative, as
-    a function of the arguments; a macro may leave any out.
+    Python `function` of arrays (never compiled), a `function` of other ops (a macro, expanded once
+    the derivatives are taken), or a sweep of `kernels.integrals`. `partials` maps an argument's
+    position to its derivative, as a function of the arguments; a macro may leave any out.
     """
 
     def __init__(
         self,
         name: str,
-        home: Literal["numpy", "special", "python", "macro"],
+        home: Literal["numpy", "special", "python", "macro", "sweep"],
         function: Rule | None = None,
         partials: Mapping[int, Rule] | None = None,
         template: str | None = None,
@@ -83,14 +83,25 @@ class Op:
         if position not in self.partials:
             if self.home != "macro":
                 raise Untraceable(f"{self.name} has no derivative in argument {position + 1}")
-            holes = [symbol(f"{self.name}:{i}") for i in range(len(args))]
-            (slope,) = differentiate([as_node(self.function(*holes))], holes[position])
-            self.partials[position] = Op(
-                f"{self.name}_d{position}",
-                "macro",
-                lambda *at: substitute([slope], dict(zip(holes, at, strict=True)))[0],
-            ).node
+            self.partials[position] = self.derived(position).node
         return self.partials[position](*args)
+
+    def derived(self, position: int) -> Op:
+        """The derivative of a macro, from its own formula. Arguments that are numbers stay so, and simplify it."""
+
+        # Nodes compare by making a node, so the key is their identity; the value keeps them alive.
+        slopes: dict[tuple[int, ...], tuple[list[Node], list[Node]]] = {}
+
+        def at(*args: Node) -> Node:
+            pattern = [
+                arg if arg.op is CONSTANT and i != position else symbol(f"{self.name}:{i}")
+                for i, arg in enumerate(args)
+            ]
+            if (key := tuple(map(id, pattern))) not in slopes:
+                slopes[key] = pattern, differentiate([as_node(self.function(*pattern))], pattern[position])
+            return substitute(slopes[key][1], dict(zip(pattern, args, strict=True)))[0]
+
+        return Op(f"{self.name}_d{position}", "macro", at)
 
 
 class Node:

@@ -13,6 +13,7 @@ from thetahat.aliases import Array, Real
 from thetahat.kernels import numba_runner
 from thetahat.kernels.engine import Switch
 from thetahat.kernels.graph import Node, as_node, expand
+from thetahat.kernels.integrals import Sweep, fused
 from thetahat.kernels.numpy_runner import NumpySums, rows_function
 from thetahat.kernels.program import Program, summed
 from thetahat.kernels.threads import spread
@@ -20,6 +21,11 @@ from thetahat.kernels.threads import spread
 PIECE = 65_536  # rows added up together; fixed, so that results do not depend on the number of threads
 NUMPY_SECONDS_PER_OPERATION = 0.6e-9
 PASSES_PER_JOB = 3
+OPERATIONS_PER_SWEEP = 200  # as many take as long to compile as a sweep's own function does
+
+
+def _written_out(outputs: Sequence[Real]) -> list[Node]:
+    return fused(expand([as_node(output) for output in outputs]))
 
 
 class _Runnable:
@@ -27,7 +33,9 @@ class _Runnable:
 
     def __init__(self, program: Program, printer: Callable[[Program], str]) -> None:
         self.program, self.printer = program, printer
-        self.switch = Switch(self._load, self._is_cached, sum(map(len, program.stages)))
+        inner = [len(op.program.stages[1]) for op in program.ops if isinstance(op, Sweep)]
+        operations = sum(map(len, program.stages)) + sum(inner) + OPERATIONS_PER_SWEEP * len(inner)
+        self.switch = Switch(self._load, self._is_cached, operations)
         self.compilable = numba_runner.compilable(program)
         self.row_seconds = NUMPY_SECONDS_PER_OPERATION * len(program.stages[1]) * PASSES_PER_JOB
 
@@ -98,7 +106,7 @@ class SumKernel:
         columns: Sequence[Node],
         weight: Node | None = None,
     ) -> None:
-        programs = summed(expand([as_node(output) for output in outputs]), parameters, constants, columns, weight)
+        programs = summed(_written_out(outputs), parameters, constants, columns, weight)
         self.statistics, self.main = map(_Sums, programs)
 
 
@@ -144,8 +152,7 @@ class RowKernel(_Runnable):
     """The values of `outputs` in each row."""
 
     def __init__(self, outputs: Sequence[Real], scalars: Sequence[Node], columns: Sequence[Node]) -> None:
-        nodes = expand([as_node(output) for output in outputs])
-        super().__init__(Program(nodes, scalars, columns, {}), numba_runner.rows_source)
+        super().__init__(Program(_written_out(outputs), scalars, columns, {}), numba_runner.rows_source)
 
     @cached_property
     def numpy(self) -> Callable[..., tuple[Real, ...]]:

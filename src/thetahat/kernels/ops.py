@@ -86,7 +86,7 @@ gammaln = Op("gammaln", "special", None, {0: lambda x: digamma(x)})
 digamma = Op("psi", "special", None, {0: lambda x: trigamma(x)})
 erfcx: Op = Op("erfcx", "special", None, {0: lambda x: 2 * x * erfcx(x) - 2 / np.sqrt(np.pi)})
 i0e: Op = Op("i0e", "special", None, {0: lambda x: i1e(x) - sign(x) * i0e(x)})
-i1e: Op = Op("i1e", "special", None, {0: lambda x: i0e(x) - i1e(x) * (1 / x + sign(x))})
+i1e: Op = Op("i1e", "special", None, {0: lambda x: where(x == 0, 0.5, i0e(x) - i1e(x) * (1 / x + sign(x)))})
 
 
 def polynomial(x: Real, coefficients: Sequence[float]) -> Real:

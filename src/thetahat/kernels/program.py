@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from thetahat.kernels.graph import CONSTANT, MINUS_ONE, ONE, ZERO, Node, add, multiply, symbol, walk
+from thetahat.kernels.graph import CONSTANT, MINUS_ONE, ONE, ZERO, Node, Op, add, multiply, symbol, walk
 
 Monomial = tuple[Node, ...]
 
@@ -35,6 +35,11 @@ class Program:
                 stage[node] = max(stage.get(arg, 0) for arg in node.args)
                 stages[stage[node]].append(node)
         return stages
+
+    @cached_property
+    def ops(self) -> list[Op]:
+        """The distinct ops, in the order of their first use."""
+        return list(dict.fromkeys(node.op for stage in self.stages for node in stage))
 
     @cached_property
     def names(self) -> dict[Node, str]:

@@ -15,6 +15,7 @@ from thetahat.kernels.ops import (
     log,
     log1p,
     macro,
+    minimum,
     polynomial,
     power,
     sqrt,
@@ -49,10 +50,13 @@ def log_rising_ratio(a: Real, b: Real) -> Real:
     return (a + b - 0.5) * log1p(b / a) - b + stirling_error(1 / (a + b)) - stirling_error(1 / a)
 
 
+def _beta_stirling_error(a: Real, b: Real) -> Real:
+    return stirling_error(1 / a) + stirling_error(1 / b) - stirling_error(1 / (a + b))
+
+
 def log_beta(a: Real, b: Real) -> Real:
     """log B(a, b), without the cancellation of three log-gammas."""
-    errors = stirling_error(1 / a) + stirling_error(1 / b) - stirling_error(1 / (a + b))
-    return LOG_ROOT_2PI + 0.5 * log(1 / a + 1 / b) - a * log1p(b / a) - b * log1p(a / b) + errors
+    return LOG_ROOT_2PI + 0.5 * log(1 / a + 1 / b) - a * log1p(b / a) - b * log1p(a / b) + _beta_stirling_error(a, b)
 
 
 def log_gamma_peak(shape: Real) -> Real:
@@ -63,6 +67,21 @@ def log_gamma_peak(shape: Real) -> Real:
 def log_gamma_density(shape: Real, w: Real) -> Real:
     """The log density of w = log(G / shape)."""
     return log_gamma_peak(shape) - shape * _exp_excess(w)
+
+
+def log_logit_beta_density(a: Real, b: Real, s: Real) -> Real:
+    """The log density of the logit of a beta variable, measured from its mode so that large shapes lose nothing."""
+    peak = -LOG_ROOT_2PI - 0.5 * log(1 / a + 1 / b) - _beta_stirling_error(a, b)
+    # In terms of the smaller shape, whose share of the two is held to full precision.
+    first = a < b
+    small, step = where(first, a, b), where(first, 1.0, -1.0) * (s - (log(a) - log(b)))
+    share, near = small / (a + b), minimum(step, 300.0)
+    return peak + small * step - (a + b) * (log1p(share * expm1(near)) + (step - near))
+
+
+def log_student_density(z: Real, df: Real) -> Real:
+    """The log density of Student's t."""
+    return log_rising_ratio(df / 2, 0.5) - LOG_ROOT_2PI - (df + 1) / 2 * log1p(z * z / df)
 
 
 @macro(expm1)

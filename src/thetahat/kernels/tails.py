@@ -1,18 +1,217 @@
-"""Logs of tail probabilities that have no closed form, accurate where the probability underflows."""
+"""Logs of tail probabilities that have no closed form, accurate where the probability underflows.
 
+Each is the density at its point, times the integral of the density's fall from there outward, away from the
+mode; the other tail is the complement. The derivatives in a shape come from the same nodes as the value.
+"""
+
+import inspect
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-import scipy
 
 from thetahat.aliases import Array, Real
-from thetahat.kernels.graph import Op
-from thetahat.kernels.ops import LOG_2, LOG_ROOT_2PI, exp, expit, log1mexp, log1p, numerical, softplus
-from thetahat.kernels.stable import log_beta, log_gamma_density, log_rising_ratio
+from thetahat.kernels.graph import Op, Rule
+from thetahat.kernels.integrals import Integral
+from thetahat.kernels.ops import (
+    LOG_2,
+    LOG_ROOT_2PI,
+    arctan,
+    digamma,
+    exp,
+    expit,
+    expm1,
+    i0e,
+    log,
+    log1mexp,
+    log1p,
+    log_ndtr,
+    macro,
+    maximum,
+    minimum,
+    sin,
+    softplus,
+    sqrt,
+    where,
+)
+from thetahat.kernels.stable import log_gamma_density, log_i0e, log_logit_beta_density, log_student_density
 
-STEP = 1e-4  # balances truncation and rounding in a second difference
-UNDERFLOW = 1e-250
+FADED = 36.0  # a fall in a log density after which the rest of a tail adds nothing
+TINY_SHAPE = 0.02  # below it, nearly all the mass lies to the left, and a plain complement would lose the rest
+
+
+def tail(position: int, slope: Rule) -> Callable[[Rule], Op]:
+    """Make an op of a log tail whose derivative in its point, the argument at `position`, is known to be `slope`."""
+
+    def declare(formula: Rule) -> Op:
+        known = Op(f"{formula.__name__}_slope", "macro", slope)
+        op = Op(formula.__name__, "macro", formula, {position: known.node})
+        for shape in set(range(len(inspect.signature(formula).parameters))) - {position}:
+            first = op.derived(shape)
+            op.partials[shape], first.partials[position] = first.node, known.derived(shape).node
+        return op
+
+    return declare
+
+
+def either_tail(near: Real, is_wanted: Real) -> Real:
+    """The log tail that was integrated, or its complement."""
+    return where(is_wanted, near, log1mexp(near))
+
+
+def _fading_distance(slope: Real, curvature: Real) -> Real:
+    """Where a log density has faded, if its curvature dies away no faster than exp(-t)."""
+    # Its fall is at least slope t + curvature t^2 / (2 + t). Dividing by the rate first keeps the square in range.
+    rate = slope + curvature
+    half = (slope - FADED / 2) / rate
+    return 2 * FADED / rate / (half + sqrt(half * half + 2 * FADED / rate))
+
+
+@Integral
+def _log_gamma_rise(t: Real, start: Real, step: Real) -> Real:
+    """Over [0, 1], log Gamma(start + step) - log Gamma(start), to full relative accuracy however small the step."""
+    return step * digamma(start + step * t)
+
+
+@Integral
+def _gamma_fall(t: Real, a: Real, ratio: Real, lift: Real) -> Real:
+    return exp(a * (t - ratio * expm1(t)) + lift * t)
+
+
+@Integral
+def _gamma_shortfall(t: Real, a: Real, x: Real) -> Real:
+    """How far the density of log G lies below the pure exponential that it approaches on the left."""
+    return exp(-a * t) * expm1(-x * exp(-t))
+
+
+@tail(1, lambda a, w, side: -side * exp(log_gamma_density(a, w) - log_gamma_tail(a, w, side)))
+def log_gamma_tail(a: Real, w: Real, side: Real) -> Real:
+    """The tail of log(G / a) beyond w, where G is a standard gamma variable: lower for side -1, upper for 1."""
+    ratio, excess = exp(w), a * expm1(w)
+    x, below = a * ratio, excess < 1
+    tiny = where(below, a < TINY_SHAPE, 0.0)
+    # The lower tail takes one step of the recurrence in a, so that what is left falls at least like exp(-t).
+    lift = where(below, 1.0, 0.0)
+    reach = _fading_distance(abs(excess - lift), x)
+    length = where(below, -reach, log1p((FADED + a * reach) / x))
+    area = _gamma_fall(where(tiny, 0.0, length), a, ratio, lift)
+    near = log_gamma_density(a, w) + log(where(below, 1 / a - ratio * area, area))
+    shortfall = log1p(a * _gamma_shortfall(tiny * FADED, a, x)) - _log_gamma_rise(tiny * 1.0, 1.0, a)
+    near = where(tiny, a * (log(a) + w) + shortfall, where(x == np.inf, -np.inf, near))
+    return either_tail(near, below == (side < 0))
+
+
+@Integral
+def _beta_fall(t: Real, a: Real, b: Real, x: Real) -> Real:
+    return exp(a * t - (a + b) * log1p(x * expm1(t)))
+
+
+@Integral
+def _beta_shortfall(t: Real, a: Real, b: Real, x: Real) -> Real:
+    """How far the density of log X lies from the pure exponential that it approaches on the left."""
+    return exp(-a * t) * expm1((b - 1) * log1p(-x * exp(-t)))
+
+
+@tail(2, lambda a, b, s: exp(log_logit_beta_density(a, b, s) - log_beta_tail(a, b, s)))
+def log_beta_tail(a: Real, b: Real, s: Real) -> Real:
+    """The log of the regularised incomplete beta function, at the x whose logit is s."""
+    density, below = log_logit_beta_density(a, b, s), s < log(a + 1) - log(b + 1)
+    # From here on the tail is the lower one, of 1 - X if need be. As for the gamma, it takes one step in a.
+    a, b, s = where(below, a, b), where(below, b, a), where(below, s, -s)
+    x, rest, tiny, total = expit(s), expit(-s), a < TINY_SHAPE, a + b + 1
+    reach = _fading_distance(abs((a + 1) * rest - b * x), total * x * rest)
+    reach = where(tiny, 0.0, minimum(reach, log1p(expm1((FADED + b * reach) / total) / rest)))
+    # The fall is written in the smaller of x and 1 - x, which holds its digits.
+    left = s < 0
+    area = _beta_fall(where(left, -reach, reach), where(left, a + 1, b), where(left, b, a + 1), minimum(x, rest))
+    near = density + log1p((a + b) * x * where(left, -area, area)) - log(a)
+    constant = _log_gamma_rise(tiny * 1.0, b + 1, a) - _log_gamma_rise(tiny * 1.0, 1.0, a) - log1p(a / b)
+    near = where(tiny, constant - a * softplus(-s) + log1p(a * _beta_shortfall(tiny * FADED, a, b, x)), near)
+    return either_tail(where(s == -np.inf, -np.inf, near), below)
+
+
+@tail(0, lambda z, df: exp(log_student_density(z, df) - log_student_tail(z, df)))
+def log_student_tail(z: Real, df: Real) -> Real:
+    """The log CDF of Student's t."""
+    return either_tail(log_beta_tail(df / 2, 0.5, log(df) - 2 * log(maximum(abs(z), 1e-100))) - LOG_2, z < 0)
+
+
+def log_skew_normal_density(z: Real, shape: Real) -> Real:
+    """The log density of the standard skew normal."""
+    return LOG_2 - 0.5 * z * z - LOG_ROOT_2PI + log_ndtr(shape * z)
+
+
+@Integral
+def _skew_normal_fall(t: Real, start: Real, half_square: Real, sinh: Real, cosh: Real) -> Real:
+    """The rest of Owen's integral, exp(-z^2 cosh(v)^2 / 2) / cosh(v), from the v whose sinh is the shape."""
+    grown = expm1(start + t)
+    rise = grown * (grown * (0.5 * (cosh + sinh)) + sinh) / (1 + grown)
+    return exp(-half_square * rise * (rise + 2 * cosh)) / (cosh + rise)
+
+
+@macro(
+    lambda z, a: exp(log_skew_normal_density(z, a) - log_skew_normal_tail(z, a)),
+    lambda z, a: -exp(-z * z * (1 + a * a) / 2 - log_skew_normal_tail(z, a)) / (np.pi * (1 + a * a)),
+)
+def log_skew_normal_tail(z: Real, shape: Real) -> Real:
+    """The log CDF of the standard skew normal."""
+    size, sinh, cosh = abs(z), abs(shape), sqrt(1 + shape * shape)
+    gain = 2 * FADED / maximum(z * z, 1e-30)  # in the squares of both, by the time that the integrand has faded
+    growth = gain / (sinh + sqrt(sinh * sinh + gain)) + gain / (cosh + sqrt(cosh * cosh + gain))
+    reach, held = log1p(growth / (sinh + cosh)), (0.5 * z * z, sinh, cosh)
+    approach = where(reach > 2.4, reach - 2, 0.0)  # near z = 0 a long slope ends in a cliff, which gets its own nodes
+    area = _skew_normal_fall(approach, 0.0, *held) + _skew_normal_fall(reach - approach, approach, *held)
+    short = log(area / np.pi) - 0.5 * (z * cosh) ** 2
+    # The two tails beyond this size add up to those of the normal.
+    both = LOG_2 + log_ndtr(-size)
+    near = where((z < 0) == (shape < 0), both + log1mexp(minimum(short - both, -LOG_2)), short)
+    return either_tail(where(both == -np.inf, -np.inf, near), z < 0)
+
+
+def _rice_hazard(z: Real, signal: Real, side: Real) -> Real:
+    return exp(log(z) - (z - signal) ** 2 / 2 + log_i0e(z * signal) - log_rice_tail(z, signal, side))
+
+
+@Integral
+def _rice_fall(t: Real, z: Real, signal: Real) -> Real:
+    return (1 + t / z) * exp(-t * (z - signal + 0.5 * t)) * i0e((z + t) * signal)
+
+
+@macro(
+    lambda z, signal, side: -side * _rice_hazard(z, signal, side),
+    # The factor is I1 / I0.
+    lambda z, signal, side: side * _rice_hazard(z, signal, side) * (1 + log_i0e.partial(0, [z * signal])),
+)
+def log_rice_tail(z: Real, signal: Real, side: Real) -> Real:
+    """The tail beyond z of a Rice variable with unit noise: lower for side -1, upper for 1."""
+    mode = signal + 1 / (1 + signal)  # roughly
+    below, slope = z < mode, minimum(maximum(abs(z - mode) - 1, 0.0), 1e150)
+    reach = 2 * FADED / (slope + sqrt(slope * slope + 1.8 * FADED))  # the curvature is at least 0.9
+    area = abs(_rice_fall(where(below, -minimum(reach, z), reach), z, signal))
+    return either_tail(log(z) - (z - signal) ** 2 / 2 + log(area), below == (side < 0))
+
+
+def log_von_mises_density(angle: Real, kappa: Real) -> Real:
+    """The log density of the von Mises distribution about 0."""
+    return -2 * kappa * sin(angle / 2) ** 2 - log_i0e(kappa) - 2 * LOG_ROOT_2PI
+
+
+@Integral
+def _von_mises_fall(t: Real, angle: Real, kappa: Real) -> Real:
+    return exp(-2 * kappa * sin(angle + t / 2) * sin(t / 2))
+
+
+@tail(0, lambda angle, kappa: -exp(log_von_mises_density(angle, kappa) - log_von_mises_tail(angle, kappa)))
+def log_von_mises_tail(angle: Real, kappa: Real) -> Real:
+    """The log of the probability between an angle and pi."""
+    size = abs(angle)
+    faded = minimum(sin(size / 2) ** 2 + FADED / (2 * kappa), 1.0)  # the squared sine of half the angle there
+    area = _von_mises_fall(2 * arctan(sqrt(faded / (1 - faded))) - size, size, kappa)
+    return either_tail(log_von_mises_density(size, kappa) + log(area), angle > 0)
+
+
+# Until the families call the tails above.
+STEP = 1e-4
 
 
 def flattened(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -23,122 +222,6 @@ def flattened(function: Callable[..., Array]) -> Callable[..., Array]:
         return function(*(np.asarray(a, float).ravel() for a in arrays)).reshape(arrays[0].shape)[()]
 
     return call
-
-
-def _fraction(first: Array, term: Callable[[int], tuple[Real, Real]]) -> Array:
-    """first + a1 / (b1 + a2 / (b2 + ...)), where term(j) gives aj and bj. Far in a tail, 80 terms are ample."""
-    total = 0.0
-    for j in range(80, 0, -1):
-        numerator, denominator = term(j)
-        total = numerator / (denominator + total)
-    return first + total
-
-
-def _gamma_fraction(a: Array, x: Array, lower: bool) -> Array:
-    if lower:
-        return _fraction(a, lambda j: (-(a + j // 2) * x if j % 2 else j // 2 * x, a + j))
-    return _fraction(x + 1 - a, lambda j: (j * (a - j), x + 2 * j + 1 - a))
-
-
-@flattened
-def _log_gamma_tail(a: Array, w: Array, side: Array) -> Array:
-    x = a * np.exp(w)
-    # Near the median either tail serves; for a small shape the median is about 2^(-1/a).
-    below = np.where(a < 1, a * (np.log(a) + w) < -LOG_2, w < 0)
-    result = np.empty_like(x)
-    for lower, rows, function in ((True, below, scipy.special.gammainc), (False, ~below, scipy.special.gammaincc)):
-        shape, value, logged = a[rows], x[rows], w[rows]
-        tail = np.log(function(shape, value))
-        # SciPy's series stops short in the tails of a huge shape.
-        far = (tail < np.where(shape > 1e5, -12.0, np.log(UNDERFLOW))) | (lower & (value < UNDERFLOW))
-        if (far := far & np.isfinite(logged) & (value < np.inf)).any():
-            fraction = _gamma_fraction(shape[far], value[far], lower)
-            tail[far] = log_gamma_density(shape[far], logged[far]) - np.log(fraction)
-        result[rows] = tail
-    result = np.where(below == (side < 0), result, log1mexp(result))
-    if (tiny := ~below & (x < UNDERFLOW)).any():
-        lower_tail = a[tiny] * (np.log(a[tiny]) + w[tiny]) - scipy.special.gammaln(a[tiny] + 1)
-        result[tiny] = np.where(side[tiny] < 0, lower_tail, log1mexp(lower_tail))
-    return result
-
-
-# The tail of log(G / a) beyond w, where G is a standard gamma variable: lower for side -1, upper for 1.
-log_gamma_tail: Op = numerical(
-    "log_gamma_tail",
-    _log_gamma_tail,
-    steps={0: lambda a, w, side: STEP * a},
-    exact={1: lambda a, w, side: -side * exp(log_gamma_density(a, w) - log_gamma_tail(a, w, side))},
-)
-
-
-def _log_logit_beta_density(a: Real, b: Real, s: Real) -> Real:
-    return -a * softplus(-s) - b * softplus(s) - log_beta(a, b)
-
-
-def _beta_fraction(a: Array, b: Array, x: Array) -> Array:
-    def term(j: int) -> tuple[Array, float]:
-        m = j // 2
-        top = -(a + m) * (a + b + m) if j % 2 else m * (b - m)
-        return top * x / ((a + j - 1) * (a + j)), 1.0
-
-    return a * _fraction(np.ones_like(x), term)
-
-
-def _beta_lower(a: Array, b: Array, s: Array) -> Array:
-    # Past one half, x has lost digits that 1 - x still holds; that matters only very near 1.
-    near_one = s > 7
-    tail: Array = scipy.special.betainc(a, b, expit(s))
-    tail[near_one] = scipy.special.betaincc(b[near_one], a[near_one], expit(-s[near_one]))
-    return tail
-
-
-@flattened
-def _log_beta_tail(a: Array, b: Array, s: Array) -> Array:
-    tail = _beta_lower(a, b, s)
-    result: Array = np.log(tail)
-    if (most := tail > 0.99).any():
-        result[most] = np.log1p(-_beta_lower(b[most], a[most], -s[most]))
-    if (far := ((tail < UNDERFLOW) | (s < -600)) & np.isfinite(s)).any():
-        a, b, s = a[far], b[far], s[far]
-        result[far] = _log_logit_beta_density(a, b, s) - np.log(_beta_fraction(a, b, expit(s)))
-    return result
-
-
-def _beta_step(own: Real, other: Real) -> Real:
-    return STEP * own / (1 + own * other / (own + other)) ** 0.5
-
-
-# The log of the regularised incomplete beta function, at the x whose logit is s.
-log_beta_tail: Op = numerical(
-    "log_beta_tail",
-    _log_beta_tail,
-    steps={0: lambda a, b, s: _beta_step(a, b), 1: lambda a, b, s: _beta_step(b, a)},
-    exact={2: lambda a, b, s: exp(_log_logit_beta_density(a, b, s) - log_beta_tail(a, b, s))},
-)
-
-
-def log_student_density(z: Real, df: Real) -> Real:
-    """The log density of Student's t."""
-    return log_rising_ratio(df / 2, 0.5) - LOG_ROOT_2PI - (df + 1) / 2 * log1p(z * z / df)
-
-
-@flattened
-def _log_student_tail(z: Array, df: Array) -> Array:
-    smaller = np.log(scipy.special.stdtr(df, -np.abs(z)))
-    if (far := smaller < np.log(UNDERFLOW)).any():
-        smaller[far] = _log_beta_tail(df[far] / 2, 0.5, np.log(df[far]) - 2 * np.log(np.abs(z[far]))) - LOG_2
-    return np.where(z < 0, smaller, log1mexp(smaller))
-
-
-# The log CDF of Student's t.
-log_student_tail: Op = numerical(
-    "log_student_tail",
-    _log_student_tail,
-    steps={1: lambda z, df: STEP * df},
-    exact={0: lambda z, df: exp(log_student_density(z, df) - log_student_tail(z, df))},
-)
-
-FADED = 45.0  # a fall in a log density after which the rest of a tail adds nothing
 
 
 def fading_distance(slope: Array, curvature: Real) -> Array:

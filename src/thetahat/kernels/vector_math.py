@@ -15,6 +15,7 @@ from scipy import special
 
 _NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 inlined: Any = njit(forceinline=True, error_model="numpy", **_NO_WRAPPERS)
+called: Any = njit(error_model="numpy", fastmath={"contract"}, **_NO_WRAPPERS)
 intrinsic: Any = extending.intrinsic
 
 LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the high part has 32 trailing zero bits
@@ -46,6 +47,19 @@ def select(context: Any, condition: Any, a: Any, b: Any) -> Any:
     """`a if condition else b`, with no branch."""
     signature = types.float64(types.boolean, types.float64, types.float64)
     return signature, lambda _, builder, sig, args: builder.select(*args)
+
+
+@intrinsic(prefer_literal=True)
+def scratch(context: Any, size: Any) -> Any:
+    """Room on the stack for a fixed number of values, which LLVM knows to overlap with no array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        with builder.goto_entry_block():
+            room = builder.alloca(ir.DoubleType(), size.literal_value)
+        room.align = 64
+        return room
+
+    return types.CPointer(types.float64)(size), generate
 
 
 def _estrin(coefficients: tuple[float, ...]) -> Any:
