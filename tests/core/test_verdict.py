@@ -4,9 +4,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import integrate, optimize, special, stats
 
 import thetahat as th
+from thetahat.families.far_tails import FAR_TAILS, LOWER
 
 GRID = (np.arange(200) + 0.5) / 200
 X = np.linspace(-2, 2, 40)
@@ -82,6 +83,48 @@ def test_a_truncated_tail_can_become_a_power_law():
     fit = th.fit(y, th.Truncated(th.LogNormal(), lower=1))
     assert fit.status == "boundary"
     assert_allclose(fit.loglik, stats.pareto.logpdf(y, 1 / np.log(y).mean()).sum())
+
+
+@pytest.mark.parametrize("tail", FAR_TAILS, ids=lambda tail: tail.name)
+def test_a_far_tail_is_a_distribution(tail):
+    dist = tail(**{name: {"end": 6, "origin": 0.4}.get(name, 2.5) for name in tail.parameters} | {LOWER: 1})
+    points = dist.quantile([0.01, 0.5, 0.99])
+    assert_allclose([integrate.quad(dist.pdf, 1, point)[0] for point in points], [0.01, 0.5, 0.99], rtol=1e-8)
+    assert_allclose(dist.mean(), integrate.quad(lambda y: y * dist.pdf(y), 1, dist.quantile(1))[0], rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("family", "source", "tail"),
+    [
+        ("gev", stats.beta(0.9, 3, 1, 5), "bounded_tail"),
+        ("pearson3", stats.beta(0.9, 3, 1, 5), "bounded_tail"),
+        ("pearson3", stats.pareto(1.5), "gamma_tail"),
+        ("inverse_gaussian", stats.pareto(1.5), "wald_tail"),
+        ("generalized_normal", stats.beta(0.9, 2, 1, 5), "cliff_tail"),
+    ],
+)
+def test_a_truncated_family_becomes_its_far_tail(family, source, tail):
+    fit = th.fit(y := source.ppf(GRID), th.Truncated(family, lower=1))
+    assert (fit.status, fit.dist.name) == ("boundary", tail)
+    # SciPy's densities, far along the way to the limit.
+    at, far = fit.dist.at, 1e5
+    near = {
+        "bounded_tail": lambda: stats.beta(1, at.power, 0, at.end),
+        "gamma_tail": lambda: stats.gamma(1 / far, at.origin, at.scale),
+        "wald_tail": lambda: stats.invgauss(np.sqrt(at.scale / 2) * far / 10, scale=100 / far**2),
+        "cliff_tail": lambda: stats.gennorm(far, at.edge - far * at.scale, far * at.scale),
+    }[tail]()
+    assert_allclose(fit.loglik, near.logpdf(y).sum() - len(y) * near.logsf(1), atol=2e-3)
+
+
+def test_a_regression_can_end_on_a_frontier_under_the_data():
+    x = np.random.default_rng(1).normal(size=20)
+    y = 2 * x + stats.expon.ppf(GRID[5::10])
+    frontier = optimize.linprog([-20, -x.sum()], np.c_[np.ones(20), x], y, bounds=(None, None)).x
+    tau = np.mean(y - frontier[0] - frontier[1] * x)
+    fit = th.fit("y ~ x", "ex_gaussian", data={"x": x, "y": y})
+    assert fit.status == "boundary" and np.isnan(fit.cov).all()
+    assert_allclose([*fit.vector, fit.loglik], [*frontier, 0, tau, -20 * (1 + np.log(tau))], atol=1e-4)
 
 
 def test_an_undeclared_edge_is_found_with_its_direction():

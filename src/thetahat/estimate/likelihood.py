@@ -16,7 +16,7 @@ from thetahat.estimate import objective
 from thetahat.estimate.edges import corner_edges, declared_edges, pinned_edges
 from thetahat.estimate.layout import Role, columns_of, layout_for, stack
 from thetahat.estimate.problem import FAR, Edge, Problem
-from thetahat.estimate.refusals import check_model, without_spread
+from thetahat.estimate.refusals import advice_on_links, check_model, without_spread
 from thetahat.estimate.starting import repairs, resistant_trends, summarise
 from thetahat.families import domains
 from thetahat.families.declaration import At, Values
@@ -49,16 +49,9 @@ class Likelihood(Problem):
         self.fixed, self.guess, self.smoothing = fixed or {}, guess or {}, smoothing
         layout = self.layout = layout_for(model, tuple(map(self._role, model.parameters)))
         self.family, self.unbounded = model.name, model.unbounded
-        if model.links and (
-            loose := [
-                n
-                for n, k in model.links.items()
-                if k in ("identity", "log") and model.parameters[n].link.name not in (k, "identity")
-            ]
-        ):
-            self.advice = (
-                f"Its link lets {loose[0]} leave its range, so the maximum may lie on that edge. Use the default link."
-            )
+        if self.designs:
+            self.has_rare_rows = any(design.has_rare_rows for design in self.designs.values())
+            self.advice = advice_on_links(model) or self.advice
         self.count, self.nobs, self.rows = sample.count, sample.nobs, sample.sizes
         self.names, self.domains = [], []
         self.slots: dict[str, slice] = {}  # each regression's coordinates

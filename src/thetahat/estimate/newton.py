@@ -94,7 +94,8 @@ def newton(
     scale = grain(problem)
     # The last step is taken on trust, so the estimate's error is about the square of these.
     if problem.count == 1:
-        tolerance: Any = float(problem.nobs[0]) * (1e-12 if problem.rows[0] > 50_000 else 1e-17)
+        nobs, rows = float(problem.nobs[0]), int(problem.rows[0])
+        tolerance: Any = nobs * (1e-17 / rows if problem.has_rare_rows else 1e-12 if rows > 50_000 else 1e-17)
     else:
         scale, tolerance = scale[which], 1e-17 * problem.nobs[which]
     state = np.zeros((count, steps.STATE_COLUMNS))

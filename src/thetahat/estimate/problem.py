@@ -45,6 +45,7 @@ class Problem:
     has_interior: bool = True  # false where the maximum is certainly at an edge
     is_probability: bool = False  # whether the likelihood can never exceed 1
     kinked: bool = False
+    has_rare_rows: bool = False  # whether a coordinate may rest on a few rows, however many there are
     ridges_are_limits: bool = False  # whether a ridge at a limit's height is that limit, as when components merge
     has_poles: bool = False  # whether the density can be infinite at an end of the support that moves
     advice: str = "Pass start=, fix a parameter, or use a simpler family."  # for a search that does not settle
