@@ -9,15 +9,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.estimate.newton import Runs, grain
 from thetahat.estimate.newton_step import CONVERGED, ESCAPED, FLAT, INFEASIBLE, STALLED, WEAK
-from thetahat.estimate.outcomes import (
-    AT_LIMIT,
-    CERTAIN,
-    IMPOSSIBLE,
-    PEAK,
-    UNBOUNDED,
-    UNSETTLED,
-    Outcomes,
-)
+from thetahat.estimate.outcomes import AT_LIMIT, CERTAIN, IMPOSSIBLE, PEAK, UNBOUNDED, UNSETTLED, Outcomes
 from thetahat.estimate.probe import TIE, probe
 from thetahat.estimate.problem import Problem, is_singular
 

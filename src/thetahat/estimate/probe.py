@@ -2,87 +2,92 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
+from thetahat.aliases import Array
 from thetahat.estimate.climb import climb
 from thetahat.estimate.newton import Runs, grain, newton
 from thetahat.estimate.newton_step import ESCAPED, FLAT, RUNNING, STALLED, WEAK
-from thetahat.estimate.outcomes import (
-    AT_LIMIT,
-    DRIFTED,
-    PEAK,
-    RIDGE,
-    RUNAWAY,
-    UNSETTLED,
-    Outcomes,
-)
+from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, PEAK, RIDGE, RUNAWAY, UNSETTLED, Outcomes
 from thetahat.estimate.problem import Problem, unpack
 
 TIE = 1e-7  # log-likelihoods closer than this are equal
-FAR_OUT = 15  # units from the start, beyond which a run is at an edge however sharp its surroundings are
+# Distances from the first start, in units: a run has a direction; it is far out; it is surely at an edge.
+UNDER_WAY, FAR_OUT, AT_EDGE = 4, 8, 15
 
 
 def persist(problem: Problem, found: Outcomes) -> Runs:
-    """Continue from where the best runs stopped. One that is far out and has all but stopped gaining is flat."""
+    """Continue from where the best runs stopped, and name the fate of those that are far out and still not done."""
     first = climb(problem, found.theta[None], most=300)
     first.heading = np.where(first.heading.any(axis=1, keepdims=True), first.heading, found.heading)
     if len(open_ended := np.flatnonzero((first.status == RUNNING) | (first.status == STALLED))):
         some = problem.subset(open_ended)
         last = climb(some, first.theta[open_ended][None], most=200)
-        start = some.starts()[0]
-        unit = some.frame(start, last.which)[:, : some.size]
-        travelled = (last.theta - start) / unit
-        stuck = (np.abs(travelled).max(axis=1) > 8) & np.isin(last.status, (RUNNING, STALLED))
-        stuck &= last.sums[:, 0] - first.sums[open_ended, 0] < 1e-4 * grain(some)
-        # Stuck with the slope still steep the way it came, it has run out of floating-point numbers on a spike.
-        slope = (last.sums[:, 1 : 1 + some.size] * unit * travelled).sum(axis=1) / np.linalg.norm(travelled, axis=1)
-        spike = (np.abs(slope) > 0.1 * grain(some)) & (last.status == STALLED) & (not some.is_probability)
-        first.status[open_ended] = np.where(stuck, np.where(spike, ESCAPED, FLAT), last.status)
+        first.status[open_ended] = _fate(some, last, last.sums[:, 0] - first.sums[open_ended, 0])
         first.theta[open_ended], first.sums[open_ended] = last.theta, last.sums
     return first
 
 
+def _fate(problem: Problem, runs: Runs, gain: Array) -> Array:
+    """The status of runs that have had all their time, and made this gain in the last stretch of it."""
+    start, scale = problem.starts()[0], grain(problem)
+    unit = problem.frame(start, runs.which)[:, : problem.size]
+    travelled = (runs.theta - start) / unit
+    far = (np.abs(travelled).max(axis=1) > FAR_OUT) & np.isin(runs.status, (RUNNING, STALLED))
+    level = far & (gain < 1e-4 * scale)
+    # Stuck with the slope still steep the way it came, a run has used up the floating-point numbers on a spike.
+    slope = (unpack(runs.sums, problem.size)[1] * unit * travelled).sum(axis=1) / np.linalg.norm(travelled, axis=1)
+    spike = level & (np.abs(slope) > 0.1 * scale) & (runs.status == STALLED)
+    spike |= far & (gain > 0.1 * scale) & bool(problem.unbounded)
+    return np.where(spike & (not problem.is_probability), ESCAPED, np.where(level, FLAT, runs.status))
+
+
 def probe(problem: Problem, found: Outcomes) -> None:
     """Tell apart the runs that ended level: step back along the flattest direction, and see if anything is lost."""
-    level = ((found.kind == UNSETTLED) & (found.status == FLAT)) | ((found.kind == PEAK) & (found.status == WEAK))
-    # A run that reaches a limit's height exactly may have done so without going there.
-    exactly = np.abs(found.value - found.sums[:, 0]) < 1e-4 * TIE * grain(problem)
-    if not problem.ridges_are_limits:
-        level |= (found.kind == AT_LIMIT) & exactly & ((found.status == FLAT) | (found.status == WEAK))
-    if not len(members := np.flatnonzero(level)):
+    if not len(members := np.flatnonzero(_ended_level(problem, found))):
         return
     theta, size, rows = found.theta[members], problem.size, np.arange(len(members))
     frame = problem.frame(theta, members)
     unit = frame[:, :size].copy()
-    hessian = unpack(found.sums[members], size)[2] * unit[:, None] * unit[:, :, None]
-    curvatures, axes = np.linalg.eigh(hessian)
-    flattest = axes[rows, :, np.abs(curvatures).argmin(axis=1)]
-    heading = found.heading[members] / unit
-    travelled = (theta - problem.starts()[0][members]) / unit
-    drifting = (np.abs((heading * flattest).sum(axis=1)) > 0.3 * np.linalg.norm(heading, axis=1)) | (
-        np.abs(curvatures).max(axis=1) < 1e-5
-    )
-    direction = np.where((drifting & heading.any(axis=1))[:, None], heading, flattest)
-    held = np.abs(direction).argmax(axis=1)
+    heading, travelled = found.heading[members] / unit, (theta - problem.starts()[0][members]) / unit
+    direction = _level_direction(unpack(found.sums[members], size)[2] * unit[:, None] * unit[:, :, None], heading)
     # The last step may have been a correction backwards; a long journey shows the true way.
-    long = (np.abs(travelled) > 4) & (np.abs(heading) > 1e-3)
+    long = (np.abs(travelled) > UNDER_WAY) & (np.abs(heading) > 1e-3)
     found.heading[members] = np.where(long, np.copysign(np.maximum(np.abs(heading), 1), travelled), heading) * unit
-    distance = np.abs(travelled[rows, held])
-    back = np.maximum(distance - np.minimum(0.3 * distance, 2), 0.5) * np.where(travelled[rows, held] < 0, 1, -1)
+
+    # Hold the coordinate that leads, most of the way back and then a little further on, and refit the rest.
+    held = np.abs(direction).argmax(axis=1)
+    distance, way = np.abs(travelled[rows, held]), np.where(travelled[rows, held] < 0, -1, 1)
+    onward = unit * direction * (way / direction[rows, held])[:, None]
+    back = np.maximum(distance - np.minimum(0.3 * distance, 2), 0.5)
     frame[rows, held], frame[:, size : 2 * size], frame[:, 2 * size :] = 0, -np.inf, np.inf
-    along = unit * direction / direction[rows, held][:, None]
-    behind = newton(problem, theta + along * back[:, None], members, frame)
-    ahead = newton(problem, theta - along * 0.5 * np.sign(back)[:, None], members, frame, most=20).sums[:, 0]
-    scale: Any = np.broadcast_to(grain(problem), problem.count)[members]
-    loss = found.value[members] - behind.sums[:, 0]
+    behind = newton(problem, theta - onward * back[:, None], members, frame)
+    ahead = newton(problem, theta + onward * 0.5, members, frame, most=20)
+    scale = np.broadcast_to(grain(problem), problem.count)[members]
+    loss, loss_ahead = ((found.value[members] - runs.sums[:, 0]) / scale for runs in (behind, ahead))
     # A run that is stuck on a corner has levelled off too, but loses on both sides.
-    cornered = (
-        np.isfinite(ahead) & (found.value[members] - ahead > 1e-3 * scale) & ((distance < FAR_OUT) | problem.has_poles)
-    )
+    cornered = np.isfinite(loss_ahead) & (loss_ahead > 1e-3) & ((distance < AT_EDGE) | problem.has_poles)
     for row, member in enumerate(members.tolist()):
-        if abs(loss[row]) < TIE * scale[row]:
+        if abs(loss[row]) < TIE:
             found.kind[member], found.heading[member] = RIDGE, behind.theta[row] - theta[row]
         elif found.kind[member] == UNSETTLED and loss[row] > 0 and not cornered[row]:
             found.kind[member] = DRIFTED if problem.may_end_at_edge(found.running(member) != 0) else RUNAWAY
+
+
+def _ended_level(problem: Problem, found: Outcomes) -> Array:
+    flat, weak = found.status == FLAT, found.status == WEAK
+    level = ((found.kind == UNSETTLED) & flat) | ((found.kind == PEAK) & weak)
+    if problem.ridges_are_limits:
+        return level
+    # A run that reaches a limit's height exactly may have done so without going there.
+    exactly = np.abs(found.value - found.sums[:, 0]) < 1e-4 * TIE * grain(problem)
+    return level | ((found.kind == AT_LIMIT) & exactly & (flat | weak))
+
+
+def _level_direction(hessian: Array, heading: Array) -> Array:
+    """The way that a run was drifting or, if it was not, the direction of least curvature. All are in units."""
+    curvatures, axes = np.linalg.eigh(hessian)
+    flattest = axes[np.arange(len(axes)), :, np.abs(curvatures).argmin(axis=1)]
+    along_it = np.abs((heading * flattest).sum(axis=1)) > 0.3 * np.linalg.norm(heading, axis=1)
+    drifting = (along_it | (np.abs(curvatures).max(axis=1) < 1e-5)) & heading.any(axis=1)
+    return np.where(drifting[:, None], heading, flattest)

@@ -199,6 +199,29 @@ class CliffTail(FarTail):
         return {"scale": (np.log(y.spread() / 300), np.log(30 * np.maximum(y.high - y.low, y.spread())))}
 
 
+class StretchedTail(FarTail):
+    """A stretched exponential over y: the far tail of a generalised gamma whose shape vanishes."""
+
+    name = "stretched_tail"
+    density = "power exp(-t) / (y E1(t at the limit)), t = (y / scale)^power"
+    parameters = {"power": positive, "scale": scale, **_POSITIVE_LOWER}
+    support = positive
+
+    def log_height(self, x: Real, at: At) -> Real:
+        return log(at.power) - log(x) - exp(at.power * (log(x) - log(at.scale)))
+
+    def log_area(self, x: Real, at: At) -> Real:
+        return _log_exponential_integral(at.power * (log(x) - log(at.scale)))
+
+    def start(self, y: Summary) -> Values:
+        cliff = CliffTail().start(y.of(np.log(y.x), np.log(y.low), np.log(y.high)))
+        return {"power": 1 / cliff["scale"], "scale": np.exp(cliff["edge"])}
+
+    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+        narrowest, widest = CliffTail().walls(y.of(np.log(y.x), np.log(y.low), np.log(y.high)))["scale"]
+        return {"power": (-widest, -narrowest)}
+
+
 class WaldTail(FarTail):
     """A power of -3/2 that decays over `scale`: the far tail of an inverse Gaussian distribution."""
 
@@ -219,4 +242,4 @@ class WaldTail(FarTail):
         return {"scale": 2 * _mean_excess(y)}
 
 
-FAR_TAILS = (ExponentialTail, PowerTail, BoundedTail, GammaTail, CliffTail, WaldTail)
+FAR_TAILS = (ExponentialTail, PowerTail, BoundedTail, GammaTail, CliffTail, StretchedTail, WaldTail)
