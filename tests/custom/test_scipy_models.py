@@ -115,3 +115,13 @@ def test_rounding_leaves_the_ends_of_the_data_inside_the_fitted_support(seed):
     fit = th.fit(y, stats.truncexpon)
     assert fit.dist.loglik(y) == pytest.approx(fit.loglik)
     assert fit.dist.pdf([y.min() - 1e-9, y.max() + 1e-9]).tolist() == [0, 0]
+
+
+def test_limits_of_shapes_are_exact():
+    y = np.random.default_rng(0).exponential(size=12)
+    half = th.fit(y, stats.skewnorm)
+    assert half.status == "boundary"
+    assert_allclose(half.vector, [np.inf, y.min(), np.sqrt(np.mean((y - y.min()) ** 2))])
+    left = -Y[:40]
+    assert_allclose(th.fit(left, stats.exponnorm).vector, [0, left.mean(), left.std()])
+    assert th.fit(-y, stats.loggamma).loglik == pytest.approx(stats.expon.logpdf(y, *stats.expon.fit(y)).sum())

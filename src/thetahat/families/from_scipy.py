@@ -11,20 +11,59 @@ import scipy
 from thetahat.aliases import Array, Real
 from thetahat.errors import DataError
 from thetahat.families import domains, guessing
-from thetahat.families.catalogue import Lomax, Normal, Uniform
+from thetahat.families.catalogue import (
+    Exponential,
+    GeneralizedNormal,
+    Gumbel,
+    JohnsonSU,
+    Lomax,
+    Normal,
+    SkewNormal,
+    StudentT,
+    Uniform,
+)
 from thetahat.families.declaration import At, Chart, Limit, Values
 from thetahat.families.domains import Domain
 from thetahat.families.guessed import ALL_STARTS, Guessed, gap_walls, power_from
 from thetahat.families.model import Model
 from thetahat.families.scipy_ends import OnEnds, end_limits
 from thetahat.families.scipy_standard import Standard, quiet, standard_of
-from thetahat.families.shifted import Shifted
+from thetahat.families.shifted import Mirrored, Shifted
 from thetahat.families.summary import Summary
 from thetahat.kernels.graph import Node
 from thetahat.kernels.ops import exp, log, where
 
+
+def _limits_of(family: Model, **names: str) -> list[Limit]:
+    """A built-in family's limits, where SciPy's differs only in calling some parameters by these `names`."""
+
+    def renamed(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {names.get(name, name): value for name, value in values.items()}
+
+    same = {name: name for name in family.parameters}
+    return [
+        Limit(limit.model, renamed(limit.moves), renamed(same | dict(limit.renames)), renamed(limit.derives))
+        for limit in family.limits()
+    ]
+
+
 _LIMITS = {
-    "t": [Limit(Normal(), {"df": np.inf}, {"loc": "mu", "scale": "sigma"})],
+    "t": _limits_of(StudentT(), mu="loc", sigma="scale"),
+    "skewnorm": _limits_of(SkewNormal(), shape="a"),
+    "gennorm": _limits_of(GeneralizedNormal(), shape="beta"),
+    "johnsonsu": _limits_of(JohnsonSU()),
+    "exponnorm": [
+        Limit(Normal(), {"K": 0.0}, {"loc": "mu", "scale": "sigma"}),
+        Limit(Shifted(Exponential()), {"K": np.inf, "scale": 0.0}, {"loc": "shift"}),
+    ],
+    "genlogistic": [
+        Limit(Gumbel(), {"c": np.inf, "loc": -np.inf}),
+        Limit(Mirrored(Exponential()), {"c": 0.0, "scale": 0.0}, {"loc": "shift"}),
+    ],
+    "loggamma": [
+        Limit(Normal(), {"c": np.inf, "loc": -np.inf, "scale": np.inf}),
+        Limit(Mirrored(Exponential()), {"c": 0.0, "scale": 0.0}, {"loc": "shift"}),
+    ],
     "pareto": [Limit(Shifted(Lomax()), {}, {"b": "shape"}, {"loc": lambda at: at.shift - at.scale})],
     "uniform": [Limit(Uniform(), {}, derives={"loc": lambda at: at.lower, "scale": lambda at: at.upper - at.lower})],
 }
