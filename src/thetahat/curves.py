@@ -19,6 +19,8 @@ from thetahat.families.user_function import name_of
 from thetahat.inference.fit import Fit
 from thetahat.maximizing import read_parameters
 
+RUN_UP = 12  # a move in the log or logit that takes a parameter to within a few millionths of its bound
+
 
 def fit_curve(
     f: Callable[..., Any],
@@ -61,8 +63,9 @@ def _fit(curve: Curve) -> Fit:
         return _at_bound(curve, point)
     values, jacobian = (part[0] for part in curve.report(point.theta[None], np.zeros(1, int)))
     variance = 1.0 if known else point.rss / (count - curve.size) if count > curve.size else np.nan
-    outcomes = Outcomes.at(curve, point.theta[None])
-    outcomes.kind[:] = PEAK  # an exact fit has an infinite likelihood, and is accepted
+    theta, sums = point.theta[None], curve.sums(point.residuals, point.jacobian)[None]
+    outcomes = Outcomes(curve, np.array([PEAK]), theta, sums, sums[:, 0], np.zeros_like(theta))
+    params = dict(zip(curve.names, values.tolist(), strict=True))
     if known:
         note = f"The error bars are taken as known; rss is the chi-squared, on {count - curve.size} degrees of freedom."
     elif count > curve.size:
@@ -73,7 +76,7 @@ def _fit(curve: Curve) -> Fit:
         note = "There are as many parameters as values, which leaves nothing from which to estimate the errors."
     return Fit(
         family=name_of(curve.function, "curve"),
-        params=dict(zip(curve.names, values.tolist(), strict=True)),
+        params=params,
         cov=jacobian @ point.inverse_information() @ jacobian.T * variance,
         loglik=float(outcomes.value[0]) if point.rss or known else np.inf,
         nobs=count,
@@ -84,7 +87,7 @@ def _fit(curve: Curve) -> Fit:
         method="least_squares",
         covariance="classical",
         outcomes=outcomes,
-        extras=_extras(curve, point.rss, dict(zip(curve.names, values.tolist(), strict=True))),
+        extras=_extras(curve, point.rss, params),
     )
 
 
@@ -93,7 +96,7 @@ def _at_bound(curve: Curve, point: Point) -> Fit:
     values, ends = curve.named(point.theta), {}
     for name, domain, now, before in zip(curve.names, curve.domains, point.theta, curve.first, strict=True):
         end = domain.high if now > before else domain.low
-        if abs(now - before) > 12 and np.isfinite(end):
+        if abs(now - before) > RUN_UP and np.isfinite(end):
             ends[name] = np.float64(end)
     start = {name: float(values[name]) for name in curve.names if name not in ends}
     ranges = dict(zip(curve.names, curve.domains, strict=True))

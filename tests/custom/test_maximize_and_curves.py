@@ -139,6 +139,7 @@ def test_curve_verdicts():
     [
         ({"y": np.r_[W[:-1], np.nan]}, "row 79"),
         ({"y": W[:-1]}, "79"),
+        ({"y": W * 1e-170}, "Change the units"),
         ({"sigma": -np.ones(80)}, "above 0"),
         ({"f": lambda x, a, b: np.log(x - a) * b}, "NaN in row 0"),
         ({"f": lambda x, a, b: x[:, None] * a}, "shape"),
@@ -152,3 +153,19 @@ def test_curve_refusals(changes, words):
 def test_a_curve_written_for_one_value_is_told_the_way_on():
     with pytest.raises(th.DataError, match="np.where for if"):
         th.fit_curve(lambda x, a: a * x if x > 0 else 0, [1, 2, 3], [2, 4, 7], {"a": 1})
+
+
+def test_a_start_on_a_saddle_is_left():
+    x = np.linspace(0, 2 * np.pi, 50, endpoint=False)
+    fit = th.fit_curve(lambda x, phase: np.cos(x + phase), x, -np.cos(x), {"phase": 0})
+    assert abs(fit.params["phase"]) == pytest.approx(np.pi)
+
+
+@pytest.mark.parametrize("level", [1e6, 1e12])
+def test_curve_errors_do_not_depend_on_the_level(level):
+    def raised(x, a, b, c):
+        return decay(x, a, b) + c
+
+    cov = optimize.curve_fit(raised, X, W, [3, 0.7, 0])[1]
+    fit = th.fit_curve(raised, X, W + level, {"a": 1, "b": 1, "c": level})
+    assert_allclose(list(fit.se.values()), np.sqrt(np.diag(cov)), rtol=0.01)

@@ -12,21 +12,11 @@ import scipy
 from thetahat.aliases import Array, Real
 from thetahat.data.arrays import as_floats, show
 from thetahat.errors import DataError
-from thetahat.estimate.named import to_line
+from thetahat.estimate.named import from_line, to_line
 
 FINE = 16_385  # points at which the interpolated density is added up
 NEGLIGIBLE = 80.0  # a drop in the log density past which it counts as zero
 FAR = np.array([10.0, 15.0])  # in logs: a tail that does not fall between these distances never converges
-
-
-def from_line(u: Array, low: Any, high: Any) -> tuple[Array, Array]:
-    """The inverse of `to_line`, and the log of its slope."""
-    below, above = np.isfinite(low), np.isfinite(high)
-    width, expit, log_expit = high - low, scipy.special.expit, scipy.special.log_expit
-    between = np.where(u < 0, low + width * expit(u), high - width * expit(-u))
-    cases = [below & above, below, above]
-    values = np.select(cases, [between, low + np.exp(u), high - np.exp(-u)], u)
-    return values, np.select(cases, [np.log(width) + log_expit(u) + log_expit(-u), u, -u], 0.0)
 
 
 @dataclass(frozen=True, eq=False)

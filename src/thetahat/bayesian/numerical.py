@@ -13,9 +13,9 @@ import numpy as np
 import scipy
 
 from thetahat.aliases import Array
-from thetahat.bayesian.marginal import Marginal, from_line
+from thetahat.bayesian.marginal import Marginal
 from thetahat.errors import DataError, NotConverged
-from thetahat.estimate.named import in_names, independent, locate, pack, to_line
+from thetahat.estimate.named import from_line, in_names, independent, locate, pack, to_line
 from thetahat.estimate.newton import newton
 from thetahat.estimate.newton_step import CONVERGED, WEAK
 from thetahat.estimate.problem import Problem, unpack

@@ -14,6 +14,11 @@ from thetahat.families.user_function import call, name_of, read_only
 from thetahat.kernels.ops import LOG_ROOT_2PI
 from thetahat.kernels.stencil import Stencil
 
+MOST_MAGNITUDE = 1e140  # squared residuals must be numbers
+# The most that a step may change a curve, as a share of its height; and bend it, as a share of that change.
+MOVE, BEND = 1e-2, 1e-3
+UNSEEN = 1e-14  # a bend that the rounding of the height explains
+
 
 class CurveStencil(Stencil):
     """Steps over which the curve moves visibly and is still nearly straight."""
@@ -24,19 +29,24 @@ class CurveStencil(Stencil):
 
     def excess(self, below: Array, above: Array) -> Array:
         moved, bent = np.abs(above - below).max(), np.abs(above + below).max()
-        crooked = np.fmin(bent / moved / 1e-3, np.sqrt(bent / self._height / 1e-11))
-        return np.full(self.value.shape, np.maximum(moved / self._height / 1e-2, crooked))
+        crooked = np.fmin(bent / moved / BEND, np.sqrt(bent / self._height / UNSEEN))
+        return np.maximum(moved / self._height / MOVE, crooked)
 
 
 class Curve(UserProblem):
     """The normal log-likelihood of a curve. Without error bars, the variance is the mean squared residual."""
 
-    def __init__(self, x: Any, y: Array, sigma: Array | None, *args: Any) -> None:
+    def __init__(self, x: Array, y: Array, sigma: Array | None, *args: Any) -> None:
         super().__init__(*args)
         self.x, self.y, self.sigma = x, y, sigma
         self.rows, self.nobs = np.array([y.size]), np.array([float(y.size)])
         self.scale = np.ones(y.size) if sigma is None else sigma.ravel()
         self.target = y.ravel() / self.scale
+        if (size := np.abs(self.target).max()) and not 1 / MOST_MAGNITUDE < size < MOST_MAGNITUDE:
+            raise DataError(
+                f"The largest value of {'y' if sigma is None else 'y / sigma'} is {size:.3g} in size; a curve takes "
+                f"sizes from {1 / MOST_MAGNITUDE:g} to {MOST_MAGNITUDE:g}. Change the units."
+            )
         self.rounding = 4e-16 * float(np.linalg.norm(self.target))
         self.at_start = self.heights(*self.first)
         if len(wrong := np.flatnonzero(~np.isfinite(self.at_start))):
@@ -53,7 +63,7 @@ class Curve(UserProblem):
                 f"The result of {name_of(self.function)} has shape {values.shape} and y has shape {self.y.shape}; "
                 "they must be the same."
             )
-        return values.ravel() / self.scale
+        return values.ravel() / self.scale  # a copy, in case the function reuses its array
 
     def residuals(self, theta: Array) -> Array:
         """The data less the curve, in units of the error bars."""
@@ -61,40 +71,43 @@ class Curve(UserProblem):
 
     def rss(self, theta: Array) -> float:
         """The residual sum of squares; inf where the curve is not finite."""
-        return float(np.nan_to_num(np.sum(self.residuals(theta) ** 2), nan=np.inf, posinf=np.inf))
+        residuals = self.residuals(theta)
+        return float(np.fmin(residuals @ residuals, np.inf))
 
-    def _around(self, theta: Array) -> Stencil:
-        guesses = np.where(self.linear & (theta != 0), 1e-3 * np.abs(theta), 1e-3)
-        return CurveStencil(self.heights, list(theta), list(self.ceilings), list(guesses))
+    def around(self, theta: Array, like: Stencil | None = None) -> Stencil:
+        """The curve near some coordinates. The steps of a stencil close by save a search."""
+        steps = self.first_steps(theta) if like is None else [like.axis(i)[0] for i in range(self.size)]
+        return CurveStencil(self.heights, list(theta), list(self.ceilings), steps)
 
-    def jacobian(self, theta: Array) -> Array:
+    def jacobian(self, stencil: Stencil) -> Array:
         """The derivative of each row's height in each coordinate."""
-        stencil = self._around(theta)
-        slopes = np.array([stencil.slope(i) for i in range(self.size)]).reshape(self.size, self.y.size)
-        return np.nan_to_num(slopes.T, posinf=0, neginf=0)
+        slopes = np.array([stencil.slope(i) for i in range(self.size)]).reshape(self.size, self.y.size).T
+        return slopes if np.isfinite(slopes).all() else np.nan_to_num(slopes, posinf=0, neginf=0)
 
     def _variance(self, residuals: Array) -> float:
-        return 1.0 if self.sigma is not None else max(float(np.mean(residuals**2)), 1e-300)
+        return 1.0 if self.sigma is not None else max(float(residuals @ residuals) / len(residuals), 1e-300)
+
+    def _linearised(self, theta: Array) -> tuple[Array, Array]:
+        stencil = self.around(theta)
+        return self.target - stencil.value, self.jacobian(stencil)
+
+    def sums(self, residuals: Array, jacobian: Array) -> Array:
+        """A row of `evaluate`. The Hessian is Gauss and Newton's, as in the classical covariance."""
+        variance = self._variance(residuals)
+        value = -len(residuals) * (LOG_ROOT_2PI + np.log(variance) / 2) - residuals @ residuals / variance / 2
+        value -= 0.0 if self.sigma is None else np.log(self.scale).sum()
+        return np.concatenate([[value], residuals @ jacobian / variance, -(jacobian.T @ jacobian).ravel() / variance])
 
     def evaluate(self, theta: Array, which: Array) -> Array:
-        """The Hessian is Gauss and Newton's, as in the classical covariance."""
-        rows = []
-        for point in theta:
-            residuals, jacobian = self.residuals(point), self.jacobian(point)
-            variance = self._variance(residuals)
-            each = LOG_ROOT_2PI + np.log(variance) / 2 + residuals**2 / variance / 2 + np.log(self.scale)
-            rows.append(
-                np.r_[-each.sum(), residuals @ jacobian / variance, (-jacobian.T @ jacobian / variance).ravel()]
-            )
-        return np.array(rows)
+        return np.array([self.sums(*self._linearised(point)) for point in theta])
 
     def frame(self, theta: Array, which: Array) -> Array:
-        unit = [np.sqrt(self._variance(self.residuals(t)) / (self.jacobian(t) ** 2).mean(axis=0)) for t in theta]
+        unit = [np.sqrt(self._variance(r) / (slopes**2).mean(axis=0)) for r, slopes in map(self._linearised, theta)]
         return np.concatenate([np.where(np.isfinite(unit), unit, 1.0), theta - np.inf, theta + np.inf], axis=1)
 
     def row_scores(self, theta: Array) -> tuple[Array, Array]:
-        residuals = self.residuals(theta)
-        return self.jacobian(theta) * (residuals / self._variance(residuals))[:, None], np.ones(self.y.size)
+        residuals, jacobian = self._linearised(theta)
+        return jacobian * (residuals / self._variance(residuals))[:, None], np.ones(self.y.size)
 
     def verify(self) -> None:
         if not np.array_equal(self.heights(*self.first), self.at_start):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 
 from thetahat.aliases import Array
 from thetahat.estimate.problem import Problem, unpack
@@ -110,6 +111,18 @@ def to_line(values: Array, low: Any, high: Any) -> tuple[Array, Array]:
     free = np.isinf(low) & np.isinf(high)
     slope = np.isfinite(low) / above + np.isfinite(high) / below
     return np.where(free, values, np.log(above) - np.log(below)), np.where(free, 1.0, slope)
+
+
+def from_line(u: Array, low: Any, high: Any) -> tuple[Array, Array]:
+    """The inverse of `to_line`, and the log of its slope."""
+    below, above = np.isfinite(low), np.isfinite(high)
+    if not (below | above).any():
+        return u.copy(), np.zeros(u.shape)
+    width, expit, log_expit = high - low, scipy.special.expit, scipy.special.log_expit
+    between = np.where(u < 0, low + width * expit(u), high - width * expit(-u))
+    cases = [below & above, below, above]
+    values = np.select(cases, [between, low + np.exp(u), high - np.exp(-u)], u)
+    return values, np.select(cases, [np.log(width) + log_expit(u) + log_expit(-u), u, -u], 0.0)
 
 
 def in_names(problem: Problem, places: Sequence[int], theta: Array) -> tuple[Array, Array, Array]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError
+from thetahat.estimate.named import from_line
 from thetahat.estimate.newton import newton
 from thetahat.estimate.newton_step import RUNNING
 from thetahat.estimate.problem import FAR, Problem
@@ -45,19 +46,16 @@ class UserProblem(Problem):
         """Some coordinates, in words."""
         return ", ".join(f"{name}={value:.6g}" for name, value in self.named(theta).items() if name in self.names)
 
+    def first_steps(self, theta: Array) -> list[float]:
+        """Where the search for each coordinate's numerical step begins."""
+        return list(np.where(self.linear & (theta != 0), 1e-3 * np.abs(theta), 1e-3))
+
     def starts(self) -> Array:
         return self.first[None, None].copy()
 
     def report(self, theta: Array, which: Array) -> tuple[Array, Array]:
-        values, jacobian = np.empty(theta.shape), np.zeros((*theta.shape, self.size))
-        for j, (link, domain) in enumerate(zip(self.links, self.domains, strict=True)):
-            t, width = theta[:, j], domain.high - domain.low
-            values[:, j] = link.inverse(t)
-            if np.isfinite(width):
-                jacobian[:, j, j] = width / (2 + 2 * np.cosh(t))
-            else:
-                jacobian[:, j, j] = 1.0 if self.linear[j] else np.exp(t if domain.high == np.inf else -t)
-        return values, jacobian
+        values, log_slopes = from_line(theta, *np.reshape([[d.low, d.high] for d in self.domains], (-1, 2)).T)
+        return values, np.where(np.eye(self.size, dtype=bool), np.exp(log_slopes)[:, None], 0.0)
 
     def __getstate__(self) -> bytes:
         import cloudpickle
@@ -110,8 +108,7 @@ class UserLikelihood(UserProblem):
 
     def around(self, theta: Array) -> Stencil:
         """The function near some coordinates."""
-        guesses = np.where(self.linear & (theta != 0), 1e-3 * np.abs(theta), 1e-3)
-        return CheckedStencil(self.terms, list(theta), list(self.ceilings), list(guesses))
+        return CheckedStencil(self.terms, list(theta), list(self.ceilings), self.first_steps(theta))
 
     def evaluate(self, theta: Array, which: Array) -> Array:
         size = self.size
