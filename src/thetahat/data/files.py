@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from thetahat.data.paths import PathName
 from thetahat.data.reading.delimited import HEAD_CHARACTERS, Dialect, find_dialect, parse_text, read_delimited
 from thetahat.data.reading.options import ReadOptions
 from thetahat.data.reading.parquet import ParquetTable
@@ -65,7 +66,7 @@ def read_table(path: str | os.PathLike[str] | BinaryIO, **options: Any) -> Table
     return read_delimited(text, settings)
 
 
-def sniff(path: str | os.PathLike[str]) -> Dialect:
+def sniff(path: PathName) -> Dialect:
     """The dialect of a delimited file, from its head, so that `parse_rows` can read any part of it."""
     with _opened(path) as file:
         head = file.read(HEAD_CHARACTERS // 2) + file.readline(HEAD_CHARACTERS // 2)
@@ -82,7 +83,7 @@ def parse_rows(raw: bytes, dialect: Dialect, first_line: int) -> Table:
 
 
 @contextmanager
-def _opened(path: str | os.PathLike[str] | BinaryIO) -> Iterator[BinaryIO]:
+def _opened(path: PathName | BinaryIO) -> Iterator[BinaryIO]:
     try:
         if isinstance(path, str | os.PathLike):
             with open(path, "rb") as file:

@@ -37,7 +37,8 @@ class TextTable(Table):
         notes: Sequence[str] = (),
     ) -> None:
         self.names: Names = Names(names)
-        self.source, self.lines, self.options, self.unit, self.notes = columns, lines, options, unit, list(notes)
+        self.source, self.lines, self.options, self.unit = columns, lines, options, unit
+        self.notes: list[str] = list(notes)
         self.absent = (
             notation.MISSING if options.na is None else {"", *(notation.plain(mark).casefold() for mark in options.na)}
         )

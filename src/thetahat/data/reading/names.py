@@ -1,7 +1,6 @@
 """Column names that are found whatever their case and spacing."""
 
 import unicodedata
-from typing import Any
 
 from thetahat.errors import DataError, unknown
 
@@ -17,7 +16,7 @@ def tidy(text: str) -> str:
 class Names(list[str]):
     """A file's column names. An exact name comes first; failing that, case and spacing are ignored."""
 
-    def _matches(self, name: Any) -> list[str]:
+    def _matches(self, name: object) -> list[str]:
         if not isinstance(name, str):
             return []
         exact = [own for own in self if own == name]

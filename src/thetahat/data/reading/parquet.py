@@ -1,7 +1,10 @@
 """Parquet files, of which only the columns that are used are read."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from thetahat.aliases import Array
 from thetahat.data.arrays import by_position
@@ -9,17 +12,20 @@ from thetahat.data.reading.names import Names
 from thetahat.data.table import Table
 from thetahat.errors import DataError
 
+if TYPE_CHECKING:
+    import polars
+
 
 class ParquetTable(Table):
     """The columns of a Parquet file, given as its path or its bytes. Rows are counted from 0."""
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Path | bytes) -> None:
         self.source, self.place = source, by_position
         self.loaded: dict[str, Array] = {}
         self.schema = self._query(lambda frame: frame.collect_schema())
         self.names: Names = Names(self.schema)
 
-    def _query(self, ask: Any) -> Any:
+    def _query(self, ask: Callable[[polars.LazyFrame], Any]) -> Any:
         import polars
 
         try:
