@@ -140,3 +140,24 @@ def test_moments_of_a_family_without_a_quantile_formula():
     assert fit.dist.to_scipy().stats("mvs") == pytest.approx((y.mean(), y.var(), stats.skew(y)), rel=1e-7)
     with pytest.raises(th.NoMaximum, match="skewness"):
         th.fit(y**4, "skew_normal", method="moments")
+
+
+@pytest.mark.parametrize("unit", [1e-55, 1e55])
+def test_errors_of_moments_in_extreme_units(unit):
+    y = np.random.default_rng(0).gamma(3, size=60)
+    plain, scaled = (list(th.fit(y * k, "gev", method="moments").se.values()) for k in (1, unit))
+    assert_allclose(scaled, np.multiply(plain, [unit, unit, 1]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("weight", [1 / 60, 0.05])
+def test_equal_fractional_weights_leave_l_moments_alone(weight):
+    y = np.random.default_rng(0).gamma(3, size=60)
+    fit = th.fit(y, "gumbel", method="l_moments", weights=np.full(60, weight))
+    assert_allclose(fit.params["scale"], np.abs(y - y[:, None]).sum() / (2 * 60 * 59) / np.log(2))
+
+
+@pytest.mark.parametrize("method", ["huber", "bisquare"])
+def test_the_size_of_an_outlier_does_not_matter(method):
+    y = np.random.default_rng(0).normal(size=60)
+    near, far = (th.fit(np.r_[y, outlier], "normal", method=method).vector for outlier in (100, 1e300))
+    assert_allclose(far, near, rtol=1e-5)

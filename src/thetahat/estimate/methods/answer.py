@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError, NoMaximum
 from thetahat.estimate.likelihood import Likelihood
+from thetahat.families.model import Model
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Answer:
     values: Array
     cov: Array
     theta: Array | None
-    dist: Any = None
+    dist: Model | None = None
     notes: tuple[str, ...] = ()
     status: str = "converged"
     rss: float | None = None

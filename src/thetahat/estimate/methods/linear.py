@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
@@ -13,7 +14,9 @@ from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.methods.answer import Answer, weights_of
 from thetahat.families.summary import Summary
 
-HUBER, BISQUARE, QUARTILE = 1.345, 4.685, 0.6745
+HUBER, BISQUARE = 1.345, 4.685  # each keeps 95% of the efficiency of least squares under normal errors
+QUARTILE = 0.6745  # of the standard normal
+ROUNDING = 8e-16  # of a residual, as a share of the values that it is the difference of
 MOST_STEPS = 2000
 
 
@@ -55,7 +58,6 @@ class Linear:
             self.weights = self.weights / self.weights.mean()
         self.count = float(self.weights.sum())
         self.spare = self.count - len(self.design) if self.count > len(self.design) + 1e-9 else np.nan
-        self.rounding = 8e-16 * float(np.abs(self.y).max())
 
     def solve(self, weights: Array, start: Array) -> tuple[Array, Array]:
         """Weighted least squares as a correction to `start`, and its residuals. The design is near orthogonal."""
@@ -82,7 +84,7 @@ class Linear:
         bread = np.linalg.pinv(self.gram(self.weights * slope), hermitian=True)
         return bread @ self.gram((self.weights * psi) ** 2) @ bread
 
-    def answer(self, coordinates: Array, cov: Array, sigma: float, sigma_se: float, **rest: object) -> Answer:
+    def answer(self, coordinates: Array, cov: Array, sigma: float, sigma_se: float) -> Answer:
         """The estimates by name. With symmetric errors, those of the mean and the spread are uncorrelated."""
         problem, size = self.problem, len(coordinates)
         basis = problem.designs["mu"].basis if problem.slots else np.ones((1, 1))
@@ -92,14 +94,14 @@ class Linear:
         if not self.known:
             values[-1], named[-1, -1] = sigma, sigma_se**2
             theta[problem.layout.coordinates.index("sigma")] = np.log(sigma)
-        return Answer(values, named, theta, **rest)  # type: ignore[arg-type]
+        return Answer(values, named, theta)
 
 
 def least_squares(problem: Likelihood, method: str, sampling: bool) -> Answer:
     """Ordinary least squares. The residual variance divides by n - p."""
     rows = Linear(problem, method, sampling)
     coordinates, residuals = rows.ordinary()
-    if np.abs(residuals).max() <= rows.rounding:  # an exact fit, whose residuals are only rounding
+    if np.abs(residuals).max() <= ROUNDING * np.abs(rows.y).max():  # an exact fit, whose residuals are only rounding
         residuals = np.zeros_like(residuals)
     rss = float(rows.weights @ residuals**2)
     variance = 1.0 if rows.known else rss / rows.spare
@@ -108,7 +110,8 @@ def least_squares(problem: Likelihood, method: str, sampling: bool) -> Answer:
         cov = rows.sandwich(residuals, 1.0)
         sigma_se = np.linalg.norm(rows.weights * (residuals**2 - variance)) / (2 * rows.count * np.sqrt(variance))
     notes = ("There are as many coefficients as rows, which leaves nothing from which to estimate the errors.",)
-    return rows.answer(coordinates, cov, np.sqrt(variance), sigma_se, rss=rss, notes=notes * bool(np.isnan(variance)))
+    answer = rows.answer(coordinates, cov, np.sqrt(variance), sigma_se)
+    return replace(answer, rss=rss, notes=notes if np.isnan(variance) else ())
 
 
 def m_estimate(problem: Likelihood, method: str, sampling: bool) -> Answer:
@@ -130,15 +133,19 @@ def m_estimate(problem: Likelihood, method: str, sampling: bool) -> Answer:
         correction = 1 + len(coordinates) / rows.count * (share @ (slope - mean_slope) ** 2) / mean_slope**2
         variance = rows.weights @ psi**2 / rows.spare * (correction / mean_slope) ** 2
         cov = variance * np.linalg.inv(rows.gram(rows.weights))
-    # The error of a median is the width of the quantiles around it; the band is Hall and Sheather's.
-    count = float(1 / (share @ share)) if sampling else rows.count
+    answer = rows.answer(coordinates, cov, scale, _error_of_scale(rows, residuals))
+    discounted = np.sum(ratio < 0.5) if sampling else rows.weights @ (ratio < 0.5)
+    note = f"The estimator gives less than half weight to {discounted:,.10g} of the rows."
+    return replace(answer, notes=(note,) if discounted else ())
+
+
+def _error_of_scale(rows: Linear, residuals: Array) -> float:
+    """The error of a median is the width of the quantiles around it; the band is Hall and Sheather's."""
+    count = rows.count**2 / (rows.weights @ rows.weights) if rows.sampling else rows.count
     sizes, band = _sizes(rows, residuals), min(0.97 * count ** (-1 / 3), 0.45)
     normal = [NormalDist().inv_cdf(0.75 + way * band / 2) for way in (-1, 1)]
     sparsity = (sizes.quantile(0.5 + band) - sizes.quantile(0.5 - band)) / (normal[1] - normal[0])
-    sigma_se = (sparsity or np.nan) / (4 * NormalDist().pdf(QUARTILE) * QUARTILE * np.sqrt(count))
-    discounted = rows.weights @ (ratio < 0.5) if not sampling else np.sum(ratio < 0.5)
-    note = f"The estimator gives less than half weight to {discounted:,.10g} of the rows."
-    return rows.answer(coordinates, cov, scale, sigma_se, notes=(note,) * bool(discounted))
+    return (sparsity or np.nan) / (4 * NormalDist().pdf(QUARTILE) * QUARTILE * np.sqrt(count))
 
 
 def _sizes(rows: Linear, residuals: Array) -> Summary:
@@ -149,14 +156,15 @@ def _sizes(rows: Linear, residuals: Array) -> Summary:
 def _reweigh(
     rows: Linear, psi: Callable[[Array], tuple[Array, Array]], coordinates: Array, residuals: Array
 ) -> tuple[Array, Array, float]:
-    scale = 1.0
+    scale, reach = 1.0, np.abs(rows.design).mean(axis=1)
+    vanishing = 1e-100 * np.abs(rows.y[rows.y != 0]).min(initial=1.0)  # where the rows that are fitted exactly are zero
     for step in range(MOST_STEPS):
         if not rows.known:
             latest = float(_sizes(rows, residuals).median()) / QUARTILE
             # The median can flip between two rows for ever; averaging ends such a cycle.
-            scale = latest if step < 100 else 0.8 * scale + 0.2 * latest
-        rounding = 8e-16 * float(np.abs(coordinates) @ np.abs(rows.design).mean(axis=1))
-        if scale <= 100 * rounding or scale < 1e-100 * rows.rounding:
+            scale = latest if step < 100 or latest < scale / 2 else 0.8 * scale + 0.2 * latest
+        rounding = ROUNDING * float(np.abs(coordinates) @ reach)
+        if scale <= 100 * rounding or scale < vanishing:
             raise NoMaximum(
                 f"At least half of the rows are fitted exactly, so the robust scale is zero and method={rows.method!r} "
                 "has no estimate. Fix sigma, or use method='least_squares'."

@@ -23,11 +23,13 @@ class Matching:
     def __init__(self, problem: Likelihood, kind: Moments, sampling: bool) -> None:
         self.problem, self.model, self.kind = problem, problem.model, kind
         y, weights = problem.sample.columns["y"], weights_of(problem)
-        order = np.argsort(y) if isinstance(kind, LMoments) else slice(None)
-        self.points = Points(y[order], weights[order] / weights.sum())
+        if isinstance(kind, LMoments):
+            order = np.argsort(y) if "weights" in problem.sample.columns else slice(None)
+            y, weights = np.sort(y), weights[order]
+        self.points = Points(y, weights / weights.sum())
         self.count = float(len(y) if sampling else weights.sum())
         self.observed = kind.of_sample(self.points, self.count, 2 * problem.size + 2)
-        self.spread = kind.unit(self.observed) if np.ptp(y) > 0 else abs(y[0]) or 1.0
+        self.spread = kind.unit(self.observed) if problem.sample.low[0] < problem.sample.high[0] else abs(y[0]) or 1.0
         self.links = [domain.link for domain in problem.domains]
         self.unit = np.array([self.spread if domain.role == "location" else 1.0 for domain in problem.domains])
         self.rounding = 1e-15 * abs(self.observed[0]) / self.spread
@@ -106,7 +108,10 @@ class Matching:
                 yield np.where(shapes, np.where(linear, eta * 0.4 ** (2 * lighter), eta + lighter), eta)
 
     def approach(self, eta: Array) -> tuple[Array, float]:
-        """Newton's method with short steps, and the miss that is left: zero at a root."""
+        """Newton's method for the equations, and the miss that is left: zero at a root.
+
+        SciPy's root-finders neither back away from statistics that do not exist, nor tell a root from an edge.
+        """
         misses, tolerance, slow = self.misses(eta), 1e-9 + 100 * self.rounding, 0
         for _ in range(40):
             slopes, size = self.jacobian(self.misses, eta) * self.unit, float(np.linalg.norm(misses))
@@ -157,16 +162,12 @@ class Matching:
     def covariance(self, eta: Array, sampling: bool) -> Array:
         """The delta method on the statistics' covariance: under the fitted model, or for a survey from the rows."""
         most = max(self.orders[-1] + 1, 2)
-        if sampling:
-            terms = self.kind.influence(self.points, most)[self.orders] * self.points.share
-            inner = terms @ terms.T
-        else:
-            points = Points.of(self.model, self.at(eta))
-            terms = self.kind.influence(points, most)[self.orders]
-            inner = points.mean(terms[:, None] * terms) / self.count
         slopes = self.jacobian(lambda e: self.statistics(e, most), eta)[self.orders]
-        size = np.abs(slopes * self.unit).max(axis=1)
-        change = self.jacobian(self.values, eta) @ np.linalg.inv(slopes / size[:, None]) / size
+        size = np.abs(slopes * self.unit).max(axis=1, keepdims=True)  # or a high power of the units would overflow
+        points = self.points if sampling else Points.of(self.model, self.at(eta))
+        terms = self.kind.influence(points, most)[self.orders] / size
+        inner = (terms * points.share**2) @ terms.T if sampling else points.mean(terms[:, None] * terms) / self.count
+        change = self.jacobian(self.values, eta) @ np.linalg.inv(slopes / size)
         return change @ inner @ change.T
 
 

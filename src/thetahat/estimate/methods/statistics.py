@@ -77,9 +77,8 @@ class Points:
         for outer, inner in ((0, 1), (-1, -2)):
             power = np.nan_to_num(np.log2(np.abs(values[..., outer] / values[..., inner])), posinf=0, neginf=0)
             matters = OUTERMOST * np.abs(values[..., inner]) > 1e-9 * (np.abs(values) @ self.share)
-            total = total + OUTERMOST * values[..., inner] / np.where(
-                matters, np.where(power < 0.995, 1 - power, np.nan), 1
-            )
+            shortfall = np.where(matters, np.where(power < 0.995, 1 - power, np.nan), 1)
+            total = total + OUTERMOST * values[..., inner] / shortfall
         return total
 
 
@@ -96,7 +95,14 @@ class Moments:
 
     def of_sample(self, points: Points, count: float, most: int) -> Array:
         """The first `most`, dividing by n."""
-        return self.of_points(points, most)
+        rough = points.share @ points.x
+        mean = rough + points.share @ (points.x - rough)
+        deviation = points.x - mean
+        values, power = [mean], points.share * deviation
+        for _ in range(1, most):
+            values.append(power @ deviation)
+            power *= deviation
+        return np.array(values)
 
     def of_model(self, model: Model, at: At, most: int) -> Array:
         """The first `most`, from the family's own formulas as far as they go."""
@@ -108,9 +114,10 @@ class Moments:
         return values
 
     def of_points(self, points: Points, most: int) -> Array:
+        """The first `most` of a distribution; NaN for those that diverge."""
         middle = points.x[points.levels.searchsorted(0.5).clip(max=len(points.x) - 1)]
         mean = middle + points.mean(points.x - middle)
-        return np.array([mean, *(points.mean((points.x - mean) ** order) for order in range(2, most + 1))])
+        return np.r_[mean, points.mean(np.vander(points.x - mean, most + 1, increasing=True).T[2:])]
 
     def unit(self, values: Array) -> float:
         """A spread in the units of the data."""
@@ -136,11 +143,12 @@ class LMoments(Moments):
 
     def of_sample(self, points: Points, count: float, most: int) -> Array:
         """The unbiased estimates, from probability-weighted moments. A weight counts as that many rows."""
+        count = max(count, len(points.x))  # the correction for bias means nothing for less than a whole row
         reached, mean = np.r_[0, points.share.cumsum()] * count, points.share @ points.x
-        falling, weighted = np.ones(len(reached)), []
+        deviation, falling, weighted = points.x - mean, np.ones(len(reached)), []
         for r in range(most):
-            falling = falling * (reached - r) / (count - r)
-            weighted.append(np.diff(falling) @ (points.x - mean) / (r + 1))
+            falling *= (reached - r) / (count - r)
+            weighted.append(np.diff(falling) @ deviation / (r + 1))
         higher = [
             sum((-1) ** (r - k) * comb(r, k) * comb(r + k, k) * weighted[k] for k in range(r + 1))
             for r in range(1, most)
