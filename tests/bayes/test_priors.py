@@ -231,3 +231,9 @@ def test_firth_with_censoring_uses_the_observed_information():
 
     fit = th.fit(th.Censored.right(time, event), th.Weibull(scale="~ g"), data={"g": group}, prior="firth")
     assert fit.vector == pytest.approx(peak(objective, [2, 1, 1]), rel=1e-5)
+
+
+def test_the_mode_under_a_mixture_is_its_highest_peak():
+    spiked = th.Mixture("normal", k=2)(weight_1=0.2, weight_2=0.8, mu_1=-20, mu_2=0, sigma_1=0.05, sigma_2=5)
+    fit = th.fit([1.0], th.Normal(sigma=15), prior={"mu": spiked})
+    assert fit.params["mu"] == pytest.approx((1 / 15**2 - 20 / 0.05**2) / (1 / 15**2 + 1 / 0.05**2))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,12 +11,14 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.bayesian import conjugate, numerical
+from thetahat.bayesian.marginal import Marginal
 from thetahat.bayesian.numerical import Peak, Result
 from thetahat.display.text import aligned, number, printable
 from thetahat.errors import DataError, NotConverged, require_choice
 from thetahat.estimate.named import independent, is_angle, to_line
 from thetahat.estimate.penalised import Penalised
-from thetahat.estimate.priors import Earlier, Single, Term
+from thetahat.estimate.priors import Earlier, Learnt, Single, Term
+from thetahat.estimate.problem import Edge
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -29,7 +31,7 @@ METHODS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior:
+class Posterior(Learnt):
     """What the prior and the data together say about the parameters. Pass it as the `prior=` of the next fit.
 
     `method` is "exact", "quadrature" or "laplace". `marginals` maps each name to its distribution,
@@ -55,6 +57,11 @@ class Posterior:
     def sd(self) -> dict[str, Any]:
         """Posterior standard deviations by name."""
         return self.fit.by_name([float(marginal.var()) ** 0.5 for marginal in self.marginals.values()])
+
+    @property
+    def parameters(self) -> Collection[str]:
+        """The names of the parameters."""
+        return tuple(self.fit.params)
 
     @property
     def mode(self) -> dict[str, Any]:
@@ -190,21 +197,34 @@ def _numerical(
         smooth = smooth.changed(smoothing=0.3 * problem.unit * np.ones(1)) if problem.kinked else smooth
         peak = numerical.find_peak(smooth, starts, ends, improper)
     if problem.size > 2:
-        for place, corner in corners.items():
-            if abs(to_line(corner, *ends[:, place])[0] - peak.centre[place]) < 3 * peak.cov[place, place] ** 0.5:
-                raise DataError(
-                    f"The posterior of {problem.names[place]} has a corner, at {corner:g}, so Laplace's method does "
-                    "not hold, and quadrature stops at two parameters. Use a smooth prior, such as a normal."
-                )
-        result = numerical.laplace(problem, peak, ends)
-        shares = np.array([marginal.cdf(mode) for marginal, mode in zip(result.marginals, fit.vector, strict=True)])
-        if skewed := [name for name, share in zip(problem.names, shares, strict=True) if abs(share - 0.5) > 0.3]:
-            result = result._replace(notes=(f"The posterior of {', '.join(skewed)} is skewed, so this is rough.",))
-        return "laplace", peak, result
+        return "laplace", peak, _by_laplace(problem, fit, peak, ends, corners)
+    return "quadrature", peak, _by_quadrature(problem, peak, ends, improper)
+
+
+def _by_laplace(problem: Penalised, fit: Fit, peak: Peak, ends: Array, corners: Mapping[int, float]) -> Result:
+    for place, corner in corners.items():
+        if abs(to_line(corner, *ends[:, place])[0] - peak.centre[place]) < 3 * peak.cov[place, place] ** 0.5:
+            raise DataError(
+                f"The posterior of {problem.names[place]} has a corner, at {corner:g}, so Laplace's method does not "
+                "hold, and quadrature stops at two parameters. Use a smooth prior, such as a normal."
+            )
+    result, notes = numerical.laplace(problem, peak, ends), []
+    shares = [marginal.cdf(mode) for marginal, mode in zip(result.marginals, fit.vector, strict=True)]
+    if skewed := [name for name, share in zip(problem.names, shares, strict=True) if abs(share - 0.5) > 0.3]:
+        notes.append(f"The posterior of {', '.join(skewed)} is skewed, so this is rough.")
+    if mixed := [term.names[0] for term in problem.terms if term.peaks]:
+        notes.append(
+            f"The prior of {', '.join(mixed)} is a mixture, and this covers only the posterior's highest peak."
+        )
+    return result._replace(notes=tuple(notes))
+
+
+def _by_quadrature(problem: Penalised, peak: Peak, ends: Array, improper: str) -> Result:
+    """`improper` is the message for an infinite total, if a flat prior makes that possible."""
     believed = [problem.believed.get(name) for name in problem.names]
     cover = np.array([np.nan if entry is None else entry[0].typical[1, entry[1]] for entry in believed])
     result = numerical.quadrature(problem, peak, ends, cover)
-    if flat and any(any(marginal.unfinished()) for marginal in result.marginals):
+    if improper and any(any(marginal.unfinished()) for marginal in result.marginals):
         raise DataError(improper)
     for name, entry, marginal in zip(problem.names, believed, result.marginals, strict=True):
         if entry is not None and _piles_up(marginal, *entry):
@@ -215,15 +235,15 @@ def _numerical(
     if not result.error < 0.03:
         raise NotConverged(f"Quadrature cannot resolve the posterior of {problem.family}. Use narrower priors.")
     note = f"The posterior is irregular, and the quadrature may be off by {result.error:.1%} of its spread."
-    return "quadrature", peak, result._replace(notes=(note,) * bool(result.error > 2e-3))
+    return result._replace(notes=(note,) * bool(result.error > 2e-3))
 
 
-def _piles_up(marginal: Any, term: Term, i: int) -> bool:
+def _piles_up(marginal: Marginal, term: Term, i: int) -> bool:
     below, above = marginal.cdf(term.ends[:, i] + 3 * term.margins[:, i] * [1, -1])
     return bool(((term.powers[:, i] < 0) & (np.array([below, 1 - above]) > 1e-5)).any())
 
 
-def _at_infinity(edge: Any) -> bool:
+def _at_infinity(edge: Edge) -> bool:
     """Whether the likelihood levels off as some parameter runs to infinity."""
     size = len(edge.problem.names)
     return bool(np.isinf(edge.carry(np.ones((1, size)), np.zeros((1, size, size)), np.zeros(1, int))[0]).any())

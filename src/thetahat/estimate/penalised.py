@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thetahat.aliases import Array
+from thetahat.aliases import Array, Real
 from thetahat.data.arrays import show
 from thetahat.errors import DataError, Error, NoMaximum, require_choice
 from thetahat.estimate.climb import climb, feasible
@@ -170,7 +170,7 @@ class Penalised(Wrapped):
             )
         return refused
 
-    def _moved_to(self, theta: Array, wanted: Mapping[int, Array]) -> Array:
+    def _moved_to(self, theta: Array, wanted: Mapping[int, Real]) -> Array:
         """Coordinates, one row for each member in turn, with some names changed and the others as they were."""
         which = np.arange(len(theta)) % self.count
         values, jacobian = self.report(theta, which)
@@ -202,7 +202,7 @@ class Penalised(Wrapped):
     def _approach(self) -> tuple[Array, Array]:
         """The end of the path of softened problems, and for each member the stops that it closes in on."""
         members = np.arange(self.count)
-        starts = np.concatenate([self._allowed(self.base.starts()), self._prior_start()])
+        starts = np.concatenate([self._allowed(self.base.starts()), self._prior_starts()])
         runs = climb(self.softened(SOFTNESS[0]), starts, flat=1e-4)
         best = runs.sums[:, 0].reshape(-1, self.count).argmax(axis=0)
         theta, gaps = runs.theta[best * self.count + members], []
@@ -220,7 +220,8 @@ class Penalised(Wrapped):
         """For a lone problem, coordinates that are clear of every wall."""
         return feasible(self, self._allowed(self.base.starts())[0], np.zeros(1, int))[0]
 
-    def _prior_start(self) -> Array:
+    def _prior_starts(self) -> Array:
+        """With every name at the middle of its prior; then with one name at each peak of a mixture."""
         middles = {
             self.places[n]: term.typical[1, i]
             for n, (term, i) in self.believed.items()
@@ -228,21 +229,26 @@ class Penalised(Wrapped):
         }
         usable = {p: middle for p, middle in middles.items() if self.domains[p].low < middle < self.domains[p].high}
         theta = self.base.starts()[0]
-        return self._allowed((self._moved_to(theta, usable) if usable else theta)[None])
+        starts = [self._moved_to(theta, usable) if usable else theta]
+        for name, (term, _) in self.believed.items():
+            if (place := self.places.get(name)) is not None:
+                starts += [self._moved_to(theta, {place: at}) for at in term.peaks if self.domains[place].contains(at)]
+        return self._allowed(np.array(starts))
 
     def more_starts(self) -> tuple[Array, int | None]:
         starts, held = self.base.more_starts()
-        return np.concatenate([self._allowed(starts), self._prior_start()]), held
+        return np.concatenate([self._allowed(starts), self._prior_starts()]), held
 
     def repairs(self, theta: Array, which: Array) -> Array:
-        return np.concatenate([self.base.repairs(theta, which), self._prior_start()[:, which]])
+        return np.concatenate([self.base.repairs(theta, which), self._prior_starts()[:, which]])
 
     def doubtful(self, theta: Array, which: Array) -> Any:
         """Where the prior and the data disagree, each may hold a peak of its own."""
         doubt, values = self.base.doubtful(theta, which), self.report(theta, which)[0]
         for name, (term, i) in self.believed.items():
             if name in self.places:
-                doubt = doubt | (np.abs(values[:, self.places[name]] - term.typical[1, i]) > 1.5 * term.spread[i])
+                apart = np.abs(values[:, self.places[name]] - term.typical[1, i]) > 1.5 * term.spread[i]
+                doubt = doubt | apart | bool(term.peaks)
         return doubt
 
     def edges(self) -> Sequence[Edge]:

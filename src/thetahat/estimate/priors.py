@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
@@ -36,6 +36,7 @@ class Term:
     typical: Array  # the quantiles at 0.16, 0.5 and 0.84, or values like them
     powers: Array  # like `ends`: the density behaves as the distance from each, to this power
     corners: Array  # where the density has a corner, or NaN
+    peaks: Sequence[float] = ()  # for a mixture over one name, the middle of each component
     normalised = True
     extent = 1.0  # the width of nearly all of the density, if that is below 1
 
@@ -75,6 +76,7 @@ class Single(Term):
         self.extent = float(np.clip(quantiles[6, 0] - quantiles[5, 0], 1e-100, 1))
         if model.name == "von_mises":  # it goes round and round
             self.ends = np.array([[-np.inf], [np.inf]])
+        self.peaks = [float(part.inverse(np.array(0.5), at)) for _, part, at in model.parts(model.at)]
         rounded = model.kink is None or model.is_smooth(model.at)
         self.corners = np.array([np.nan if rounded else model.given[str(model.kink)]])
         near = self.margins * [[1], [-1]]
@@ -177,20 +179,33 @@ class Earlier(Term):
         return np.where(usable, value + self.constant, -np.inf), slope, bend
 
 
+class Learnt:
+    """A posterior, as far as `prior=` needs to know it."""
+
+    @property
+    def parameters(self) -> Collection[str]:
+        """The parameters that it is of; an array counts as one."""
+        raise NotImplementedError
+
+    def as_terms(self) -> list[Term]:
+        """Its density."""
+        raise NotImplementedError
+
+
 def read_prior(prior: Any, problem: Problem) -> list[Term]:
     """The terms of a `prior=` argument, checked against a problem's names."""
-    if hasattr(prior, "as_terms"):
+    if isinstance(prior, Learnt):
         terms = prior.as_terms()
     elif isinstance(prior, Mapping):
         # One posterior given for each of its parameters is one joint prior.
         whole = {
             id(belief): belief
             for belief in prior.values()
-            if hasattr(belief, "as_terms") and all(prior.get(name) is belief for name in belief.mean)
+            if isinstance(belief, Learnt) and all(prior.get(name) is belief for name in belief.parameters)
         }
         terms = [term for belief in whole.values() for term in belief.as_terms()]
         for key, belief in prior.items():
-            if id(belief) not in whole or key not in belief.mean:
+            if id(belief) not in whole or key not in belief.parameters:
                 terms += _terms_for(key, belief, _members(key, problem))
     else:
         raise DataError(
@@ -246,7 +261,7 @@ def _joint_from_scipy(belief: Any) -> Any:
 
 def spelled(belief: Any) -> str:
     """A prior as its user would write it, since SciPy's own repr is only an address."""
-    if hasattr(belief, "as_terms"):
+    if isinstance(belief, Learnt):
         return "an earlier posterior"
     if (name := getattr(getattr(belief, "dist", None), "name", None)) and hasattr(belief, "kwds"):
         arguments = [*map(str, belief.args), *(f"{key}={value}" for key, value in belief.kwds.items())]
@@ -255,11 +270,12 @@ def spelled(belief: Any) -> str:
 
 
 def _terms_for(key: str, belief: Any, names: list[str]) -> list[Term]:
-    if hasattr(belief, "as_terms"):
+    if isinstance(belief, Learnt):
         terms = belief.as_terms()
         if len(terms) > 1 or len(terms[0].names) != len(names):
             raise DataError(
-                f"The prior of {key} is a joint posterior of {', '.join(belief.mean)}. Pass it whole: prior=posterior."
+                f"The prior of {key} is a joint posterior of {', '.join(belief.parameters)}. Pass it whole: "
+                "prior=posterior."
             )
         return [terms[0].on(names)]
     try:
