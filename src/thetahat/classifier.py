@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from thetahat.errors import DataError, Error, NoMaximum, NotIdentified, require_
 from thetahat.families.multivariate import SUM_TOLERANCE, Categorical, Joint, as_joint
 from thetahat.families.registry import as_model
 from thetahat.fitting import fit
+from thetahat.inference.fit import Fit
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
@@ -66,7 +67,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.class_prior_ = self._read_class_prior(totals)
         self.notes_: list[str] = []
         self._constants: dict[int, Any] = {}
-        by_part = [self._fit_part(part, values, classes, weights) for part, values in enumerate(self._parts(X))]
+        members = [np.flatnonzero((classes == index) & (weights > 0)) for index in range(len(totals))]
+        by_part = [self._fit_part(part, values, members, weights) for part, values in enumerate(self._parts(X))]
         self._totals = X.sum(axis=1)[weights > 0] if self._models[0].name == "multinomial" else np.empty(0)
         self.fits_ = [list(fits) for fits in zip(*by_part, strict=True)]
         self.distributions_ = [[each and each.dist for each in fits] for fits in self.fits_]
@@ -126,7 +128,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """The checked values that each of a class's distributions describes."""
         columns = []
         for j, name in enumerate(self.columns_):
-            label, values = f"Column {name!r}", X[:, j]
+            label, values = f"Column {name!r}", np.ascontiguousarray(X[:, j])
             if self.joint_ or not isinstance(self._models[j], Categorical):
                 values = as_floats(values, label)
                 present = np.isfinite(values)
@@ -136,7 +138,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             columns.append(values)
         return [np.column_stack(columns)] if self.joint_ else columns
 
-    def _fit_part(self, part: int, values: Array, classes: Array, weights: Array) -> list[Any]:
+    def _fit_part(self, part: int, values: Array, members: list[Array], weights: Array) -> list[Fit | None]:
+        """Each class's fit of one column, or of whole rows. `members` holds the rows that each class has."""
         model, used = self._models[part], values[weights > 0]
         if isinstance(model, Categorical) and not model.closed:
             model = Categorical(labels=encode(used)[0], **model.given)
@@ -146,16 +149,21 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self.notes_.append(f"{self._label(part)} is constant, so it says nothing about the class.")
             return [None] * len(self.classes_)
 
-        def attempt(own: Array, borrowed: float) -> Any:
-            # Every row is passed, with a weight of zero if it is another class's, so that errors name its place.
-            return fit(values, model, weights=own + borrowed * weights / weights.sum(), prior=self.prior)
+        def attempt(own: Array, borrowed: float) -> Fit:
+            if not borrowed:
+                with suppress(DataError):
+                    return fit(values[own], model, weights=None if even else weights[own], prior=self.prior)
+            # With every row passed, at a weight of zero if it is another class's, an error names the right place.
+            mixed = borrowed * weights / weights.sum()
+            mixed[own] += weights[own]
+            return fit(values, model, weights=mixed, prior=self.prior)
 
-        fits = []
-        for index, label in enumerate(self.classes_.tolist()):
-            own, place = weights * (classes == index), f"{self._label(part)}, class {label!r}"
+        fits, even = list[Fit | None](), bool((weights == 1).all())
+        for label, own in zip(self.classes_.tolist(), members, strict=True):
+            place = f"{self._label(part)}, class {label!r}"
             try:
                 try:
-                    fits.append(attempt(own, self.smoothing if own.any() else 1.0))
+                    fits.append(attempt(own, self.smoothing if len(own) else 1.0))
                 except (NoMaximum, NotIdentified):
                     fits.append(attempt(own, max(self.smoothing, 1.0)))
                     self.notes_.append(f"{place}: its rows give no estimate, so it borrows one row from all the data.")
@@ -169,7 +177,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             return self._parts(validate_data(self, X, dtype=self._dtype(), ensure_all_finite=False, reset=False))
 
     def _joint_logs(self, parts: list[Array]) -> Array:
-        logs = np.zeros((len(parts[0]), len(self.classes_)))
+        logs = np.zeros((len(parts[0]), len(self.classes_)), order="F")
         with np.errstate(all="ignore"):
             for index, distributions in enumerate(self.distributions_):
                 for values, distribution in zip(parts, distributions, strict=True):
