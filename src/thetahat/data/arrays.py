@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,17 @@ from thetahat.aliases import Array
 from thetahat.errors import DataError
 
 Place = Callable[[int], str]
+Rows = Array | slice
 by_position: Place = "row {}".format
+
+
+def through(place: Place, rows: Rows | None) -> Place:
+    """The places of some rows, or of all, by their position among those rows. It pickles if `place` does."""
+    return place if rows is None else partial(_through, place, rows)
+
+
+def _through(place: Place, rows: Rows, row: int) -> str:
+    return place(rows.start + row if isinstance(rows, slice) else int(rows[row]))
 
 
 def show(value: Any) -> str:
@@ -26,12 +37,15 @@ def list_places(rows: Array, place: Place) -> str:
     return named + (f" and {len(rows) - 5:,} more" if len(rows) > 5 else "")
 
 
-def as_array(values: Any) -> Array:
+def as_array(values: Any, name: str = "the input") -> Array:
     """A NumPy array of any kind of value. Masked and null entries become NaN or None."""
     if isinstance(values, np.ma.MaskedArray):
         absent: Any = np.nan if values.dtype.kind in "biuf" else None
         return np.where(np.ma.getmaskarray(values), absent, values.data)
-    return np.asarray(list(values) if hasattr(values, "__next__") else values)
+    try:
+        return np.asarray(list(values) if hasattr(values, "__next__") else values)
+    except ValueError:
+        raise DataError(f"The entries of {name} differ in length; it must hold one value for each row.") from None
 
 
 def is_missing(values: Array) -> Array:
@@ -51,10 +65,7 @@ def _is_absent(value: Any) -> bool:
 
 def as_floats(values: Any, name: str, place: Place = by_position) -> Array:
     """Numbers as float64, with NaN for what is missing. The result may share the caller's memory."""
-    try:
-        array = as_array(values)
-    except ValueError:
-        raise DataError(f"The entries of {name} differ in length; it must hold one number for each row.") from None
+    array = as_array(values, name)
     if array.dtype.kind in "biuf":
         return array.astype(float, copy=False)
     if array.dtype.kind in "cmM":

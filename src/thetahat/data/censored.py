@@ -41,10 +41,7 @@ class Censored:
         """The lower and upper end of each row, NaN where the row is missing."""
         place = table.place if table is not None else by_position
         names = [f"Column {value!r}" if isinstance(value, str) else name for name, value in self.arguments.items()]
-        first, second = (
-            resolve(value, table, name) if isinstance(value, str) or np.ndim(value) else as_floats(value, name)
-            for name, value in self.arguments.items()
-        )
+        first, second = (_numbers(value, table, name) for name, value in self.arguments.items())
         if first.ndim and second.ndim and len(first) != len(second):
             raise DataError(f"{names[0]} has {len(first)} rows and {names[1]} has {len(second)}; they must be as many.")
         first, second = map(np.array, np.broadcast_arrays(np.atleast_1d(first), second))
@@ -58,6 +55,13 @@ class Censored:
         first[absent] = np.nan
         other = np.where(exact, first, self.open_end)
         return (first, other) if self.open_end > 0 else (other, first)
+
+
+def _numbers(value: Any, table: Table | None, name: str) -> Array:
+    """A column's values, a vector, or one number for every row."""
+    if not isinstance(value, str) and not (value := as_floats(value, name)).ndim:
+        return value
+    return resolve(value, table, name)
 
 
 def as_censored(y: Any) -> Censored | None:

@@ -7,6 +7,9 @@ from thetahat.aliases import Array
 MOST_EXACT = 320  # distinct values that are kept as they are
 MOST_BUMPS = 3
 AROUND = 4  # windows on each side of one, which give its background
+# Where bins end: at quantiles, at ranks that thin out from each end, after the widest gaps, at even steps, and
+# across each bump.
+QUANTILES, TAIL_CUTS, WIDEST_GAPS, EVEN_CUTS, BUMP_CUTS = 80, 16, 24, 48, 13
 
 
 def bumps(x: Array) -> list[tuple[float, float]]:
@@ -28,6 +31,16 @@ def bumps(x: Array) -> list[tuple[float, float]]:
     return kept[:MOST_BUMPS]
 
 
+def _bin_starts(x: Array, gaps: Array) -> Array:
+    """The first row of each bin of sorted values."""
+    tails = np.geomspace(1, max(len(x) / QUANTILES, 6), TAIL_CUTS).astype(int)
+    quantiles = np.linspace(0, len(x), QUANTILES, endpoint=False).astype(int)
+    after_gaps = np.argpartition(gaps, -WIDEST_GAPS)[-WIDEST_GAPS:] + 1
+    cuts = [x[np.r_[tails, len(x) - tails, quantiles, after_gaps]], np.linspace(x[0], x[-1], EVEN_CUTS)]
+    cuts += [np.linspace(2 * low - high, 2 * high - low, BUMP_CUTS) for low, high in bumps(x)]
+    return np.unique(x.searchsorted(np.minimum(np.concatenate(cuts), x[-1])))
+
+
 def condense(values: Array, weights: Array | None, whole: bool) -> tuple[Array, Array]:
     """Sorted values and their weights.
 
@@ -42,11 +55,7 @@ def condense(values: Array, weights: Array | None, whole: bool) -> tuple[Array, 
     if np.count_nonzero(gaps) < MOST_EXACT:
         firsts = np.r_[0, np.flatnonzero(gaps) + 1]
         return x[firsts], np.add.reduceat(weights, firsts)
-    tails = np.geomspace(1, max(len(x) / 80, 6), 16).astype(int)
-    cuts = np.r_[tails, len(x) - tails, np.linspace(0, len(x), 80, endpoint=False).astype(int)]
-    cuts = np.r_[x[cuts], x[np.argpartition(gaps, -24)[-24:] + 1], np.linspace(x[0], x[-1], 48)]
-    close = (np.linspace(2 * low - high, 2 * high - low, 13) for low, high in bumps(x))
-    firsts = np.unique(x.searchsorted(np.minimum(np.concatenate([cuts, *close]), x[-1])))
+    firsts = _bin_starts(x, gaps)
     sizes, totals = np.diff(firsts, append=len(x)), np.add.reduceat(weights, firsts)
     low, high = x[firsts], x[firsts + sizes - 1]
     offsets = x - low.repeat(sizes)

@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import Place
+from thetahat.data.arrays import Place, Rows, through
 from thetahat.data.reading.cells import TRUTH
 from thetahat.data.reading.columns import TextTable
 from thetahat.data.table import Table
 from thetahat.errors import DataError
-
-Rows = Array | slice
 
 
 class Columns(Table):
@@ -79,20 +77,11 @@ class Excerpt(Table):
         return self.whole.levels(name)
 
 
-def through(place: Place, rows: Rows) -> Place:
-    """The places of some rows, by their position among those rows."""
-    return partial(_through, place, rows)
-
-
-def _through(place: Place, rows: Rows, row: int) -> str:
-    return place(rows.start + row if isinstance(rows, slice) else int(rows[row]))
-
-
 def copied(table: Table, names: Sequence[str], rows: Rows | None = None) -> Columns:
     """Some columns and rows, holding no reference to the rest."""
     levels = {name: table.levels(name) for name in names}
     columns = {name: table.column(name) if rows is None else table.column(name)[rows] for name in names}
-    return Columns(columns, levels, table.place if rows is None else through(table.place, rows), _from_text(table))
+    return Columns(columns, levels, through(table.place, rows), _from_text(table))
 
 
 def _from_text(table: Table) -> bool:

@@ -24,7 +24,7 @@ def bracket(rows: Rows, margin: float) -> tuple[float, float]:
 
 
 def pooled_outside(rows: Rows, low: float, high: float) -> Rows:
-    """The distinct values from `low` to `high` with their weights, and one row at the mean of each side."""
+    """The distinct values from `low` to `high` with their weights, and each side's weight at its mean."""
     y, weights = rows["y"], rows.get("weights")
     below, above = y < low, y > high
     inside = np.flatnonzero(below == above)
@@ -33,14 +33,22 @@ def pooled_outside(rows: Rows, low: float, high: float) -> Rows:
     else:
         values, places = np.unique(y[inside], return_inverse=True)
         totals = np.bincount(places, weights[inside])
-    pieces = [{"y": values, "weights": totals * 1.0}]
+    pieces: list[Rows] = [{"y": values, "weights": totals * 1.0}]
     for side, end, limits in ((below, low, (-np.inf, 0.0)), (above, high, (0.0, np.inf))):
-        if total := np.count_nonzero(side) if weights is None else weights @ side:
+        if total := float(np.count_nonzero(side) if weights is None else weights @ side):
             beyond = y - end  # summed apart from the end, so that a large offset costs no digits
             beyond.clip(*limits, out=beyond)
-            mean = end + (beyond.sum() if weights is None else weights @ beyond) / total
-            pieces.append({"y": np.array([mean]), "weights": np.array([total], float)})
+            pieces.append(_at_mean(end, float(beyond.sum() if weights is None else weights @ beyond) / total, total))
     return _joined(pieces)
+
+
+def _at_mean(end: float, shift: float, total: float) -> Rows:
+    """A weight shared between the two floats round `end + shift`, so that its mean is not rounded."""
+    near = end + shift
+    rest = shift - (near - end)
+    other = np.nextafter(near, np.copysign(np.inf, rest))
+    share = min(rest / (other - near), 0.5)
+    return {"y": np.array([near, other]), "weights": total * np.array([1 - share, share])}
 
 
 def narrowed(pieces: Sequence[Rows], low: float, high: float) -> Rows | None:

@@ -39,7 +39,12 @@ class Table:
     def __len__(self) -> int:
         if not isinstance(self.source, Mapping):
             return len(self.source)
-        return max((np.size(self.source[name]) for name in self.names[:1]), default=0)
+        return len(self.column(self.names[0])) if self.names else 0
+
+    def __repr__(self) -> str:
+        return (
+            f"<table of {len(self):,} rows: {', '.join(map(str, self.names[:20]))}{', ...' * (len(self.names) > 20)}>"
+        )
 
     def column(self, name: str) -> Array:
         """A column of any kind of value."""
@@ -47,7 +52,7 @@ class Table:
         if self.names.count(name) > 1:
             raise DataError(f"{self.names.count(name)} columns are called {name!r}. Rename all but one.")
         column = self.source[name]
-        return np.atleast_1d(column.to_numpy() if hasattr(column, "to_numpy") else as_array(column))
+        return np.atleast_1d(column.to_numpy() if hasattr(column, "to_numpy") else as_array(column, f"column {name!r}"))
 
     def numbers(self, name: str) -> Array:
         """A column of numbers, with NaN for what is missing."""

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.data.arrays import Rows
 from thetahat.data.censored import as_censored
-from thetahat.data.excerpts import Excerpt, Rows
+from thetahat.data.excerpts import Excerpt
 from thetahat.data.table import Table
 from thetahat.estimate.prepare import Prepared, prepare
 from thetahat.families.model import Model

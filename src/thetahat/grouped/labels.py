@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import as_array, list_places
-from thetahat.data.excerpts import Columns, Rows
+from thetahat.data.arrays import Rows, as_array, list_places
+from thetahat.data.excerpts import Columns
 from thetahat.data.labels import encode
 from thetahat.data.sample import segment_rows
 from thetahat.data.table import Table, require_table

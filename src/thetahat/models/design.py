@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import Place, as_floats, as_vector, is_missing, require_rows
+from thetahat.data.arrays import Place, as_floats, as_vector, is_missing, require_rows, through
 from thetahat.data.table import Table
 from thetahat.errors import DataError, require_choice
 from thetahat.models.basis import from_all_rows, from_subsample, transformed
@@ -58,22 +58,55 @@ def parse(formula: str) -> Any:
     return terms
 
 
+def _factors(formula: str) -> list[Any]:
+    return [factor for term in parse(formula) for factor in term.factors]
+
+
+def _names_in(expression: str) -> list[str]:
+    # formulaic's own list leaves out the arguments of transforms that keep state, such as bs(x).
+    return [name for match in NAME.findall(expression) if (name := "".join(match))]
+
+
 def variables(formula: str, table: Table) -> list[str]:
     """The columns that a formula reads."""
     from formulaic.transforms import TRANSFORMS
 
-    names = set()
-    for factor in (factor for term in parse(formula) for factor in term.factors):
+    names = []
+    for factor in _factors(formula):
         if factor.eval_method.value == "lookup":
-            require_choice("column", factor.expr, table.names)
-            names.add(factor.expr)
+            names.append(factor.expr)
         elif factor.eval_method.value == "python":
-            # formulaic's own list leaves out the arguments of transforms that keep state, such as bs(x).
-            for name in ("".join(match) for match in NAME.findall(factor.expr)):
-                if name and (name in table.names or (name not in CONTEXT and name not in TRANSFORMS)):
-                    require_choice("column", name, table.names)
-                    names.add(name)
-    return sorted(names)
+            _refuse_r_spelling(factor.expr)
+            names += [n for n in _names_in(factor.expr) if n in table.names or not (n in CONTEXT or n in TRANSFORMS)]
+    for name in names:
+        require_choice("column", name, table.names)
+    return sorted(set(names))
+
+
+def _refuse_r_spelling(expression: str) -> None:
+    code = NAME.sub("_", expression)  # without the names and text, which may hold anything
+    if "^" in code:
+        raise DataError(f"In {expression}, ^ is Python's exclusive or. Write a power with **, as in I(x**2).")
+    if re.search(r"\bfactor\(", code):
+        raise DataError(f"The formula holds {expression}, but there is no factor(). Write labels as in C(g).")
+
+
+@lru_cache
+def _names_beside(formula: str, pattern: str) -> frozenset[str]:
+    """The names in those factors of a formula that hold a pattern."""
+    return frozenset(name for f in _factors(formula) if re.search(pattern, f.expr) for name in _names_in(f.expr))
+
+
+def read_as_labels(formula: str) -> frozenset[str]:
+    """The names inside a formula's C(...), whose values may be labels although they are numbers."""
+    return _names_beside(formula, r"\bC\(")
+
+
+def is_plain(formula: str, table: Table) -> bool:
+    """Whether each term is the intercept or a column of numbers, so that any rows are encoded alike."""
+    raw = _read(table, variables(formula, table), None)[0]
+    numeric = all(column.dtype.kind in "iuf" and table.levels(name) is None for name, column in raw.items())
+    return numeric and bool(_plain_terms(parse(formula), dict.fromkeys(raw, np.empty(0)), 0))
 
 
 def _read(table: Table, names: Sequence[str], rows: Array | None) -> tuple[dict[str, Array], int]:
@@ -88,11 +121,11 @@ def _read(table: Table, names: Sequence[str], rows: Array | None) -> tuple[dict[
     return {name: column[rows] for name, column in columns.items()}, len(rows)
 
 
-def _typed(columns: Mapping[str, Array], table: Table, place: Place) -> dict[str, Any]:
+def _typed(formula: str, columns: Mapping[str, Array], table: Table, place: Place) -> dict[str, Any]:
     """Each of a table's columns as numbers or as a pandas `Categorical`, whatever kind of table it is."""
     import pandas
 
-    typed = {}
+    typed, own_type = {}, read_as_labels(formula) | _names_beside(formula, "[&|~]|<<|>>")  # floats have no bits
     for name, values in columns.items():
         if (levels := table.levels(name)) is not None:
             typed[name] = pandas.Categorical(values, levels).remove_unused_categories()
@@ -100,8 +133,10 @@ def _typed(columns: Mapping[str, Array], table: Table, place: Place) -> dict[str
             raise DataError(f"Column {name!r} holds dates or times. Convert it to a number of days or years.")
         elif values.dtype.kind in "OUS" and pandas.api.types.infer_dtype(values) == "string":
             typed[name] = pandas.Categorical(values)
-        else:
-            typed[name] = values if values.dtype.kind in "biufS" else as_floats(values, f"Column {name!r}", place)
+        elif values.dtype.kind in "bS" or (values.dtype.kind in "iuf" and name in own_type):
+            typed[name] = values.astype(int) if values.dtype.kind in "iu" and values.itemsize < 8 else values
+        else:  # in their own type, integers would wrap round in I(x**2) or x:z, and short floats would lose digits
+            typed[name] = as_floats(values, f"Column {name!r}", place)
     return typed
 
 
@@ -123,10 +158,10 @@ class Design:
 
     def encode(self, table: Table, rows: Array | None = None) -> tuple[list[Array], Array | None]:
         """The columns and the offset for new rows."""
-        place, (raw, size) = _placed(table, rows), _read(table, self.variables, rows)
+        place, (raw, size) = through(table.place, rows), _read(table, self.variables, rows)
         for name, values in raw.items():
             require_rows(~is_missing(values), values, f"Column {name!r}", "a formula needs a value there", place)
-        data = _typed(raw, table, place)
+        data = _typed(self.formula, raw, table, place)
         self._require_known_labels(raw, data, place)
         terms = _plain_terms(self.spec.formula, data, size) or _materialise(self.spec, data, size, self.formula)[1]
         _require_finite(self.spec.column_names, terms, place)
@@ -152,9 +187,9 @@ class Design:
 
 def build_design(formula: str, table: Table, rows: Array | None = None) -> tuple[Design, Array, Array | None]:
     """The design of a formula, its columns in the solver's basis, and its offset."""
-    names, place = tuple(variables(formula, table)), _placed(table, rows)
+    names, place = tuple(variables(formula, table)), through(table.place, rows)
     raw, size = _read(table, names, rows)
-    data = _typed(raw, table, place)
+    data = _typed(formula, raw, table, place)
     _require_narrow(formula, data)
     if terms := _plain_terms(parse(formula), data, size):
         spec = _plain_spec(formula, names)
@@ -182,17 +217,14 @@ def evaluate(expression: str, table: Table) -> Array:
     formula = f"~ 0 + I({expression})"
     raw, size = _read(table, variables(formula, table), None)
     present = np.flatnonzero(~np.logical_or.reduce([np.zeros(size, bool), *map(is_missing, raw.values())]))
-    place = _placed(table, present)
-    data = _typed({name: column[present] for name, column in raw.items()}, table, place)
+    values, place = np.full(size, np.nan), through(table.place, present)
+    if not len(present):
+        return values
+    data = _typed(formula, {name: column[present] for name, column in raw.items()}, table, place)
     spec, terms = _materialise(_new_spec(formula), data, len(present), expression)
     _require_finite(spec.column_names, terms, place)
-    values = np.full(size, np.nan)
     values[present] = terms[0]
     return values
-
-
-def _placed(table: Table, rows: Array | None) -> Place:
-    return table.place if rows is None else lambda row: table.place(int(rows[row]))
 
 
 def _is_offset(name: str) -> bool:

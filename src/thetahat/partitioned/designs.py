@@ -6,7 +6,6 @@ label that those lack.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -23,7 +22,7 @@ from thetahat.data.table import Table
 from thetahat.errors import DataError, NoRows
 from thetahat.estimate.prepare import prepare, split_formula
 from thetahat.families.model import is_formula
-from thetahat.models.design import MOST_COLUMNS, Design, build_design, variables
+from thetahat.models.design import MOST_COLUMNS, Design, build_design, read_as_labels, variables
 from thetahat.partitioned.partitions import Partitions
 from thetahat.partitioned.reading import ENCODING, MOST_CELLS, Reading, blank
 from thetahat.partitioned.sample import positions
@@ -36,8 +35,7 @@ def shared_designs(reading: Reading, rows: Partitions) -> tuple[dict[str, Design
     if not formulas:
         return {}, [np.empty(0, int)] * len(rows.sizes)
     columns = sorted({name for formula in formulas.values() for name in variables(formula, blank(rows.names))})
-    wrapped = " ".join(re.findall(r"\bC\((.*?)\)", " ".join(formulas.values())))
-    factors = [name for name in columns if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", wrapped)]
+    factors = [name for name in columns if any(name in read_as_labels(formula) for formula in formulas.values())]
     wanted = positions(rows.sizes, pilot_size(int(rows.sizes.sum())))
     surveys = rows.map(partial(_survey, reading, rows.names, columns, factors), wanted)
     spread, labelled, numbers, labels = zip(*surveys, strict=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -77,24 +77,24 @@ class Stacked(Table):
     def __len__(self) -> int:
         return sum(map(len, self.tables.values()))
 
-    def _each(self, method: str, name: str) -> list[Any]:
+    def _each(self, read: Callable[[Table], Any]) -> list[Any]:
         found = []
         for path, table in self.tables.items():
             with reading(path):
-                found.append(getattr(table, method)(name))
+                found.append(read(table))
         return found
 
     def column(self, name: str) -> Array:
-        return joined_values(self._each("column", name))
+        return joined_values(self._each(lambda table: table.column(name)))
 
     def numbers(self, name: str) -> Array:
-        return np.concatenate(self._each("numbers", name))
+        return np.concatenate(self._each(lambda table: table.numbers(name)))
 
     def holds_numbers(self, name: str) -> bool:
         return next(iter(self.tables.values())).holds_numbers(name)
 
     def levels(self, name: str) -> Sequence[Any] | None:
-        return joined_levels(self._each("levels", name))
+        return joined_levels(self._each(lambda table: table.levels(name)))
 
 
 def _named_table(path: Path) -> Table:
