@@ -69,8 +69,6 @@ def assert_same():
         )
         np.testing.assert_allclose(fit.vector, expected.vector, rtol=1e-8, atol=1e-10)
         np.testing.assert_allclose(fit.loglik, expected.loglik, rtol=1e-11)
-        # The information is taken one tiny step before the end, and rare labels give a regression another path.
-        errors = [list(each.se.values()) for each in (fit, expected)]
-        np.testing.assert_allclose(*errors, rtol=1e-6 if fit.designs else 1e-8)
+        np.testing.assert_allclose(list(fit.se.values()), list(expected.se.values()), rtol=1e-8)
 
     return check

@@ -29,7 +29,8 @@ def assert_as_alone(fits, alone, rtol=1e-6):
         np.testing.assert_allclose([own.loglik, row["loglik"], row["aic"]], [*[expected.loglik] * 2, expected.aic])
         for name, value in own.params.items():
             if np.ndim(value) == 0:
-                np.testing.assert_equal((row[name], row[f"{name}_se"]), (value, own.se[name]))
+                rounding = 1e-14 if own.designs else 0  # a batch's change of basis is one product for all
+                np.testing.assert_allclose((row[name], row[f"{name}_se"]), (value, own.se[name]), rtol=rounding)
 
 
 def shuffled_labels(rng, sizes):
@@ -137,6 +138,39 @@ def test_every_kind_of_fit_works_by_group(frame, y, model, more):
     fits = th.fit(y, model, data=frame, by="site", **more)
     assert not fits.failed
     assert_as_alone(fits, lambda site: th.fit(y, model, data=frame[frame.site == site], **more))
+
+
+@pytest.mark.parametrize(
+    ("model", "draw"),
+    [
+        ("normal", lambda rng, mean: rng.normal(mean)),
+        ("weibull", lambda rng, mean: np.exp(mean) * rng.weibull(2, len(mean))),
+        ("poisson", lambda rng, mean: rng.poisson(np.exp(mean))),
+        ("bernoulli", lambda rng, mean: rng.logistic(mean) > 0),
+    ],
+)
+def test_a_batch_of_regressions_is_each_one_alone(model, draw):
+    rng = np.random.default_rng(10)
+    g = shuffled_labels(rng, [4, *[40] * 9, 130])
+    x, z = rng.normal(size=(2, len(g)))
+    frame = pd.DataFrame({"g": g, "x": x, "z": z, "y": draw(rng, x / 2) * 1.0})
+    frame.loc[g == 1, "z"] = 1  # collinear in this group only
+    frame.loc[g == 2, "x"] /= 1e4
+    frame.loc[g == 3, "y"] = 1
+    frame.loc[g == 4, "y"] = (x[g == 4] > 0) * 1.0
+    frame.loc[np.argmax(g == 5), "x"] = np.nan
+    for missing in ("raise", "drop"):
+        fits = th.fit("y ~ x + z", model, data=frame, by="g", missing=missing)
+        assert_as_alone(fits, lambda k: th.fit("y ~ x + z", model, data=frame[g == k], missing=missing))  # noqa: B023
+    member, alone = fits[7], th.fit("y ~ x + z", model, data=frame[g == 7])
+    assert member.outcomes.problem.count > 1
+    np.testing.assert_allclose(list(member.confint().values()), list(alone.confint().values()), rtol=1e-6)
+    np.testing.assert_allclose(member.sandwich().cov, alone.sandwich().cov, rtol=1e-5)
+
+
+def test_a_response_that_depends_on_the_group_is_worked_out_in_each(frame):
+    fits = th.fit("center(y) ~ x", "normal", data=frame, by="site")
+    assert_as_alone(fits, lambda site: th.fit("center(y) ~ x", "normal", data=frame[frame.site == site]))
 
 
 def test_several_columns_of_labels_in_any_table(frame):
@@ -247,6 +281,7 @@ def test_a_failed_group_stops_no_loop_and_is_named_when_looked_up():
     assert list(fits) == ["a", "b", "c"]
     assert list(fits.items()) == [("a", fits["a"]), ("c", fits["c"])]
     assert list(fits.values()) == [fits["a"], fits["c"]]
+    assert dict(fits.items()) == fits.fitted() and list(fits) == list(fits.table().group)
     for _ in range(2):
         with pytest.raises(th.DataError, match="-4 in row 3") as caught:
             fits["b"]

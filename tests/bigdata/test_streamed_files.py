@@ -121,6 +121,19 @@ def test_what_cannot_be_done_in_batches_says_so(parquet, job, words):
         job(parquet)
 
 
+@pytest.mark.parametrize("rare", ["a", "e"])
+def test_a_rare_label_among_many_rows_keeps_its_digits(rare, tmp_path, monkeypatch):
+    monkeypatch.setattr(batches, "BATCH_ROWS", 2**20)
+    rng, size = np.random.default_rng(1), 100_000
+    frame = pd.DataFrame({"kind": rng.choice(["b", "c"], size), "y": rng.exponential(size=size)})
+    frame.loc[[5, 7000, 7005], "kind"] = rare
+    counts, means = frame.groupby("kind").y.agg(["size", "mean"]).to_numpy().T
+    for data in (frame, write(frame, tmp_path, "parquet")):
+        fit = th.fit("y ~ 0 + kind", "exponential", data=data)
+        np.testing.assert_allclose(fit.vector, -np.log(means), atol=1e-10)
+        np.testing.assert_allclose(list(fit.se.values()), counts**-0.5, rtol=1e-8)
+
+
 def test_collinearity_is_judged_on_every_row(parquet):
     with pytest.raises(th.NotIdentified, match=r"x, I\(2 \* x\)"):
         th.fit("y ~ x + I(2 * x)", "normal", data=parquet)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from thetahat.aliases import Array
 from thetahat.data.censored import as_censored
 from thetahat.data.sample import PILOT_FROM, Sample
 from thetahat.data.table import resolve
-from thetahat.errors import DataError, Error, NoRows
+from thetahat.errors import DataError, Error, NoRows, NotIdentified
 from thetahat.estimate.outcomes import PEAK
 from thetahat.estimate.prepare import Prepared, split_formula
 from thetahat.estimate.solve import solve
@@ -24,9 +25,20 @@ from thetahat.grouped.inputs import Inputs
 from thetahat.grouped.labels import Grouping
 from thetahat.inference.fit import Fit
 from thetahat.inference.pipeline import Options, build_problem, finish
+from thetahat.models.design import is_plain
 
 MOST_MEMBERS = 4096  # of one batch, which bounds the memory of a search from many starts
 MOST_ROWS = 2**20
+# A regression joins a batch with this many rows for each coefficient, if the shared basis is this well conditioned.
+LEAST_ROWS_EACH, WELL_CONDITIONED = 5, 1e4
+
+
+class Solved(NamedTuple):
+    """A batch, the errors of its groups, and the groups whose outcome stands."""
+
+    batch: Batch
+    failed: dict[int, Error]
+    settled: Array
 
 
 def fit_groups(inputs: Inputs, grouping: Grouping, options: Options) -> Results:
@@ -39,10 +51,10 @@ def fit_groups(inputs: Inputs, grouping: Grouping, options: Options) -> Results:
         # A large group gains more from a subsample of its own than from company.
         groups = np.flatnonzero((grouping.sizes <= PILOT_FROM) & ~_suspect(inputs, grouping))
         with np.errstate(all="ignore"):
-            for batch, failed in _batches(inputs, grouping, groups, options):
+            for batch, failed, settled in _batches(inputs, grouping, groups, options):
                 results.batches.append(batch)
                 results.singles |= failed
-                alone[batch.groups] = False
+                alone[settled] = False
     for group in np.flatnonzero(alone).tolist():
         own = inputs.take(grouping.span(group, group + 1))
         try:
@@ -59,11 +71,18 @@ def bare(error: Error) -> Error:
 
 
 def _can_batch(inputs: Inputs, options: Options) -> bool:
-    """A regression has its own categories and basis in each group, and a mixture its own random starts."""
+    """A mixture has its own random starts in each group, and most formulas their own categories or knots."""
     if not inputs.univariate or (options.method, options.weight_kind) != ("mle", "frequency"):
         return False
     model = split_formula(inputs.y, inputs.model, inputs.take(slice(0, 0)).table)[1]
-    return not model.is_mixture and not any(map(is_formula, model.given.values()))
+    if not (formulas := [value for value in model.given.values() if is_formula(value)]):
+        return not model.is_mixture
+    # A batch of regressions starts from rougher values, so there must be only one peak to find.
+    one_peak = model.single_peaked and len(formulas) == 1 and not (model.links or model.kink or options.prior)
+    # The left side, too, may depend on a group's rows, as center(y) does.
+    response = inputs.y.partition("~")[0].strip().strip("`") if is_formula(inputs.y) else None
+    as_given = response is None or response in inputs.table.names
+    return one_peak and as_given and options.solver == "auto" and is_plain(formulas[0], inputs.table)
 
 
 def _suspect(inputs: Inputs, grouping: Grouping) -> Array:
@@ -113,7 +132,20 @@ def _checked(inputs: Inputs, grouping: Grouping, groups: Array) -> tuple[Array, 
     return groups, replace(prepared, sample=sample, kept=kept, table=inputs.table), dropped
 
 
-def _cohorts(sample: Sample) -> Iterator[Array]:
+def _suits_shared_basis(prepared: Prepared) -> Array:
+    """The groups in which the columns of all the groups' design are far from collinear."""
+    sample, suited = prepared.sample, np.ones(prepared.sample.count, bool)
+    for name in prepared.designs:
+        design = sample.columns[f"design:{name}"]
+        weighted = design * sample.columns.get("weights", 1.0)
+        products = np.array([np.add.reduceat(weighted * column, sample.offsets[:-1], axis=1) for column in design])
+        spectrum = np.linalg.eigvalsh(products.T)
+        suited &= spectrum[:, 0] * WELL_CONDITIONED > np.maximum(spectrum[:, -1], sample.nobs)
+        suited &= sample.sizes >= LEAST_ROWS_EACH * len(design)
+    return suited
+
+
+def _cohorts(sample: Sample, among: Array) -> Iterator[Array]:
     """Sets of groups that are alike in all that a search decides for a whole batch.
 
     That is the kinds of censoring, and whether the values vary. Sizes within a factor of four let
@@ -123,8 +155,8 @@ def _cohorts(sample: Sample) -> Iterator[Array]:
     if sample.censored:
         for nobs in sample.kinds.values():
             key = 2 * key + (nobs > 0)
-    for value in np.unique(key):
-        yield np.flatnonzero(key == value)
+    for value in np.unique(key[among]):
+        yield np.flatnonzero(among & (key == value))
 
 
 def _narrowed(prepared: Prepared, members: Array) -> Prepared:
@@ -138,23 +170,22 @@ def _narrowed(prepared: Prepared, members: Array) -> Prepared:
     return replace(prepared, sample=sample, kept=kept)
 
 
-def _batches(
-    inputs: Inputs, grouping: Grouping, groups: Array, options: Options
-) -> Iterator[tuple[Batch, dict[int, Error]]]:
-    """Each batch, and the errors of its groups. Groups that are in none are left to be fitted alone."""
+def _batches(inputs: Inputs, grouping: Grouping, groups: Array, options: Options) -> Iterator[Solved]:
+    """Each batch in turn. Groups that none settles are left to be fitted alone."""
     load = np.maximum(grouping.sizes[groups], MOST_ROWS // MOST_MEMBERS).cumsum()
     for some in np.split(groups, np.flatnonzero(np.diff((load - 1) // MOST_ROWS)) + 1):
         if not len(some) or (checked := _checked(inputs, grouping, some)) is None:
             continue
         some, prepared, dropped = checked
-        for members in _cohorts(prepared.sample):
-            with suppress(DataError):  # a refusal of the whole batch; alone, each group will say whether it is meant
+        for members in _cohorts(prepared.sample, _suits_shared_basis(prepared)):
+            # A refusal is of the whole batch; alone, each group will say whether it is meant.
+            with suppress(DataError, NotIdentified):
                 yield _solved(inputs, grouping, some[members], _narrowed(prepared, members), dropped[members], options)
 
 
 def _solved(
     inputs: Inputs, grouping: Grouping, groups: Array, prepared: Prepared, dropped: Array, options: Options
-) -> tuple[Batch, dict[int, Error]]:
+) -> Solved:
     problem = build_problem(prepared, options)
     outcomes = solve(problem, options.solver)
     found, (values, cov) = outcomes.found(), outcomes.estimates
@@ -171,7 +202,10 @@ def _solved(
         partial(_member_fit, inputs, grouping, groups, dropped, partial(finish, outcomes, options=options), prepared),
         (dropped > 0) | prepared.sample.censored | outcomes.irregular[0],
     )
-    return batch, {int(groups[member]): outcomes.error(member) for member in np.flatnonzero(~found).tolist()}
+    if prepared.designs:  # any other verdict is left to the group's own basis and starts
+        return Solved(batch, {}, groups[batch.converged])
+    failed = {int(groups[member]): outcomes.error(member) for member in np.flatnonzero(~found).tolist()}
+    return Solved(batch, failed, groups)
 
 
 def _member_fit(
