@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import thetahat as th
-from core.examples import CONTINUOUS, DENSITY, MODELS, exact_density, name
+from core.examples import CONTINUOUS, DENSITY, MODELS, exact_density, holes, name
 from thetahat.families.catalogue import UNIVARIATE
 
 LEVELS = np.array([1e-4, 0.02, 0.31, 0.5, 0.83, 0.999])
@@ -179,3 +179,42 @@ def test_wrappers_match_scipy_and_convert_to_it():
 def test_mistakes_in_a_model_are_named(call, words):
     with pytest.raises(th.DataError, match=words):
         call()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        th.Gamma(shape=1e12, scale=3),
+        th.Nakagami(shape=1e11, spread=3),
+        th.Beta(a=1e11, b=3e11),
+        th.Poisson(rate=1e12),
+        th.Binomial(p=0.3, trials=1e12),
+        th.NegativeBinomial(mean=1e13, size=3),
+        th.NegativeBinomial(mean=1e11, size=1e10),
+        th.BetaBinomial(a=2, b=3, trials=1e13),
+    ],
+    ids=repr,
+)
+def test_the_log_likelihood_keeps_its_digits_at_huge_shapes_and_counts(model):
+    y = model.sample(30, seed=0)
+    fit = th.fit(y, holes(model))
+    with mp.workdps(60):
+        exact = float(mp.fsum(mp.log(exact_density(fit.dist, float(value))) for value in y))
+    assert_allclose([fit.loglik, fit.dist.loglik(y)], exact, rtol=0, atol=1e-7)
+
+
+def test_huge_counts_keep_their_digits_in_a_regression_and_beside_small_ones():
+    y, large = th.Poisson(rate=np.repeat([4, 1e12], 10)).sample(seed=0), np.repeat([0.0, 1.0], 10)
+    with mp.workdps(60):
+        exact = [
+            float(mp.fsum(mp.log(exact_density(th.Poisson(rate=part.mean()), float(value))) for value in part))
+            for part in (y[:10], y[10:])
+        ]
+    assert_allclose(th.fit("y ~ large", "poisson", data={"y": y, "large": large}).loglik, sum(exact), rtol=1e-9)
+    assert_allclose([fit.loglik for fit in th.fit(y, "poisson", by=large).values()], exact, rtol=1e-9)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=name)
+def test_tails_are_probabilities_at_any_size(model):
+    x = np.array([-1e300, -1e160, -1e-300, 1e-300, 1e160, 1e300])
+    assert_allclose(model.cdf(x) + model.sf(x), 1, rtol=1e-11)

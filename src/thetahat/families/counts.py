@@ -20,8 +20,16 @@ from thetahat.families.domains import (
 )
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
-from thetahat.kernels.ops import log, log1p, numerical, weigh
-from thetahat.kernels.stable import log_factorial, log_hurwitz, log_rising_ratio
+from thetahat.kernels.ops import log, log1p, numerical, softplus, weigh
+from thetahat.kernels.precision import by_size
+from thetahat.kernels.stable import (
+    log_factorial,
+    log_gamma_density,
+    log_hurwitz,
+    log_logit_beta_density,
+    log_logit_beta_peak,
+    log_rising_ratio,
+)
 from thetahat.kernels.tails import log_beta_tail, log_gamma_tail
 
 TRIALS = replace(counts, role="data")
@@ -34,6 +42,17 @@ def _log_odds(p: Real) -> Real:
 
 def _log_choose(n: Real, k: Real) -> Real:
     return log_factorial(n) - log_factorial(k) - log_factorial(n - k)
+
+
+def _careful_poisson(x: Real, log_mean: Real) -> Real:
+    """The log probability of x, through the gamma density, in which no large terms cancel."""
+    return log_gamma_density(x + 1, log_mean - log(x + 1)) - log_mean
+
+
+def _careful_binomial(successes: Real, failures: Real, log_odds: Real) -> Real:
+    """The same through the beta density. The counts need not be whole."""
+    density = log_logit_beta_density(successes + 1, failures + 1, log_odds)
+    return density + softplus(log_odds) + softplus(-log_odds) - log(successes + failures + 1)
 
 
 class Bernoulli(Model):
@@ -76,7 +95,8 @@ class Binomial(Model):
     single_peaked = True
 
     def log_density(self, x: Real, at: At) -> Real:
-        return _log_choose(at.trials, x) + weigh(x, log(at.p)) + weigh(at.trials - x, log1p(-at.p))
+        quick = _log_choose(at.trials, x) + weigh(x, log(at.p)) + weigh(at.trials - x, log1p(-at.p))
+        return by_size(at.trials, quick, lambda: _careful_binomial(x, at.trials - x, _log_odds(at.p)))
 
     def log_lower(self, x: Real, at: At) -> Real:
         return log_beta_tail(at.trials - x, x + 1, -_log_odds(at.p))
@@ -99,7 +119,15 @@ class Binomial(Model):
 
 def _beta_binomial_mass(x: Real, trials: Real, a: Real, b: Real) -> Real:
     dispersion = log_rising_ratio(a, x) + log_rising_ratio(b, trials - x) - log_rising_ratio(a + b, trials)
-    return _log_choose(trials, x) - x * log1p(b / a) - (trials - x) * log1p(a / b) + dispersion
+    quick = _log_choose(trials, x) - x * log1p(b / a) - (trials - x) * log1p(a / b) + dispersion
+
+    def careful() -> Real:
+        # Bayes' rule at the mode of the log odds: the likelihood times the prior, over the posterior.
+        mode = log(a + x) - log(b + (trials - x))
+        joint = _careful_binomial(x, trials - x, mode) + log_logit_beta_density(a, b, mode)
+        return joint - log_logit_beta_peak(a + x, b + (trials - x))
+
+    return by_size(trials, quick, careful)
 
 
 def _beta_binomial_sum(*args: Real) -> Array:
@@ -175,7 +203,8 @@ class Poisson(Model):
     single_peaked = True
 
     def log_density(self, x: Real, at: At) -> Real:
-        return weigh(x, log(at.rate)) - at.rate - log_factorial(x)
+        quick = weigh(x, log(at.rate)) - at.rate - log_factorial(x)
+        return by_size(at.rate, quick, lambda: _careful_poisson(x, log(at.rate)))
 
     def log_lower(self, x: Real, at: At) -> Real:
         return log_gamma_tail(x + 1, log(at.rate) - log(x + 1), 1.0)
@@ -204,7 +233,12 @@ class NegativeBinomial(Model):
 
     def log_density(self, x: Real, at: At) -> Real:
         dispersion = log_rising_ratio(at.size, x) - (at.size + x) * log1p(at.mean / at.size)
-        return weigh(x, log(at.mean)) - log_factorial(x) + dispersion
+
+        def careful() -> Real:
+            log_odds = log(at.mean) - log(at.size)
+            return log_logit_beta_density(x + 1, at.size, log_odds) + softplus(-log_odds) - log(x + at.size)
+
+        return by_size(at.mean, weigh(x, log(at.mean)) - log_factorial(x) + dispersion, careful)
 
     def log_lower(self, x: Real, at: At) -> Real:
         return log_beta_tail(at.size, x + 1, log(at.size) - log(at.mean))

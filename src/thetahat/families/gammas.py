@@ -1,6 +1,7 @@
 """The gamma distribution, the families that are a power of it, and the beta."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import scipy
@@ -9,6 +10,7 @@ from thetahat.aliases import Real
 from thetahat.families import standard
 from thetahat.families.declaration import At, Chart, Limit, Values
 from thetahat.families.domains import positive, scale, unit
+from thetahat.families.far_tails import StretchedTail
 from thetahat.families.lifetimes import LogNormal
 from thetahat.families.model import Model
 from thetahat.families.standard import PowerScale, Standard
@@ -16,7 +18,8 @@ from thetahat.families.summary import Summary
 from thetahat.families.symmetric import Normal
 from thetahat.kernels.graph import Node
 from thetahat.kernels.ops import exp, log, log1mexp, log1p, power, weigh
-from thetahat.kernels.stable import log_beta, log_gamma_peak, log_rising_ratio
+from thetahat.kernels.precision import by_size
+from thetahat.kernels.stable import log_beta, log_gamma_peak, log_logit_beta_density, log_rising_ratio
 from thetahat.kernels.tails import log_beta_tail
 
 
@@ -44,12 +47,13 @@ class _GammaPower(PowerScale):
         return standard.log_gamma(self.gamma_shape(at), np.sign(self.exponent))
 
     def log_density(self, x: Real, at: At) -> Real:
-        if not isinstance(x, Node) or not isinstance(self.gamma_shape(at) * self.log_scale(at), Node):
-            return super().log_density(x, at)
-        # The same, spelled so that a kernel finds the sufficient statistics log x and x^exponent.
+        general = partial(super().log_density, x, at)
         shape, centre = self.gamma_shape(at), self.exponent * self.log_scale(at)
+        if not (isinstance(x, Node) and isinstance(shape * centre, Node)):
+            return general()
+        # The same, spelled so that a kernel finds the sufficient statistics log x and x^exponent.
         excess = power(x, self.exponent) * exp(-centre) - 1 - (self.exponent * log(x) - centre)
-        return log_gamma_peak(shape) - shape * excess + log(self.power(at)) - log(x)
+        return by_size(shape, log_gamma_peak(shape) - shape * excess + log(self.power(at)) - log(x), general)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
         shape = self.gamma_shape(at)
@@ -229,6 +233,9 @@ class GeneralizedGamma(PowerScale):
             Limit(PowerFunction(), {"shape": 0.0, "power": np.inf}),
         ]
 
+    def tail_limits(self) -> Sequence[Limit]:
+        return [Limit(StretchedTail(), {"shape": 0.0})]
+
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
         return {"shape": (np.log(1e-6), np.log(1e9))}
 
@@ -247,7 +254,9 @@ class Beta(Model):
     single_peaked = True
 
     def log_density(self, x: Real, at: At) -> Real:
-        return weigh(at.a - 1, log(x)) + weigh(at.b - 1, log1p(-x)) - log_beta(at.a, at.b)
+        low, high = log(x), log1p(-x)
+        quick = weigh(at.a - 1, low) + weigh(at.b - 1, high) - log_beta(at.a, at.b)
+        return by_size(at.a + at.b, quick, lambda: log_logit_beta_density(at.a, at.b, low - high) - low - high)
 
     def log_lower(self, x: Real, at: At) -> Real:
         return log_beta_tail(at.a, at.b, log(x) - log1p(-x))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from time import perf_counter
 from typing import Any
 
@@ -15,6 +15,7 @@ from thetahat.kernels.engine import Switch
 from thetahat.kernels.graph import Node, as_node, expand
 from thetahat.kernels.integrals import Sweep, fused
 from thetahat.kernels.numpy_runner import NumpySums, rows_function
+from thetahat.kernels.precision import quick_forms
 from thetahat.kernels.program import Program, summed
 from thetahat.kernels.threads import spread
 
@@ -32,7 +33,7 @@ class _Runnable:
     """A program with its two runners."""
 
     def __init__(self, program: Program, printer: Callable[[Program], str]) -> None:
-        self.program, self.printer = program, printer
+        self.program, self.printer, self.width = program, printer, len(program.outputs)
         inner = [len(op.program.stages[1]) for op in program.ops if isinstance(op, Sweep)]
         operations = sum(map(len, program.stages)) + sum(inner) + OPERATIONS_PER_SWEEP * len(inner)
         self.switch = Switch(self._load, self._is_cached, operations)
@@ -44,14 +45,14 @@ class _Runnable:
         return self.printer(self.program)
 
     def _load(self) -> Callable[..., Any]:
-        from thetahat.kernels import cache
+        from thetahat.kernels.cache import load
 
-        return cache.load(self.source)
+        return load(self.source)
 
     def _is_cached(self) -> bool:
-        from thetahat.kernels import cache
+        from thetahat.kernels.cache import is_cached
 
-        return cache.is_cached(self.source)
+        return is_cached(self.source)
 
     def begin(self) -> str:
         return self.switch.begin() if self.compilable else "numpy"
@@ -60,7 +61,6 @@ class _Runnable:
 class _Sums(_Runnable):
     def __init__(self, program: Program) -> None:
         super().__init__(program, numba_runner.sums_source)
-        self.width = len(program.outputs)
 
     @cached_property
     def numpy(self) -> NumpySums:
@@ -96,7 +96,10 @@ class _Sums(_Runnable):
 
 
 class SumKernel:
-    """The weighted totals of `outputs` over rows, as a function of `parameters`."""
+    """The weighted totals of `outputs` over rows, as a function of `parameters`.
+
+    Where the outputs have quick forms (see `kernels.precision`), the programs are theirs, unless `careful`.
+    """
 
     def __init__(
         self,
@@ -105,9 +108,11 @@ class SumKernel:
         constants: Sequence[Node],
         columns: Sequence[Node],
         weight: Node | None = None,
+        careful: bool = False,
     ) -> None:
-        programs = summed(_written_out(outputs), parameters, constants, columns, weight)
-        self.statistics, self.main = map(_Sums, programs)
+        quick, symbols = None if careful else quick_forms(outputs), (parameters, constants, columns, weight)
+        self.statistics, self.main = map(_Sums, summed(_written_out(quick or outputs), *symbols))
+        self.careful = cache(partial(SumKernel, outputs, *symbols, careful=True)) if quick else None
 
 
 class BoundSums:
@@ -120,6 +125,7 @@ class BoundSums:
         self, kernel: SumKernel, columns: Sequence[Array], offsets: Array, constants: Array, weight_totals: Array
     ) -> None:
         self.main, self.columns, self.choice = kernel.main, columns, kernel.main.begin()
+        self.careful_kernel, self.data = kernel.careful, (columns, offsets, constants, weight_totals)
         self.starts, self.stops, self.pieces = offsets[:-1], offsets[1:], 1
         count, rows = len(self.starts), int(offsets[-1])
         self.size = -(-rows // count) or 1
@@ -138,8 +144,24 @@ class BoundSums:
         if not self.main.program.sums:
             self.pieces = 1
 
+    @cached_property
+    def _careful(self) -> BoundSums:
+        assert self.careful_kernel
+        return BoundSums(self.careful_kernel(), *self.data)
+
     def __call__(self, parameters: Array, which: Array) -> Array:
         """The totals for each row of `parameters`, over the segment that `which` names."""
+        out = self._totals(parameters, which)
+        if not self.careful_kernel:
+            return out
+        if len(again := out[:, -1].nonzero()[0]):
+            out[again, :-1] = self._careful(parameters[again], which[again])
+        return np.ascontiguousarray(out[:, :-1])
+
+    def _totals(self, parameters: Array, which: Array) -> Array:
+        if len(parameters) == len(self.starts) == 1:  # the usual call of a small fit, which has nothing to select
+            scalars = np.concatenate((parameters, self.constants), axis=1)
+            return self.main.run(self.choice, scalars, self.starts, self.stops, self.columns, self.size)
         if self.pieces > 1:
             parameters = parameters.repeat(self.pieces, axis=0)
             which = np.arange(len(parameters)) % self.pieces
@@ -148,30 +170,65 @@ class BoundSums:
         return out if self.pieces == 1 else out.reshape(-1, self.pieces, out.shape[1]).sum(axis=1)
 
 
-class RowKernel(_Runnable):
-    """The values of `outputs` in each row."""
-
+class _Rows(_Runnable):
     def __init__(self, outputs: Sequence[Real], scalars: Sequence[Node], columns: Sequence[Node]) -> None:
         super().__init__(Program(_written_out(outputs), scalars, columns, {}), numba_runner.rows_source)
 
     @cached_property
     def numpy(self) -> Callable[..., tuple[Real, ...]]:
-        """The outputs from the scalars and then the columns, as anything that broadcasts."""
         return rows_function(self.program)
+
+    def run(self, choice: str, rows: int, scalars: Array, columns: Sequence[Array]) -> Array:
+        """The outputs for some of a job's `rows`."""
+        out = np.empty((self.width, len(columns[0])))
+        if compiled := self.switch.choose(choice, rows * self.row_seconds):
+            compiled(scalars, *out, *columns)
+            return out
+        began = perf_counter()
+        for j, value in enumerate(self.numpy(*scalars, *columns)):
+            out[j] = value
+        self.switch.charge(perf_counter() - began)
+        return out
+
+
+class RowKernel:
+    """The values of `outputs` in each row."""
+
+    def __init__(self, outputs: Sequence[Real], scalars: Sequence[Node], columns: Sequence[Node]) -> None:
+        self.outputs, self.symbols = outputs, (scalars, columns)
+
+    @cached_property
+    def _careful(self) -> _Rows:
+        return _Rows(self.outputs, *self.symbols)
+
+    @cached_property
+    def _quick(self) -> _Rows | None:
+        return _Rows(quick, *self.symbols) if (quick := quick_forms(self.outputs)) else None
+
+    @property
+    def program(self) -> Program:
+        return self._careful.program
+
+    @cached_property
+    def numpy(self) -> Callable[..., tuple[Real, ...]]:
+        """The outputs from the scalars and then the columns, as anything that broadcasts."""
+        if not (quick := self._quick):
+            return self._careful.numpy
+
+        def run(*args: Real) -> tuple[Real, ...]:
+            outputs = quick.numpy(*args)
+            return self._careful.numpy(*args) if np.any(outputs[-1]) else outputs[:-1]
+
+        return run
 
     def runner(self, rows: int) -> Callable[[Array, Sequence[Array]], Array]:
         """A function from scalars and contiguous columns to (outputs, rows), for a job of this many rows."""
-        choice = self.begin()
+        if not (quick := self._quick):
+            return partial(self._careful.run, self._careful.begin(), rows)
+        choice = quick.begin()
 
         def run(scalars: Array, columns: Sequence[Array]) -> Array:
-            out = np.empty((len(self.program.outputs), len(columns[0])))
-            if compiled := self.switch.choose(choice, rows * self.row_seconds):
-                compiled(scalars, *out, *columns)
-                return out
-            began = perf_counter()
-            for j, value in enumerate(self.numpy(*scalars, *columns)):
-                out[j] = value
-            self.switch.charge(perf_counter() - began)
-            return out
+            out = quick.run(choice, rows, scalars, columns)
+            return self._careful.run(choice, rows, scalars, columns) if out[-1].any() else out[:-1]
 
         return run

@@ -198,11 +198,24 @@ def _reverse_hazard(z: Real) -> Real:
     return where(z < 0, 1 / ratio, bell / (1 - tail)) / np.sqrt(2 * np.pi)
 
 
+def _log_ratio_or_bulk(z: Real, ratio: Real, tail: Real) -> Real:
+    """Below 0, the log of the tail over the bell curve; above, the log of the CDF as rounded. One log serves both."""
+    return log(where(z < 0, ratio, 1 - tail))
+
+
 @macro(_reverse_hazard)
 def log_ndtr(z: Real) -> Real:
     """The log of the normal CDF. It and its derivatives share one call to `erfcx`."""
     ratio, _, tail = _normal_tail(z)
-    return where(z < 0, log(ratio) - 0.5 * z * z, log1p(-tail))
+    rounded_off = (1 - (1 - tail) - tail) / (1 - tail)
+    return _log_ratio_or_bulk(z, ratio, tail) + where(z < 0, -0.5 * z * z, rounded_off)
+
+
+@macro(lambda z: z + _reverse_hazard(z))
+def log_ndtr_over_bell(z: Real) -> Real:
+    """log_ndtr(z) + z^2 / 2. Its derivatives lose digits far below 0."""
+    ratio, _, tail = _normal_tail(z)
+    return _log_ratio_or_bulk(z, ratio, tail) + where(z < 0, 0.0, 0.5 * z * z)
 
 
 @macro(lambda z: exp(-0.5 * z * z - LOG_ROOT_2PI))
@@ -228,6 +241,7 @@ def log_cexpexp(z: Real) -> Real:
 _LOG_OF: dict[Op, Rule] = {
     exp: lambda z: z,
     sqrt: lambda z: 0.5 * log(z),
+    reciprocal: lambda z: -log(z),
     expit: lambda z: -softplus(-z),
     ndtr: log_ndtr,
     cexpexp: log_cexpexp,

@@ -6,14 +6,13 @@ from thetahat.aliases import Real
 from thetahat.kernels.graph import Node, symbol
 from thetahat.kernels.ops import (
     LOG_ROOT_2PI,
-    ROOT_HALF,
-    erfcx,
     exp,
     expm1,
     gammaln,
     i0e,
     log,
     log1p,
+    log_ndtr_over_bell,
     macro,
     minimum,
     polynomial,
@@ -50,13 +49,9 @@ def log_rising_ratio(a: Real, b: Real) -> Real:
     return (a + b - 0.5) * log1p(b / a) - b + stirling_error(1 / (a + b)) - stirling_error(1 / a)
 
 
-def _beta_stirling_error(a: Real, b: Real) -> Real:
-    return stirling_error(1 / a) + stirling_error(1 / b) - stirling_error(1 / (a + b))
-
-
 def log_beta(a: Real, b: Real) -> Real:
     """log B(a, b), without the cancellation of three log-gammas."""
-    return LOG_ROOT_2PI + 0.5 * log(1 / a + 1 / b) - a * log1p(b / a) - b * log1p(a / b) + _beta_stirling_error(a, b)
+    return -log_logit_beta_peak(a, b) - a * log1p(b / a) - b * log1p(a / b)
 
 
 def log_gamma_peak(shape: Real) -> Real:
@@ -69,14 +64,19 @@ def log_gamma_density(shape: Real, w: Real) -> Real:
     return log_gamma_peak(shape) - shape * _exp_excess(w)
 
 
+def log_logit_beta_peak(a: Real, b: Real) -> Real:
+    """The log density of the logit of a beta variable at its mode, log(a / b)."""
+    errors = stirling_error(1 / a) + stirling_error(1 / b) - stirling_error(1 / (a + b))
+    return -LOG_ROOT_2PI - 0.5 * log(1 / a + 1 / b) - errors
+
+
 def log_logit_beta_density(a: Real, b: Real, s: Real) -> Real:
     """The log density of the logit of a beta variable, measured from its mode so that large shapes lose nothing."""
-    peak = -LOG_ROOT_2PI - 0.5 * log(1 / a + 1 / b) - _beta_stirling_error(a, b)
     # In terms of the smaller shape, whose share of the two is held to full precision.
     first = a < b
     small, step = where(first, a, b), where(first, 1.0, -1.0) * (s - (log(a) - log(b)))
     share, near = small / (a + b), minimum(step, 300.0)
-    return peak + small * step - (a + b) * (log1p(share * expm1(near)) + (step - near))
+    return log_logit_beta_peak(a, b) + small * step - (a + b) * (log1p(share * expm1(near)) + (step - near))
 
 
 def log_student_density(z: Real, df: Real) -> Real:
@@ -124,7 +124,7 @@ def arcsinh(z: Real) -> Real:
 def log_scaled_ndtr(z: Real) -> Real:
     """log_ndtr(z) + z^2 / 2, for z <= 0."""
     series = polynomial(1 / (z * z), (0, -1, 5 / 2, -37 / 3, 353 / 4, -4081 / 5, 55205 / 6))
-    return where(z < -30, series - log(-z) - LOG_ROOT_2PI, log(0.5 * erfcx(-z * ROOT_HALF)))
+    return where(z < -30, series - log(-z) - LOG_ROOT_2PI, log_ndtr_over_bell(z))
 
 
 @macro()
