@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,14 +13,19 @@ from thetahat.estimate.climb import climb
 from thetahat.estimate.layout import columns_of, stack
 from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.solvers import Path
+from thetahat.families.counts import Bernoulli
 from thetahat.families.declaration import At, Values
 from thetahat.models.components import normalise, numbered, unnumbered
+from thetahat.models.mixture import Mixture
+
+if TYPE_CHECKING:
+    from thetahat.estimate.mixture import MixtureLikelihood
 
 MOST_STEPS = 1000
 STILL = 1e-9  # the gain for each row at which plain EM hands over to Newton's method
 
 
-def component_logs(mixture: Any, at: At, columns: Mapping[str, Array]) -> tuple[Array, Array]:
+def component_logs(mixture: Mixture, at: At, columns: Mapping[str, Array]) -> tuple[Array, Array]:
     """Each component's log likelihood for each row, and its log weight, both as (runs, components, rows)."""
     y = columns["y"]
     logs = mixture.densities(y, at)
@@ -28,11 +33,13 @@ def component_logs(mixture: Any, at: At, columns: Mapping[str, Array]) -> tuple[
         ranges = mixture.probabilities(y, columns["upper"], at)
         logs = [np.where(y == columns["upper"], *pair) for pair in zip(logs, ranges, strict=True)]
     weights = np.stack(np.broadcast_arrays(*map(np.atleast_2d, mixture.log_weights(at))), axis=1)
-    logs = np.stack(np.broadcast_arrays(*logs, weights[:, 0])[:-1], axis=1)
-    return np.fmax(logs, -np.inf, out=logs), weights
+    stacked = np.stack(np.broadcast_arrays(*logs, weights[:, 0])[:-1], axis=1)
+    return np.fmax(stacked, -np.inf, out=stacked), weights
 
 
-def expect(problem: Any, theta: Array, which: Array, columns: Mapping[str, Array]) -> tuple[Array, Array, Array]:
+def expect(
+    problem: MixtureLikelihood, theta: Array, which: Array, columns: Mapping[str, Array]
+) -> tuple[Array, Array, Array]:
     """The components' log likelihoods and log weights, and the responsibilities, for columns of (runs or 1, rows)."""
     values = {name: np.reshape(value, (-1, 1)) for name, value in vars(problem.at(theta, which)).items()}
     values |= {name: columns[f"given:{name}"] for name in problem.layout.column}
@@ -52,7 +59,7 @@ def for_all_runs(sample: Sample) -> dict[str, Array]:
     return {key: column[..., None, :] for key, column in sample.columns.items()}
 
 
-def _component_problem(problem: Any, j: int, shares: Array, least: float) -> Likelihood:
+def _component_problem(problem: MixtureLikelihood, j: int, shares: Array, least: float) -> Likelihood:
     """Component j's own likelihood, with a group for each run, weighted by its responsibilities."""
     component, columns = problem.mixture.components[j], problem.sample.columns
     possible = component.support.contains(columns["y"]) | (columns["y"] != columns.get("upper", columns["y"]))
@@ -66,10 +73,8 @@ def _component_problem(problem: Any, j: int, shares: Array, least: float) -> Lik
     return Likelihood(component, sample, unnumbered(problem.designs, j))
 
 
-def _weight_problem(problem: Any, name: str, shares: Array) -> Likelihood:
+def _weight_problem(problem: MixtureLikelihood, name: str, shares: Array) -> Likelihood:
     """The regression of a weight: each row is both a success and a failure, weighted by its responsibilities."""
-    from thetahat.families.counts import Bernoulli
-
     columns, (runs, _, rows) = problem.sample.columns, shares.shape
     own = {
         f"{kind}:p": np.tile(columns[key], 2 * runs)
@@ -82,14 +87,14 @@ def _weight_problem(problem: Any, name: str, shares: Array) -> Likelihood:
     return Likelihood(model, Sample(own, np.arange(runs + 1) * 2 * rows), {"p": problem.designs[name]})
 
 
-def assemble(problem: Any, values: Values, slots: Mapping[str, Array], runs: int) -> Array:
+def assemble(problem: MixtureLikelihood, values: Values, slots: Mapping[str, Array], runs: int) -> Array:
     """A lone problem's coordinates for several runs, from values and the coordinates of regressions."""
     low, high = problem.constants[0, -3:-1]
     scalars = stack(problem.layout.locate({**problem.plain_guess, **values}, low, high), runs)
     return np.nan_to_num(np.hstack([scalars, *(slots[name] for name in problem.slots)]), posinf=9, neginf=-9)
 
 
-def maximise(problem: Any, shares: Array, previous: Array | None = None) -> Array:
+def maximise(problem: MixtureLikelihood, shares: Array, previous: Array | None = None) -> Array:
     """The M step of a lone problem for each of some partitions: from `previous` coordinates, or else a rough one."""
     slots: dict[str, Array] = {}
     mixture, runs, values = problem.mixture, len(shares), {}
@@ -114,7 +119,7 @@ def maximise(problem: Any, shares: Array, previous: Array | None = None) -> Arra
     return assemble(problem, values, slots, runs)
 
 
-def plain_em(problem: Any, theta: Array) -> Path:
+def plain_em(problem: MixtureLikelihood, theta: Array) -> Path:
     """The path of a lone problem under unaccelerated EM, until it all but stops."""
     only, columns = np.zeros(1, np.int64), for_all_runs(problem.sample)
     path: Path = []

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.estimate.problem import Edge
+from thetahat.estimate.problem import Edge, Problem
 from thetahat.families.declaration import Values
+from thetahat.families.model import Model
+from thetahat.families.wrapper import Wrapper
 from thetahat.models.components import numbered, unnumbered
 from thetahat.models.mixture import Mixture
 
+if TYPE_CHECKING:
+    from thetahat.estimate.mixture import MixtureLikelihood
 
-def without(problem: Any, j: int) -> Edge:
+
+def without(problem: MixtureLikelihood, j: int) -> Edge:
     """The edge at which component j has no weight. It is held at a guess, which then does not matter."""
     own = unnumbered(dict.fromkeys(problem.layout.estimated), j)
     values = numbered({name: float(np.ravel(problem.plain_guess[f"{name}_{j + 1}"])[0]) for name in own}, j)
@@ -23,17 +28,23 @@ def without(problem: Any, j: int) -> Edge:
     inner = problem.changed(
         model=model, designs={n: d for n, d in problem.designs.items() if n not in values}, guess=None
     )
+    return emptied(
+        problem, inner, j, {n: value for n, value in model.given.items() if n in problem.mixture.weight_names}
+    )
+
+
+def emptied(problem: Problem, inner: Problem, j: int, weights: Values) -> Edge:
+    """The edge to an `inner` problem in which component j has no weight. `weights` are those that it fixes."""
     note = (
         f"The likelihood is highest with weight_{j + 1} = 0: the data supports fewer components, and says nothing "
         f"about the other parameters of component {j + 1}."
     )
-    weights = {name: value for name, value in model.given.items() if name in problem.mixture.weight_names}
     return Edge(inner, partial(_carry, problem.names, inner.names, weights), note=note)
 
 
-def _rewrapped(model: Any, mixture: Mixture) -> Any:
+def _rewrapped(model: Model, mixture: Mixture) -> Model:
     """A model with the mixture inside it replaced."""
-    if isinstance(model, Mixture):
+    if not isinstance(model, Wrapper):
         return mixture
     return model.rewrap(_rewrapped(model.base, mixture)).replaced(model.given | mixture.given, model.links)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -22,15 +22,19 @@ from thetahat.families.multivariate import (
     log_arrangements,
 )
 from thetahat.kernels.threads import spread
-from thetahat.models.components import normalise, numbered
+from thetahat.models.components import normalise, numbered, relabellings
 from thetahat.models.joint_mixture import JointMixture
 
-BLOCKS: dict[type, Any] = {MultivariateNormal: NormalBlock, Dirichlet: DirichletBlock, Multinomial: SharesBlock}
+BLOCKS: dict[type[Joint], Callable[[Arrays, Arrays], Block]] = {
+    MultivariateNormal: NormalBlock,
+    Dirichlet: DirichletBlock,
+    Multinomial: SharesBlock,
+}
 MOST_PARAMETERS = 2500  # their covariance matrix is dense
 PIECE, BLOCK = 32_768, 4096  # rows for one thread, and rows that stay in cache
 SHARED = 1e-8  # a row whose responsibilities for two components multiply to less adds nothing to their overlap
 
-Estimate = tuple[Array, Sequence[Arrays]]  # the weights, and each component's parameters
+Estimate = tuple[Array, list[Arrays]]  # the weights, and each component's parameters
 
 
 def components_of(model: Joint) -> list[Joint]:
@@ -43,6 +47,11 @@ def fixed_weights(model: Joint) -> Array:
     if not isinstance(model, JointMixture):
         return np.ones(1)
     return np.array([model.given.get(f"weight_{j + 1}", np.nan) for j in range(model.k)])
+
+
+def kinds_of(model: Joint) -> list[Hashable]:
+    """Equal for components that could change places."""
+    return list(zip(components_of(model), map(repr, fixed_weights(model)), strict=True))
 
 
 def require_few(count: int, advice: str) -> None:
@@ -85,7 +94,7 @@ class JointLikelihood(Problem):
 
     def estimate(self, theta: Array) -> Estimate:
         """The weights and components at some coordinates."""
-        parts = [block.values(theta[slot]) for block, slot in zip(self.blocks, self.slots, strict=True)]
+        parts: list[Arrays] = [block.values(theta[slot]) for block, slot in zip(self.blocks, self.slots, strict=True)]
         return self.mixing.values(theta[: self.mixing.size])["p"], parts
 
     def locate(self, estimate: Estimate) -> Array:
@@ -178,8 +187,9 @@ class JointLikelihood(Problem):
 
     def has_spare(self, theta: Array) -> bool:
         """Whether a component is empty or a copy of another, which leaves parameters undetermined."""
-        shares = self._expect(theta, slice(None, None, max(len(self.weights) // BLOCK, 1)))[1]
-        empty = (self.estimate(theta)[0] * len(self.weights) < 1e-4) & self.moving
+        weights, some_rows = self.estimate(theta)[0], slice(None, None, max(len(self.weights) // BLOCK, 1))
+        empty = (weights * len(self.weights) < 1e-4) & self.moving
+        shares = self._expect(theta, some_rows)[1][weights > 0]
         return bool(empty.any()) or any(np.ptp(np.log(a / b)) < 1e-3 for a, b in combinations(shares, 2))
 
     def opened(self) -> JointLikelihood:
@@ -189,6 +199,13 @@ class JointLikelihood(Problem):
             if isinstance(block, SharesBlock) and block.empty.any():
                 parts = [*parts[:j], {"p": 0.99 * block.p + 0.01 / len(block.p)}, *parts[j + 1 :]]
         return JointLikelihood(self.model, self.x, self.weights, (weights, parts))
+
+    def relabelled(self) -> list[JointLikelihood]:
+        """The same likelihood, anchored at each order of the like components, beginning with this one."""
+        weights, parts = self.estimate(np.zeros(self.size))
+        orders = sorted(relabellings(kinds_of(self.model), range(len(parts))))
+        anchors = ((weights[order], [parts[j] for j in order]) for order in orders[1:])
+        return [self, *(JointLikelihood(self.model, self.x, self.weights, anchor) for anchor in anchors)]
 
     def may_end_at_edge(self, running: Array) -> bool:
         return self.is_probability

@@ -1,4 +1,4 @@
-"""EM for multivariate families: many starts on a subsample, the best on all rows, then Newton and the verdict."""
+"""EM for multivariate families: many starts on a subsample, and the best on all rows."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.sample import spread_rows
-from thetahat.errors import DataError, NoMaximum, NotIdentified, require_choice
+from thetahat.errors import NoMaximum, require_choice
+from thetahat.estimate.blocks import Arrays
 from thetahat.estimate.em import MOST_STEPS, STILL
 from thetahat.estimate.joint import (
     BLOCK,
@@ -18,22 +19,16 @@ from thetahat.estimate.joint import (
     JointLikelihood,
     components_of,
     fixed_weights,
+    kinds_of,
     require_few,
     share_out,
 )
-from thetahat.estimate.outcomes import PEAK, REFUSED, Outcomes
 from thetahat.estimate.partitions import Partitions, accelerated
-from thetahat.estimate.solve import NO_CLOSED_FORM, NO_EM, solve
 from thetahat.estimate.statistics import STATISTICS
 from thetahat.families.multivariate import Dirichlet, Joint, MultivariateNormal
 from thetahat.kernels.threads import spread
 from thetahat.models.components import normalise, sorting
 from thetahat.models.spikes import counted
-
-SPARE = (
-    "The data cannot tell apart the components' weights and parameters: at the maximum, one component is empty or a "
-    "copy of another. Use fewer components (th.select_components)."
-)
 
 
 class JointEM:
@@ -42,12 +37,12 @@ class JointEM:
     def __init__(self, model: Joint, x: Array, weights: Array, labels: Sequence[str]) -> None:
         self.model, self.x, self.weights, self.components = model, x, weights, components_of(model)
         self.k, self.fixed, self.nobs = len(self.components), fixed_weights(model), weights.sum()
-        self.each = len(x) * (len(x) + 3) // 2 if isinstance(self.components[0], MultivariateNormal) else len(x)
-        require_few(self.k * self.each, "Use fewer columns or components.")
+        self.values_each = len(x) * (len(x) + 3) // 2 if isinstance(self.components[0], MultivariateNormal) else len(x)
+        require_few(self.k * self.values_each, "Use fewer columns or components.")
         self.statistics = STATISTICS[type(self.components[0])](self.components, x, weights, labels)
         self.rows = float(counted(self.nobs, np.array(len(weights)), weights.min()))
         self.grain = min(self.nobs / self.rows, 1.0)
-        self.kinds = [(repr(c), repr(weight)) for c, weight in zip(self.components, self.fixed, strict=True)]
+        self.kinds, self.labels = kinds_of(model), labels
 
     def _maximise(self, state: Array) -> tuple[Array, list[Any]]:
         means = state / state[:, :, :1]
@@ -65,7 +60,7 @@ class JointEM:
     def estimate(self, state: Array, order: Array) -> Estimate:
         """The parameters that one state leads to, with the components in some order."""
         weights, parts = self._maximise(state[None])
-        named = []
+        named: list[Arrays] = []
         for j in order:
             values = {name: value[0] for name, value in self.statistics.values(parts[j]).items()}
             named.append({name: self.components[j].given.get(name, value) for name, value in values.items()})
@@ -115,7 +110,7 @@ class JointEM:
 
     def leads(self, seed: int) -> tuple[Array, Array, Array]:
         """The best log-likelihoods on a subsample, their states, and a blurred copy of the first."""
-        x, weights = self._subsample(max(1536, 6 * self.k * self.each))
+        x, weights = self._subsample(max(1536, 6 * self.k * self.values_each))
         features, share = self.statistics.features(x), weights / weights.sum()
         weighted = (features * share).T
 
@@ -147,9 +142,9 @@ class JointEM:
             self.model(**start).check(self.x[:, :1])
             return default
         holes = {name: value for name, value in known.items() if not name.startswith("weight_")}
-        model: Any = self.model(**holes | dict(start))
+        model = self.model(**holes | dict(start))
         weights = share_out(np.ones(self.k), fixed_weights(model))
-        shares = np.log(weights)[:, None] + [c.log_density(c.check(self.x), c.at) for c in model.components]
+        shares = np.log(weights)[:, None] + [c.log_density(c.check(self.x), c.at) for c in components_of(model)]
         normalise(shares)
         blocks = (slice(first, first + BLOCK) for first in range(0, len(self.weights), BLOCK))
         return (
@@ -161,10 +156,10 @@ class JointEM:
         weights, parts = self.estimate(state, order := self.order(state))
         if self.model.discrete and self.k > 1:
             # EM only approaches a probability of zero.
-            for j, part in zip(order, parts, strict=True):
+            for place, j in enumerate(order):
                 if "p" not in self.components[j].given:
-                    p = np.where(state[j, 1:] * self.rows < 1e-5, 0.0, part["p"])
-                    part["p"] = p / p.sum()  # type: ignore[index]
+                    p = np.where(state[j, 1:] * self.rows < 1e-5, 0.0, parts[place]["p"])
+                    parts[place] = {"p": p / p.sum()}
         return JointLikelihood(self.model, self.x, self.weights, (weights, parts))
 
     def plain(self, state: Array) -> list[tuple[Array, float]]:
@@ -198,34 +193,10 @@ class JointEM:
         """Accelerated EM on every row: for the leads that are close to the best, and for the others if those fail."""
         cycles, tolerance = (200, 1e-9) if self.model.discrete else (40, 1e-3)
         while len(states):
-            close = heights > heights.max() - 5 - self.each / 4
+            close = heights > heights.max() - 5 - self.values_each / 4
             leads, states, heights = states[close], states[~close], heights[~close]
             values, once = self.step(leads)
             reached, ends = accelerated(self.step, once, cycles, np.asarray, tolerance * self.grain)
             for i in np.argsort(-reached, kind="stable"):
                 if reached[i] > -np.inf:
                     yield [(leads[i], values[i]), (ends[i], reached[i])]
-
-
-def solve_joint(em: JointEM, solver: str, start: Mapping[str, Any] | None, seed: int) -> Outcomes:
-    """The first of EM's ends that the verdict confirms as a peak, or else the verdict on the best."""
-    if solver == "em" and em.k == 1:
-        raise DataError(NO_EM.format(em.model.name))
-    if solver == "closed_form" and (em.k > 1 or isinstance(em.model, Dirichlet)):
-        raise DataError(NO_CLOSED_FORM.format(em.model.name))
-    verdicts = []
-    for path in em.paths(solver, start, seed):
-        problem = em.problem(path[-1][0])
-        if em.k == 1 and solver in ("auto", "closed_form") and not isinstance(em.components[0], Dirichlet):
-            return Outcomes.at(problem, problem.starts()[0])
-        found = solve(problem, "auto" if solver == "em" else solver)
-        order = em.order(path[-1][0])
-        found.earlier = [(problem.locate(em.estimate(s, order)), value) for s, value in path[:-1]] + found.earlier
-        if found.kind[0] == PEAK:
-            if not problem.has_spare(found.theta[0]):
-                return found
-            found = Outcomes.empty(problem, REFUSED, {0: NotIdentified(SPARE)})
-        verdicts.append(found)
-    if not verdicts:
-        raise NoMaximum(f"The likelihood of {em.model.name} has no maximum. {JointLikelihood.unbounded}")
-    return verdicts[0]

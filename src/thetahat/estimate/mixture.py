@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.condensed import bumps, condense
 from thetahat.data.sample import Sample
+from thetahat.data.scanning import Scan
 from thetahat.errors import Error, NotIdentified
 from thetahat.estimate.climb import climb
 from thetahat.estimate.edges import declared_edges
@@ -24,7 +25,7 @@ from thetahat.estimate.newton_step import CONVERGED, ESCAPED
 from thetahat.estimate.problem import Edge, Problem
 from thetahat.estimate.starting import stand_ins
 from thetahat.families.declaration import Values
-from thetahat.models.components import numbered, sorting, unnumbered
+from thetahat.models.components import numbered, relabellings, sorting, unnumbered
 from thetahat.models.mixture import Mixture, mixture_in
 from thetahat.models.spikes import counted, spiked
 
@@ -43,18 +44,23 @@ class Scouted(NamedTuple):
 
 
 class MixtureLikelihood(Likelihood):
-    """`seed` drives the search for starts. A limit takes them from `heir_of`: a problem and its coordinates."""
+    """`seed` drives the search for starts. A limit takes them from `heir_of`: a problem and its coordinates.
+
+    Where a prior tells like components apart, `labels` has a number for each, equal for those that it treats alike.
+    """
 
     seed, ridges_are_limits = 0, True
+    labels: tuple[int, ...] = ()
     heir_of: tuple[MixtureLikelihood, Array] | None = None
 
-    def changed(self, **changes: Any) -> MixtureLikelihood:
-        problem: Any = super().changed(**changes)
-        problem.seed = self.seed
+    def changed(self, **changes: Any) -> Self:
+        labels = changes.pop("labels", self.labels)
+        problem = cast(Self, super().changed(**changes))
+        problem.seed, problem.labels = self.seed, labels
         return problem
 
-    def subset(self, members: Array) -> Likelihood:
-        some: Any = super().subset(members)
+    def subset(self, members: Array) -> Self:
+        some = cast(Self, super().subset(members))
         if some is not self and self.heir_of:
             some.heir_of = self.heir_of[0].subset(members), self.heir_of[1][members]
         return some
@@ -76,15 +82,20 @@ class MixtureLikelihood(Likelihood):
         ]
 
     @cached_property
-    def kinds(self) -> list[Any]:
-        """Equal for components that could change places."""
-        kinds: list[Any] = []
+    def kinds(self) -> list[Hashable]:
+        """Equal for components that could change places, with no change to the likelihood."""
+        kinds: list[Hashable] = []
         components = self.mixture.components
         for j, (component, name) in enumerate(zip(components, self.mixture.weight_names, strict=True)):
             weight = self.model.given.get(name, "free")
             own = self.mixture.implied or unnumbered(self.fixed, j) or name in self.fixed
             kinds.append(j if own else (components.index(component), weight))
         return kinds
+
+    @property
+    def alike(self) -> bool:
+        """Whether all the components could change places."""
+        return len(set(self.kinds)) == 1
 
     @cached_property
     def shrinks(self) -> Array:
@@ -115,6 +126,11 @@ class MixtureLikelihood(Likelihood):
         return plain and all(family.closed_form for family in self.mixture.families)
 
     @property
+    def suits_plain_em(self) -> bool:
+        """Whether the M step falls apart into a fit of each component, on rows that are in memory."""
+        return self.model is self.mixture and type(self.sample) is Sample
+
+    @property
     def plain_guess(self) -> Values:
         """A guess at every parameter, from equal slices of the sample."""
         return self._first_guesses[0]
@@ -132,7 +148,7 @@ class MixtureLikelihood(Likelihood):
         if sample.size < CONDENSED_FROM:
             return sample
         values, weights = condense(sample.columns["y"], sample.columns.get("weights"), self.model.discrete)
-        return Sample({"y": values, "weights": weights}, scanned=(sample.low[0], sample.high[0], None))
+        return Sample({"y": values, "weights": weights}, scanned=Scan(sample.low[0], sample.high[0], None))
 
     @cached_property
     def _trial(self) -> MixtureLikelihood:
@@ -181,7 +197,7 @@ class MixtureLikelihood(Likelihood):
         return np.concatenate(starts or [self.locate(self.plain_guess)])[:, None]
 
     def _inherited(self, parent: MixtureLikelihood, theta: Array, member: int) -> Array:
-        alone: Any = self.subset(np.array([member]))
+        alone = self.subset(np.array([member]))
         columns = for_all_runs(parent.subset(np.array([member])).small)
         shares = expect(parent, theta[[member]], np.array([member]), columns)[2]
         if self.model.discrete:
@@ -216,13 +232,13 @@ class MixtureLikelihood(Likelihood):
         # The verdict has to see an unsettled run travel, and a lone small problem keeps its path for the history.
         finished = settled & (trial is not self or self.count > 1)
         order = self.order(theta, which)
-        starts = self.permuted(np.where(finished[:, None], theta, raw.reshape(-1, self.size)[chosen]), which, order)
+        starts = self.permuted(np.where(finished[:, None], theta, raw.reshape(-1, self.size)[chosen]), order)
         best = slice(self.count)
-        ends, ahead = (self.permuted(t[best], members, order[best]) for t in (theta, theta + runs.heading[chosen]))
+        ends, ahead = (self.permuted(t[best], order[best]) for t in (theta, theta + runs.heading[chosen]))
         unsettled = ~settled[best] & (heights.ravel()[chosen[best]] > -np.inf)
         if self.count == 1 and (run := self._escapee(runs, heights.max())) is not None:
             order, unsettled = self.order(raw[run], members), np.array([True])
-            ends, ahead = (self.permuted(t, members, order) for t in (raw[run], runs.theta[[run]]))
+            ends, ahead = (self.permuted(t, order) for t in (raw[run], runs.theta[[run]]))
         return Scouted(starts.reshape(-1, self.count, self.size), ends, ahead - ends, unsettled)
 
     def _escapee(self, runs: Runs, best: float) -> int | None:
@@ -255,7 +271,14 @@ class MixtureLikelihood(Likelihood):
     def starts(self) -> Array:
         # The user's start may point to a feature that the small sample has lost.
         own = self.raw_starts[: int(bool(self.guess) and self._trial is not self)]
-        return np.concatenate([own, self._scouted.starts])
+        starts = np.concatenate([own, self._scouted.starts])
+        if not self.labels:
+            return starts
+        theta = starts.reshape(-1, self.size)
+        moved = [
+            self.permuted(theta, np.tile(order, (len(theta), 1))) for order in relabellings(self.kinds, self.labels)
+        ]
+        return np.reshape(moved, (-1, self.count, self.size))
 
     def more_starts(self) -> tuple[Array, int | None]:
         return self.raw_starts[: 2 * self.mixture.k + 2], None
@@ -317,7 +340,7 @@ class MixtureLikelihood(Likelihood):
             if self.model is self.mixture:
                 # A component with weight but no rows has become too narrow for floating-point numbers to hit.
                 held, due = ((part * columns["weights"][:, None]).sum(axis=2) for part in (shares, np.exp(weights)))
-                found[some] |= (~(held > 1e-6 * due) & (due > 0.5) & self.shrinks).any(axis=1)
+                found[some] |= (~(held > 1e-6 * due) & self.shrinks).any(axis=1)
             # An interval counts as a value with its mean density; an open one says nothing of a component's width.
             length = (columns.get("upper", columns["y"]) - columns["y"])[:, None]
             logs = np.where(length < np.inf, logs - np.log(np.where(length > 0, length, 1.0)), 0.0)
@@ -328,9 +351,10 @@ class MixtureLikelihood(Likelihood):
 
     def order(self, theta: Array, which: Array) -> Array:
         """For each run, the order that puts like components by their medians."""
-        return sorting(stack(self.mixture.medians(self.at(theta, which)), len(theta)), self.kinds)
+        kinds = list(zip(self.kinds, self.labels, strict=True)) if self.labels else self.kinds
+        return sorting(stack(self.mixture.medians(self.at(theta, which)), len(theta)), kinds)
 
-    def permuted(self, theta: Array, which: Array, order: Array) -> Array:
+    def permuted(self, theta: Array, order: Array) -> Array:
         """The coordinates of the same mixtures with their components in another order."""
         moved, mixture = theta.copy(), self.mixture
         shared = [name for name in mixture.weight_names if name in self.layout.free]
@@ -374,7 +398,7 @@ class MixtureLikelihood(Likelihood):
             for edge in (
                 declared_edges(self, self.mixture.limits_of(j)) if unnumbered(dict.fromkeys(fastest), j) else ()
             ):
-                edge.problem.heir_of = self, theta  # type: ignore[attr-defined]
+                cast(MixtureLikelihood, edge.problem).heir_of = self, theta
                 edges.append(edge)
         return edges
 
@@ -386,7 +410,7 @@ class MixtureLikelihood(Likelihood):
         edges, only = [], np.zeros(1, np.int64)
         for j in self.active:
             for edge in declared_edges(self, self.mixture.limits_of(j)):
-                inner: Any = edge.problem
+                inner = cast(MixtureLikelihood, edge.problem)
                 if inner.size and not inner.refusals():
                     medians = stack(inner.mixture.medians(inner.at(inner._scouted.theta, only)), 1)
                     if (sorting(medians, self.kinds) == np.arange(self.mixture.k)).all():

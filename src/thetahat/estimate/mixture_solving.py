@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import combinations
+
 import numpy as np
 
 from thetahat.estimate.climb import climb
@@ -10,15 +12,37 @@ from thetahat.estimate.mixture import MixtureLikelihood
 from thetahat.estimate.newton import grain
 from thetahat.estimate.outcomes import PEAK, Outcomes
 from thetahat.estimate.verdict import search
+from thetahat.estimate.wrapped import Wrapped
 
 
-def in_order(problem: MixtureLikelihood, found: Outcomes) -> Outcomes:
+def labelled(problem: Wrapped, mixture: MixtureLikelihood) -> tuple[int, ...]:
+    """The `labels` of a mixture that has a prior, or none if no swap of like components changes the objective."""
+    k, kinds = mixture.mixture.k, mixture.kinds
+    if len(set(kinds)) == k or problem.refusals():
+        return ()
+    # Two points, since components may coincide at one, or the prior may rule one out.
+    theta, which = (
+        np.vstack([mixture.locate(mixture.plain_guess), problem.starts()[0]]),
+        np.tile(np.arange(problem.count), 2),
+    )
+    height, labels = problem.evaluate(theta, which)[:, 0], list(range(k))
+    for i, j in combinations(range(k), 2):
+        if kinds[i] == kinds[j] and labels[j] == j and labels[i] == i:
+            order = np.tile(np.arange(k), (len(theta), 1))
+            order[:, [i, j]] = j, i
+            swapped = problem.evaluate(mixture.permuted(theta, order), which)[:, 0]
+            if np.allclose(swapped, height, rtol=1e-12, atol=1e-8, equal_nan=True):
+                labels[j] = i
+    return tuple(labels) if len(set(labels)) > len(set(kinds)) else ()
+
+
+def in_order(mixture: MixtureLikelihood, found: Outcomes) -> Outcomes:
     """The same outcomes with like components ordered by median, in case a climb has swapped two."""
     members = np.flatnonzero(found.kind == PEAK)
-    if len(members) and ((order := problem.order(found.theta[members], members)) != np.arange(problem.mixture.k)).any():
-        path, theta = found.path(), problem.permuted(found.theta[members], members, order)
-        found.update(members, Outcomes.at(problem.subset(members), theta))
-        found.earlier = [(problem.permuted(point[None], members, order)[0], value) for point, value in path]
+    if len(members) and ((order := mixture.order(found.theta[members], members)) != np.arange(mixture.mixture.k)).any():
+        path, theta = found.path(), mixture.permuted(found.theta[members], order)
+        found.update(members, Outcomes.at(found.problem.subset(members), theta))
+        found.earlier = [(mixture.permuted(point[None], order)[0], value) for point, value in path]
     return found
 
 
@@ -37,6 +61,6 @@ def by_plain_em(problem: MixtureLikelihood) -> Outcomes:
         if abs(end.sums[0, 0] - best.value[0]) < 1e-6 * grain(problem):
             break
     order = problem.order(end.theta, only)
-    rising = [(problem.permuted(point[None], only, order)[0], value) for point, value in path if value < best.value[0]]
+    rising = [(problem.permuted(point[None], order)[0], value) for point, value in path if value < best.value[0]]
     best.source, best.earlier = None, [*rising, (best.theta[0], float(best.value[0]))]
     return best

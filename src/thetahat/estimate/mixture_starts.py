@@ -2,71 +2,93 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.condensed import condense
 from thetahat.estimate.em import assemble, component_logs, maximise
-from thetahat.estimate.partitions import Partitions
+from thetahat.estimate.partitions import Partitions, dissolved, founded
 from thetahat.families.declaration import At, Values
 from thetahat.families.summary import Summary
 from thetahat.models.components import normalise
 from thetahat.models.spikes import spiked
 
+if TYPE_CHECKING:
+    from thetahat.estimate.mixture import MixtureLikelihood
+
 MANY_PEAKS = 1000  # rows up to which a sample has shallow peaks that compete with the plain ones
-MOST_WINDOWS = 40
+MOST_MOVES = 240  # starts on a stretch of the values, times their components
+CROWDS = 3  # stretches of each size that get a start
 
 
-def screened(problem: Any, rng: np.random.Generator, dense: list[tuple[float, float]]) -> Array:
-    """The best ends of many runs of EM, whose M step is each family's own quick start. Some try the `dense` ranges."""
-    mixture, active, summary = problem.mixture, problem.active, problem.summary
-    by_row = {name: value for name, value in summary.known.items() if np.ndim(value) and name in mixture.parameters}
-    x, share = summary.x - problem.plain_guess.get("shift", 0.0), summary.share
-    if not by_row:
-        x, share = condense(x, share, mixture.discrete)
-    known = {**summary.known, **{name: value[:, None] for name, value in by_row.items()}}
-    counts = share[None] * problem.counted[0]
+class _QuickEM:
+    """EM on many partitions at once, whose M step is each family's own quick start."""
 
-    def guess(partitions: Array) -> Values:
-        shape, ends = (len(x), len(partitions)), np.ones(len(partitions))
-        y = Summary(np.broadcast_to(x[:, None], shape), share[:, None], x.min() * ends, x.max() * ends, known, False)
-        return mixture.guess(y, {j: partitions[:, place].T for place, j in enumerate(active)})
+    def __init__(self, problem: MixtureLikelihood, condensed: bool) -> None:
+        self.problem, self.mixture, self.active, summary = problem, problem.mixture, problem.active, problem.summary
+        self.by_row = [
+            name for name, value in summary.known.items() if np.ndim(value) and name in self.mixture.parameters
+        ]
+        self.known = {**summary.known, **{name: summary.known[name][:, None] for name in self.by_row}}
+        self.x, self.share = summary.x - problem.plain_guess.get("shift", 0.0), summary.share
+        if condensed and not self.by_row:
+            self.x, self.share = condense(self.x, self.share, self.mixture.discrete)
+        self.counts = self.share * problem.counted[0]
 
-    def step(partitions: Array) -> tuple[Array, Array]:
+    def guess(self, partitions: Array) -> Values:
+        """The M step."""
+        x, ends = self.x, np.ones(len(partitions))
+        columns = np.broadcast_to(x[:, None], (len(x), len(partitions)))
+        y = Summary(columns, self.share[:, None], x.min() * ends, x.max() * ends, self.known, False)
+        return self.mixture.guess(y, {j: partitions[:, place].T for place, j in enumerate(self.active)})
+
+    def logs(self, guess: Values, runs: int) -> tuple[Array, Array]:
+        """The active components' log densities, (runs, components, rows), and their log weights."""
         at = At(
-            **{
-                name: value.T if name in by_row else np.reshape(value, (-1, 1))
-                for name, value in guess(partitions).items()
-            }
+            **{name: value.T if name in self.by_row else np.reshape(value, (-1, 1)) for name, value in guess.items()}
         )
-        logs, weights = component_logs(mixture, at, {"y": x})
-        weights = np.broadcast_to(weights, (len(partitions), mixture.k, 1))[:, active]
-        logs = np.broadcast_to(logs, (len(partitions), mixture.k, len(x)))[:, active]
-        heights = normalise(shares := logs + weights, 1) @ counts[0]
-        if problem.shrinks.any():
-            shrinks, weights = problem.shrinks[active], np.exp(weights[:, :, 0])
-            heights[spiked(x[None], counts, logs, weights, shares, shrinks, problem.positive)] = -np.inf
+        logs, weights = component_logs(self.mixture, at, {"y": self.x})
+        logs = np.broadcast_to(logs, (runs, self.mixture.k, len(self.x)))[:, self.active]
+        return logs, np.broadcast_to(weights, (runs, self.mixture.k, 1))[:, self.active]
+
+    def step(self, partitions: Array) -> tuple[Array, Array]:
+        """The log-likelihoods, which are -inf where degenerate, and the next partitions."""
+        logs, weights = self.logs(self.guess(partitions), len(partitions))
+        heights = normalise(shares := logs + weights, 1) @ self.counts
+        if (shrinks := self.problem.shrinks[self.active]).any():
+            rows = self.x[None], self.counts[None]
+            heights[spiked(*rows, logs, np.exp(weights[:, :, 0]), shares, shrinks, self.problem.positive)] = -np.inf
         return np.where(heights < np.inf, heights, -np.inf), shares
 
-    positive = mixture.support.low == 0 and x.max() > 30 * np.median(x)  # clusters of such values show in their logs
-    points = np.log(x + x[x > 0].min()) if positive else x
+    def starts(self, partitions: Array) -> Array:
+        """The coordinates that partitions lead to."""
+        partitions = blurred(partitions, self.share) if self.mixture.discrete else partitions
+        return assemble(self.problem, self.guess(partitions), {}, len(partitions))
+
+
+def screened(problem: MixtureLikelihood, rng: np.random.Generator, dense: list[tuple[float, float]]) -> Array:
+    """The best ends of many runs of quick EM. Some try the `dense` ranges."""
+    em, k, rows = _QuickEM(problem, condensed=True), len(problem.active), problem.counted[0]
+    x = em.x
+    spans_decades = problem.mixture.support.low == 0 and x.max() > 30 * np.median(x)
+    points = np.log(x + x[x > 0].min()) if spans_decades else x  # clusters of such values show in their logs
     hints = [(x >= low) & (x <= high) for low, high in dense]
-    partitions, alike = Partitions(points[None], share, len(active), rng, hints), len(set(problem.kinds)) == 1
+    partitions = Partitions(points[None], em.share, k, rng, hints)
     # A small sample has more peaks, and each costs less to find.
-    count = min(len(active) * (24 if problem.counted[0] < 2000 else 10 if problem.counted[0] < 20_000 else 6), 96)
-    pool = partitions.explore(step, count, 2 + count // 5, alike, 0.01)[1]
+    count = min(k * (24 if rows < 2000 else 10 if rows < 20_000 else 6), 96)
+    pool = partitions.explore(em.step, count, 2 + count // 5, problem.alike, 0.01)[1]
     if hints and len(pool):  # in a large sample, EM's slow approach can hide what a narrow component gains
-        pool = np.concatenate([pool, step(partitions.varied(pool, 0))[1]])
+        pool = np.concatenate([pool, em.step(partitions.varied(pool, 0))[1]])
     if not (problem.exact_steps and len(pool)):
-        pool = np.concatenate([pool, partitions.fresh(3 * len(active))])
-    if problem.counted[0] <= MANY_PEAKS:
-        pool = np.concatenate([pool, _windowed(partitions, pool[:1], rng, alike)])
-    if mixture.discrete:  # a few extra counts at either end of the range may deserve a component
-        ends = Partitions(points[None], share, len(active), rng, [x == x.min(), x == x.max()])
-        pool = blurred(np.concatenate([pool, ends.varied(pool[:1], 0)]), share)
-    return assemble(problem, guess(pool), {}, len(pool))
+        pool = np.concatenate([pool, partitions.fresh(3 * k)])
+    if problem.mixture.discrete:  # a few extra counts at either end of the range may deserve a component
+        pool = np.concatenate([pool, [founded(pool[0], j, x == end) for end in (x.min(), x.max()) for j in range(k)]])
+    if rows > MANY_PEAKS:
+        return em.starts(pool)
+    return np.concatenate([em.starts(pool), _windowed(problem, em.guess(pool[:1]), rng)])
 
 
 def blurred(partitions: Array, share: Array, trace: float = 1e-2) -> Array:
@@ -78,34 +100,52 @@ def blurred(partitions: Array, share: Array, trace: float = 1e-2) -> Array:
     return partitions / partitions.sum(axis=-2, keepdims=True)
 
 
-def _windowed(partitions: Partitions, best: Array, rng: np.random.Generator, alike: bool) -> Array:
-    """The best partition with one component moved to each of some overlapping stretches of the rows.
+def _windowed(problem: MixtureLikelihood, best: Values, rng: np.random.Generator) -> Array:
+    """Starts in which one component of the `best` mixture has moved to a stretch of the sorted values.
 
     Newton's method climbs these directly: EM with a rough M step drifts off a shallow peak before it is seen.
     """
-    x, k = partitions.points[0], partitions.k
-    order, ranks = x.argsort(), np.empty(len(x))
-    ranks[order] = partitions.share[order].cumsum() - partitions.share[order] / 2
-    windows = [abs(ranks * parts - middle / 2) <= 0.5 for parts in (3, 7) for middle in range(1, 2 * parts)]
-    windows += [window for share in (0.07, 0.12, 0.25) for window in _tightest(x[order], x, share)]
-    moved = Partitions(partitions.points, partitions.share, k, rng, [w for w in windows if w.any()]).varied(best, 0)
+    em, k = _QuickEM(problem, condensed=False), len(problem.active)
+    normalise(partition := np.add(*em.logs(best, 1))[0])
     # With two like components, it makes no difference which of them moves.
-    return moved[::2] if alike and k == 2 else moved[rng.permutation(len(moved))[:MOST_WINDOWS]]
+    movers = range(1 if problem.alike and k == 2 else k)
+    rests = np.array([dissolved(partition, j) for j in movers])
+    backgrounds = normalise(np.add(*em.logs(em.guess(rests), len(rests))), 1)
+    even = _even(em.x, em.share)
+    moves = [(j, window) for j in movers for window in (*_crowded(em.x, em.counts, backgrounds[j]), *even)]
+    chosen = (moves[i] for i in np.sort(rng.permutation(len(moves))[: MOST_MOVES // k]))
+    return em.starts(np.array([founded(partition, j, window) for j, window in chosen]))
 
 
-def _tightest(ordered: Array, x: Array, share: float) -> list[Array]:
-    """The three narrowest stretches that each hold this share of the values, and do not overlap."""
-    size = min(max(int(share * len(x)), 3), len(x) - 1)
-    windows: list[Array] = []
-    widths = (ordered[size:] - ordered[: len(x) - size]).astype(float)
-    while len(windows) < 3 and np.isfinite(widths).any():
-        first = int(widths.argmin())
-        windows.append((x >= ordered[first]) & (x <= ordered[first + size]))
-        widths[max(first - size, 0) : first + size + 1] = np.inf
-    return windows
+def _even(x: Array, share: Array) -> list[Array]:
+    """Overlapping stretches that each hold a third or a seventh of the rows."""
+    order, ranks = x.argsort(), np.empty(len(x))
+    ranks[order] = share[order].cumsum() - share[order] / 2
+    windows = (abs(ranks * parts - middle / 2) <= 0.5 for parts in (3, 7) for middle in range(1, 2 * parts))
+    return [window for window in windows if window.any()]
 
 
-def scattered(problem: Any, rng: np.random.Generator) -> Array:
+def _crowded(x: Array, counts: Array, logs: Array) -> Iterator[Array]:
+    """For each of a range of sizes, the stretches of values that hold the most rows beyond what a density expects."""
+    values, firsts, places = np.unique(x, return_index=True, return_inverse=True)
+    counts, logs = np.bincount(places, counts), np.clip(logs[firsts], -700, 700)
+    seen = np.r_[0, counts.cumsum()]
+    due = seen[-1] * np.r_[0, (np.diff(values) * np.exp((logs[1:] + logs[:-1]) / 2)).cumsum()]
+    size = 2
+    while size < 0.4 * len(values):
+        held = seen[size:] - seen[:-size]
+        # The values of a stretch span one gap fewer than their number; it is given one more on each side.
+        expected = np.maximum(due[size - 1 :] - due[: 1 - size], 1e-12) * (size + 1) / (size - 1)
+        gain = np.where(held > expected, held * np.log(held / expected) - held + expected, 0.0)  # Poisson's
+        for _ in range(CROWDS):
+            if not gain[first := int(gain.argmax())] > 0:
+                break
+            yield (x >= values[first]) & (x <= values[first + size - 1])
+            gain[max(first - size + 1, 0) : first + size] = 0
+        size = size * 3 // 2
+
+
+def scattered(problem: MixtureLikelihood, rng: np.random.Generator) -> Array:
     """Many starts that EM has not touched, for when it has slid from every other onto a spike."""
     y, k = problem.summary, len(problem.active)
     partitions = Partitions(y.x[None], y.share, k, rng)
@@ -117,7 +157,7 @@ def scattered(problem: Any, rng: np.random.Generator) -> Array:
     return np.array(guesses)
 
 
-def refitted(problem: Any, rng: np.random.Generator, count: int) -> Array:
+def refitted(problem: MixtureLikelihood, rng: np.random.Generator, count: int) -> Array:
     """Starts from fitting each component to its part of the rows, as formulas and censoring need."""
     columns, k = problem.sample.columns, len(problem.active)
     x = problem.stand_ins

@@ -52,6 +52,20 @@ def _as_partitions(shares: Array) -> Array:
     return shares
 
 
+def dissolved(partition: Array, j: int) -> Array:
+    """The partition in which the other components have shared out the rows of component j."""
+    rest = partition.copy()
+    rest[j] = 1e-9 * np.delete(partition, j, axis=0).sum(axis=0)  # a trace, so that it still has a density
+    return rest / rest.sum(axis=0)
+
+
+def founded(partition: Array, j: int, rows: Array) -> Array:
+    """The partition in which component j has left its place, and holds most of each of the marked `rows`."""
+    moved = dissolved(partition, j) * (1 - 0.9 * rows)
+    moved[j] = np.maximum(0.9 * rows, 1e-100)
+    return moved
+
+
 class Partitions:
     """Proposes partitions of weighted `points`, (columns, rows), among k components.
 
@@ -125,17 +139,15 @@ class Partitions:
         return host * (side > self.rng.uniform(0, 1.2) * np.sqrt(side**2 @ share))
 
     def varied(self, parents: Array, count: int) -> Array:
-        """Partitions in which one component of a parent has moved."""
-        hinted = list(product(self.hints, range(self.k)))
-        children = np.empty((len(hinted) + count, *parents.shape[1:]))
-        for i, child in enumerate(children):
-            hint, gone = hinted[i] if i < len(hinted) else (None, self.rng.integers(self.k))
-            child[:] = parents[self._pick(0.4 ** np.arange(len(parents))) if hint is None else 0]
-            child[gone] = 0
-            child /= child.sum(axis=0)
-            taken = self._newcomer(child, i) if hint is None else 0.9 * hint
+        """The first parent with each component moved to each hint, and `count` parents with one moved at random."""
+        children = [founded(parents[0], j, hint) for hint, j in product(self.hints, range(self.k))]
+        for move in range(len(children), len(children) + count):
+            gone = int(self.rng.integers(self.k))
+            child = dissolved(parents[self._pick(0.4 ** np.arange(len(parents)))], gone)
+            taken = self._newcomer(child, move)
             child *= 1 - taken
-            child[gone] = taken + (1e-3 * self._faint(taken) if hint is None else 0.0)
+            child[gone] = taken + 1e-3 * self._faint(taken)
+            children.append(child)
         return _as_partitions(np.nan_to_num(children))
 
     def distinct(self, heights: Array, partitions: Array, most: int, alike: bool) -> list[int]:

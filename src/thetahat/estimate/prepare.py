@@ -4,23 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from thetahat.aliases import Array
+from thetahat.aliases import Array, Real
 from thetahat.data.arrays import Place, as_vector, by_position, is_missing, list_places, require_rows
 from thetahat.data.censored import Censored, as_censored
-from thetahat.data.sample import Sample, all_whole, scan
+from thetahat.data.sample import Sample
+from thetahat.data.scanning import Scan, all_whole, scan
 from thetahat.data.table import Table, require_table, resolve
 from thetahat.errors import DataError, NoRows, require_choice
 from thetahat.families.declaration import At
 from thetahat.families.model import Model, is_formula
+from thetahat.families.wrapper import Wrapper
 from thetahat.kernels.threads import spread
 from thetahat.models.design import Design, build_design, evaluate, variables
 
+if TYPE_CHECKING:
+    from thetahat.models.mixture import Mixture
+
 # The parameter that "y ~ x" regresses: the first of these that the family has.
 REGRESSED = ("mu", "loc", "meanlog", "mean", "p", "rate", "scale")
+WITHIN_LIMITS = "a truncated value must be above its lower limit and not above its upper one"
 
 
 @dataclass(frozen=True)
@@ -38,9 +44,11 @@ class Prepared:
 
 def _locations(model: Model) -> list[str]:
     """What "y ~ x" regresses: one parameter, or one for each component of a mixture."""
-    if hasattr(model, "families"):
-        return [f"{name}_{j}" for j, part in enumerate(model.families, 1) for name in _locations(part)]
-    return _locations(model.inner) if hasattr(model, "inner") else [n for n in REGRESSED if n in model.parameters][:1]
+    while isinstance(model, Wrapper):
+        model = model.inner
+    if not model.is_mixture:
+        return [name for name in REGRESSED if name in model.parameters][:1]
+    return [f"{name}_{j}" for j, part in enumerate(cast("Mixture", model).families, 1) for name in _locations(part)]
 
 
 def split_formula(y: Any, model: Model, table: Table | None) -> tuple[Any, Model]:
@@ -91,16 +99,19 @@ def prepare(
     if not size:
         raise NoRows(f"{labels['y']} has no values, so there is nothing to fit.")
     scanned = scan(columns["y"])
-    if scanned[2] is None or "upper" in columns:
+    if scanned.checksum is None or "upper" in columns:
         columns["y"] = columns["y"].copy()
-    if scanned[0] != scanned[0]:
+    if np.isnan(scanned.low):
         others = {labels["y"]: columns["y"], **others}
     kept, dropped = complete_rows(others, columns.get("weights"), missing, place)
     if kept is not None:
         columns = {key: column[kept] for key, column in columns.items()}
-        scanned, place = scan(columns["y"]), lambda row, outer=place: outer(int(kept[row]))  # type: ignore[misc]
+        scanned, place = scan(columns["y"]), among(kept, place)
     _check_parameters(model, columns, place)
-    (_check_ranges if "upper" in columns else _check_values)(model, columns, labels["y"], place, scanned)
+    if "upper" in columns:
+        _check_ranges(model, columns, labels["y"], place)
+    else:
+        _check_values(model, columns, labels["y"], place, scanned)
     designs = dict(designs or {})
     for name, formula in formulas.items():
         source = require_table(table, formula)
@@ -173,6 +184,11 @@ def complete_rows(
     return np.flatnonzero(~unused) if np.any(unused) else None, dropped
 
 
+def among(kept: Array, place: Place) -> Place:
+    """Names a row that was kept by its place in the input."""
+    return lambda row: place(int(kept[row]))
+
+
 def _known(model: Model, columns: dict[str, Array]) -> dict[str, Any]:
     known = {name: value for name, value in model.given.items() if isinstance(value, float)}
     return known | {key.removeprefix("given:"): column for key, column in columns.items() if key.startswith("given:")}
@@ -186,7 +202,7 @@ def _check_parameters(model: Model, columns: dict[str, Array], place: Place) -> 
         raise DataError(f"In {place(int(np.argmax(conflict[0])))} the model is not a distribution: {conflict[1]}.")
 
 
-def _fixed_limits(model: Model, columns: dict[str, Array]) -> tuple[Any, Any, Any, Any]:
+def _fixed_limits(model: Model, columns: dict[str, Array]) -> tuple[Real, Real, Real, Real]:
     """The ends of the support, then the truncation limits, where what is fixed sets them. NaN where it does not."""
     at = At(**dict.fromkeys(model.parameters, np.float64("nan")) | _known(model, columns))
     with np.errstate(all="ignore"):
@@ -194,39 +210,35 @@ def _fixed_limits(model: Model, columns: dict[str, Array]) -> tuple[Any, Any, An
         return low, high, *model.window(at)
 
 
-def _check_values(model: Model, columns: dict[str, Array], label: str, place: Place, scanned: Any) -> None:
+def _check_values(model: Model, columns: dict[str, Array], label: str, place: Place, scanned: Scan) -> None:
     y, support = columns["y"], model.support
-    if not (support.contains(scanned[0]) and support.contains(scanned[1])) or (support.whole and not all_whole(y)):
+    if not (support.contains(scanned.low) and support.contains(scanned.high)) or (support.whole and not all_whole(y)):
+        undetected = scanned.low == 0 == support.low and not support.has_low
         advice = (
-            " Give a value below a detection limit as th.Censored.left"
-            if scanned[0] == 0 == support.low and not support.has_low
-            else ""
+            "Give a value below a detection limit as th.Censored.left"
+            if undetected
+            else "Correct it, or choose another family"
         )
-        rule = f"{model.name} needs {support.rule}" + (
-            f".{advice}" if advice else ". Correct it, or choose another family"
-        )
-        require_rows(support.contains(y), y, label, rule, place)
+        require_rows(support.contains(y), y, label, f"{model.name} needs {support.rule}. {advice}", place)
     if model.given:
         low, high, lower, upper = _fixed_limits(model, columns)
-        if np.ndim(lower) or np.ndim(upper) or scanned[0] <= lower or scanned[1] > upper:
-            rule = "a truncated value must be above its lower limit and not above its upper one"
-            require_rows((y > lower) & (y <= upper), y, label, rule, place)
-        if np.ndim(low) or np.ndim(high) or scanned[0] <= low or scanned[1] > high:
+        if np.ndim(lower) or np.ndim(upper) or scanned.low <= lower or scanned.high > upper:
+            require_rows((y > lower) & (y <= upper), y, label, WITHIN_LIMITS, place)
+        if np.ndim(low) or np.ndim(high) or scanned.low <= low or scanned.high > high:
             open_end = "shift" in model.given and not model.pinned
             inside = ~((y <= low if open_end else y < low) | (y > high))
             require_rows(inside, y, label, f"that is outside the support of {model!r}", place)
 
 
-def _check_ranges(model: Model, columns: dict[str, Array], label: str, place: Place, scanned: Any) -> None:
+def _check_ranges(model: Model, columns: dict[str, Array], label: str, place: Place) -> None:
     """Check censored rows, and open each end that lies at or beyond an end of the support."""
     lower, upper, support = columns["y"], columns["upper"], model.support
     exact = lower == upper
     require_rows(~exact | support.contains(lower), lower, label, f"{model.name} needs {support.rule}", place)
     low, high, first, last = _fixed_limits(model, columns)
     low, high = np.fmax(low, support.low), np.fmin(high, support.high)
-    rule = "a truncated value must be above its lower limit and not above its upper one"
-    require_rows(upper > first, upper, label, rule, place)
-    require_rows((lower < last) | (exact & (lower == last)), lower, label, rule, place)
+    require_rows(upper > first, upper, label, WITHIN_LIMITS, place)
+    require_rows((lower < last) | (exact & (lower == last)), lower, label, WITHIN_LIMITS, place)
     outside = f"{model!r} gives that no probability"
     require_rows((upper > low) | ((upper == low) & (exact | model.discrete)), upper, "The upper end", outside, place)
     require_rows((lower < high) | (exact & (lower == high)), lower, "The lower end", outside, place)

@@ -26,6 +26,7 @@ FLOOR = 1e-13  # of a variance, against the whole sample's: rounding hides anyth
 class Statistics:
     """The statistics of one sample. Making them raises if no estimate can exist."""
 
+    shrinks: Array = np.zeros(1, bool)  # which components can make the likelihood infinite by closing in on some rows
     base = 0.0  # the part of the log-likelihood that the features leave out
 
     def __init__(self, components: Sequence[Joint], x: Array, weights: Array, labels: Sequence[str]) -> None:
@@ -112,7 +113,7 @@ class NormalStatistics(Statistics):
         width, k = len(self.root), len(components)
         floor = FLOOR * (1 + (means**2).sum(axis=2))
         flat = np.isnan(_cholesky(covs - 4 * floor[..., None, None] * np.eye(width))[..., 0, 0])
-        spiked = ((flat | ((counts < width + 0.5) & (k > 1))) & self.shrinks).any(axis=1)
+        spiked: Array = ((flat | ((counts < width + 0.5) & (k > 1))) & self.shrinks).any(axis=1)
         few = FEW + 2.5 * (width - 1)
         for run, j in np.argwhere((counts < 2 * few) & self.shrinks & ~spiked[:, None] & (k > 1)):
             others = np.arange(k) != j

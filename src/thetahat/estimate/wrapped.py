@@ -22,13 +22,17 @@ class Wrapped(Problem):
         self.family, self.names, self.domains, self.size = base.family, base.names, base.domains, base.size
         self.count, self.nobs, self.rows = base.count, base.nobs, base.rows
         self.has_interior, self.is_probability = base.has_interior, base.is_probability
-        self.ridges_are_limits = base.ridges_are_limits
+        self.ridges_are_limits, self.has_rare_rows = base.ridges_are_limits, base.has_rare_rows
         self.kinked, self.has_poles, self.unbounded = base.kinked, base.has_poles, base.unbounded
 
     def __getattr__(self, name: str) -> Any:
         if name not in SHARED:
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
         return getattr(self.base, name)
+
+    def changed(self, **changes: Any) -> Wrapped:
+        """The same wrapper round a `base` with some arguments replaced."""
+        raise NotImplementedError
 
     def report(self, theta: Array, which: Array) -> tuple[Array, Array]:
         return self.base.report(theta, which)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -79,6 +79,11 @@ class Joint:
 
     def __hash__(self) -> int:
         return hash(self.name)
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for models of one family, whatever their values."""
+        return self.name
 
     @property
     def width(self) -> int | None:

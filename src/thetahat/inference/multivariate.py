@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -15,11 +15,13 @@ from thetahat.data.labels import encode, label_text
 from thetahat.data.matrix import named_columns
 from thetahat.data.table import Table, require_table, resolve
 from thetahat.errors import DataError, NotIdentified, require_choice
-from thetahat.estimate.joint import LabelLikelihood, components_of, require_few
-from thetahat.estimate.joint_em import JointEM, solve_joint
+from thetahat.estimate.joint import JointLikelihood, LabelLikelihood, components_of, require_few
+from thetahat.estimate.joint_em import JointEM
+from thetahat.estimate.joint_solving import posterior_mode, solve_joint
 from thetahat.estimate.outcomes import Outcomes
-from thetahat.estimate.prepare import complete_rows
+from thetahat.estimate.prepare import among, complete_rows
 from thetahat.estimate.solve import solve
+from thetahat.estimate.wrapped import Wrapped
 from thetahat.families.model import is_formula
 from thetahat.families.multivariate import Categorical, Joint, as_joint
 from thetahat.inference.fit import Fit
@@ -63,7 +65,7 @@ def fit_multivariate(y: Any, model: Any, table: Table | None, weights: Any, miss
     kept, dropped = complete_rows(columns, weights, missing, place)
     weights = np.ones(x.shape[1]) if weights is None else weights
     if kept is not None:
-        x, weights, place = x[:, kept], weights[kept], lambda row, outer=place: outer(int(kept[row]))  # type: ignore[misc]
+        x, weights, place = x[:, kept], weights[kept], among(kept, place)
     notes = (f"{dropped:,} {'row was' if dropped == 1 else 'rows were'} dropped for a missing value.",) * bool(dropped)
     extras = {
         "options": options,
@@ -161,21 +163,20 @@ def _solve_labels(model: Categorical, codes: Array, weights: Array, place: Place
 
 def _finish(outcomes: Outcomes, options: Options, notes: tuple[str, ...], extras: dict[str, Any]) -> Fit:
     """The `Fit`, with its parameters as arrays and each probability of zero marked as a boundary."""
-    problem: Any = outcomes.problem
+    problem = cast("JointLikelihood | LabelLikelihood", outcomes.problem)
+    held = cast("JointLikelihood | LabelLikelihood", outcomes.innermost(0).problem)  # less any component of no weight
     if options.prior is not None:
-        from thetahat.estimate.penalised import penalise
-
-        problem = problem.opened()
-        outcomes = solve(penalise(problem, options.prior))
+        outcomes = posterior_mode(problem, options.prior)
+        problem = held = cast(Wrapped, outcomes.problem).base
     fit = fit_from(outcomes, 0, notes, model=problem.model, extras=extras, method="map" if options.prior else "mle")
     named = replace(fit, params=problem.params(np.zeros(problem.size))).by_name(fit.vector)
     fit = replace(fit, params={name: value if np.ndim(value) else float(value) for name, value in named.items()})
-    if (empty := problem.empty()).any():
-        names = ", ".join(name for name, zero in zip(problem.names, empty, strict=True) if zero)
-        note = f"The likelihood is highest at an edge, {names} = 0, where there is no standard error."
-        unknown = empty | (fit.vector == 1)
+    fit = replace(fit, free=fit.free + int(problem.empty().sum()))
+    if zeros := [name for name, zero in zip(held.names, held.empty(), strict=True) if zero]:
+        note = f"The likelihood is highest at an edge, {', '.join(zeros)} = 0, where there is no standard error."
+        unknown = np.isin(problem.names, zeros) | (fit.vector == 1)
         cov = np.where(unknown | unknown[:, None], np.nan, fit.cov)
-        fit = replace(fit, status="boundary", cov=cov, free=fit.free + int(empty.sum()), notes=(*fit.notes, note))
+        fit = replace(fit, status="boundary", cov=cov, notes=(*fit.notes, note))
     if options.weight_kind == "sampling":
         from thetahat.inference.sandwich import with_sampling_weights
 

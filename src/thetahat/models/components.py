@@ -1,6 +1,7 @@
 """What mixtures of numbers and mixtures of rows share: how components and weights are given and named."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from thetahat.data.arrays import as_vector, require_whole_number
 from thetahat.errors import DataError
 
 MOST_COMPONENTS = 20
+MOST_RELABELLINGS = 120  # every order of five components
 
 
 def listed(components: Sequence[Any], k: Any) -> list[Any]:
@@ -62,10 +64,24 @@ def normalise(terms: Array, axis: int = 0) -> Array:
     return (np.where(top > -1e300, top, -np.inf) + np.log(total)).squeeze(axis)
 
 
-def sorting(keys: Array, kinds: Sequence[Any]) -> Array:
+def sorting(keys: Array, kinds: Sequence[Hashable]) -> Array:
     """For each row of `keys`, the order that sorts components of one kind among their own places."""
     order = np.empty(keys.shape, int)
     for kind in set(kinds):
         places = np.flatnonzero([other == kind for other in kinds])
         order[..., places] = places[keys[..., places].argsort(axis=-1, kind="stable")]
     return order
+
+
+def relabellings(kinds: Sequence[Hashable], labels: Sequence[int]) -> list[list[int]]:
+    """The orders of like components that differ in which gets which of the `labels`, by fewest swaps first."""
+    orders, seen = [list(range(len(kinds)))], {tuple(labels)}
+    for order in orders:
+        for i, j in combinations(range(len(kinds)), 2):
+            swapped = order.copy()
+            swapped[i], swapped[j] = order[j], order[i]
+            received = tuple(labels[place] for place in np.argsort(swapped))
+            if kinds[i] == kinds[j] and received not in seen and len(orders) < MOST_RELABELLINGS:
+                seen.add(received)
+                orders.append(swapped)
+    return orders

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, Self
@@ -18,6 +18,7 @@ from thetahat.families.model import Model
 from thetahat.families.multivariate import as_joint, require_shares
 from thetahat.families.registry import as_model
 from thetahat.families.summary import Summary
+from thetahat.families.wrapper import Wrapper
 from thetahat.kernels.graph import Node, add
 from thetahat.kernels.ops import exp, log, log1p, log_sum_exp, maximum, minimum, where
 from thetahat.models.components import listed, mixture_name, named_weights, numbered, unnumbered
@@ -52,6 +53,7 @@ class Mixture(Model):
     `sigma_1`, `weight_2` and so on; each can be given by that name, and all the weights as `weights=`.
     """
 
+    is_mixture = True
     unbounded = (
         "A component shrinks onto one value, or a few that lie close, and there is no other peak. Use fewer "
         "components (th.select_components), fix the spreads, or give rounded values as th.Censored intervals."
@@ -332,7 +334,7 @@ class Mixture(Model):
         return limits
 
 
-def _of_component(formula: Any, j: int, at: At) -> Real:
+def _of_component(formula: Callable[[At], Real], j: int, at: At) -> Real:
     return formula(At(**unnumbered(vars(at), j)))
 
 
@@ -342,7 +344,7 @@ def _usable(model: Model) -> Model:
             f"In a mixture, the likelihood jumps each time that {' or '.join(loose)} of {model.name} passes a value, "
             f"so it has no proper peak. Fix {' and '.join(loose)}, for instance at the data's own end."
         )
-    if "weight" in model.parameters or hasattr(model, "components"):
+    if "weight" in model.parameters or isinstance(model, Mixture):
         raise DataError(f"{model!r} has weights of its own, so it cannot be a component. List its components instead.")
     return model
 
@@ -353,13 +355,13 @@ def _union(supports: Sequence[Domain]) -> Domain:
     return Domain(low, high, bool(has_low), has_high, supports[0].whole)
 
 
-def _outermost(ends: Sequence[Real], infinity: float, further: Any) -> Real:
+def _outermost(ends: Sequence[Real], infinity: float, further: Callable[[Real, Real], Real]) -> Real:
     """A plain infinity stays one, so that the kernels leave out the test against it."""
     return infinity if any(isinstance(end, float) and end == infinity for end in ends) else reduce(further, ends)
 
 
-def mixture_in(model: Any) -> Mixture | None:
+def mixture_in(model: object) -> Mixture | None:
     """The model if it is a mixture of single numbers, or the one that it wraps."""
-    while not isinstance(model, Mixture) and model is not None:
-        model = getattr(model, "base", None)
-    return model
+    while isinstance(model, Wrapper):
+        model = model.base
+    return model if isinstance(model, Mixture) else None

@@ -11,9 +11,9 @@ from thetahat.aliases import Array
 
 FEW = 5.5  # rows
 NARROW = 0.1  # a component's width over that of the component in which it lies
-TINY, SLIM = 3.5, 0.25  # the same two limits, for a component of two or three rows
-ISOLATED = 0.05  # rows that the other components expect around a cluster that is far from them
-CHANCE = 10.0  # the log-likelihood that a narrow component can gain from a clump that arose by chance
+TINY, SLIM = 3.5, 0.2  # the same two limits, for a component of two or three rows
+CLUMP, CHANCE = 10.0, 10.0  # the rows that may lie close by chance, and the log-likelihood that they can gain
+ISOLATED = 0.05  # rows that the other components expect beyond a cluster that is far from them
 
 
 def counted(nobs: Array, rows: Array, least_weight: float) -> Array:
@@ -37,6 +37,7 @@ def spiked(
     limits = np.where(sizes < TINY, SLIM, NARROW)
     narrow = widths < limits * widths.max(axis=1, keepdims=True)
     found = np.zeros(len(logs), bool)
+    # From here on, arrays have a row for each suspect: component j of some run.
     run, j = np.nonzero((narrow | ~(widths > 1e-3 * np.ptp(x, axis=1, keepdims=True))) & shrinks & (sizes > 1e-3))
     if not len(run):
         return found
@@ -44,6 +45,7 @@ def spiked(
     own, size, each, total = held[run, j], sizes[run, j], np.arange(len(run)), counts.sum(axis=1)
     mode = np.where(own > 1e-3 * own.max(axis=1, keepdims=True), logs[run, j], -np.inf).argmax(axis=1)
     on_one_value = (own * (x == x[each, mode, None])).sum(axis=1) > 0.99 * size
+    # The share of all rows that each other component expects within its own width of the suspect.
     around = np.nan_to_num(weights[run] * np.exp(logs[run, :, mode]) * widths[run])
     around[each, j] = 0
     host = around.argmax(axis=1)
@@ -54,6 +56,6 @@ def spiked(
         ratio *= np.exp(np.where((size < TINY) | (x <= 0).any(axis=1), 0.0, np.fmax(lead, 0)))
     inside = (total * around.sum(axis=1) > 4 * ISOLATED) & (ratio < limits[run, j])
     gain = total * np.log1p(-weights[run, j]) - (np.log1p(-np.minimum(shares[run, j], 1 - 1e-16)) * counts).sum(axis=1)
-    by_chance = (gain < CHANCE) & (size < np.where(ratio < NARROW / 2, 4 * FEW, 2 * FEW))
+    by_chance = (size < CLUMP) & (gain < CHANCE)
     found[run[on_one_value | (inside & ((size < FEW) | by_chance))]] = True
     return found
