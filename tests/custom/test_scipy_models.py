@@ -125,3 +125,18 @@ def test_limits_of_shapes_are_exact():
     left = -Y[:40]
     assert_allclose(th.fit(left, stats.exponnorm).vector, [0, left.mean(), left.std()])
     assert th.fit(-y, stats.loggamma).loglik == pytest.approx(stats.expon.logpdf(y, *stats.expon.fit(y)).sum())
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        *[(name, [c]) for name in ("genextreme", "genpareto", "skewnorm") for c in (-1.5, -0.2, 0, 2)],
+        *[(name, [c]) for name in ("fisk", "gamma", "lognorm", "t", "weibull_min") for c in (0.5, 3)],
+        *[("beta", [0.5, 3]), ("cauchy", []), ("gumbel_r", [])],
+    ],
+)
+def test_built_in_formulas_stand_in_faithfully(name, shapes):
+    frozen, x = getattr(stats, name)(*shapes, loc=1, scale=2), np.array([-3.1, 0.7, 1.1, 2.2, 2.9, 7.3])
+    model = th.from_scipy(frozen)
+    for method in ("pdf", "cdf", "sf"):
+        assert_allclose(getattr(model, method)(x), getattr(frozen, method)(x), rtol=1e-8, atol=1e-14)

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from thetahat.aliases import Array, Real
 from thetahat.data.sample import Sample
@@ -17,6 +16,7 @@ from thetahat.families.catalogue import UNIVARIATE, Beta, Gamma, InverseGamma, N
 from thetahat.families.declaration import At
 from thetahat.families.from_scipy import FromScipy
 from thetahat.families.model import Model
+from thetahat.families.scipy_standard import is_scipys_own
 
 
 class Pair(NamedTuple):
@@ -96,7 +96,7 @@ def conjugate(problem: Any) -> Exact | None:
 
 def _general_form(prior: Model) -> Model | None:
     """A prior as the member of a built-in family that it is. The name of any other family proves nothing."""
-    if isinstance(prior, FromScipy) and prior.generator is getattr(scipy.stats, prior.name, None):
+    if isinstance(prior, FromScipy) and is_scipys_own(prior.generator):
         prior = FROM_SCIPY.get(prior.name, lambda at: None)(prior.at) or prior
     if type(prior) not in UNIVARIATE:
         return None

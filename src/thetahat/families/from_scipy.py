@@ -27,7 +27,7 @@ from thetahat.families.domains import Domain
 from thetahat.families.guessed import ALL_STARTS, Guessed, gap_walls, power_from
 from thetahat.families.model import Model
 from thetahat.families.scipy_ends import OnEnds, end_limits
-from thetahat.families.scipy_standard import Standard, quiet, standard_of
+from thetahat.families.scipy_standard import Standard, is_scipys_own, quiet, standard_of
 from thetahat.families.shifted import Mirrored, Shifted
 from thetahat.families.summary import Summary
 from thetahat.kernels.graph import Node
@@ -171,7 +171,7 @@ class FromScipy(Guessed):
         return self.standard, self.at_end
 
     def __reduce__(self) -> tuple[Any, ...]:
-        named = getattr(scipy.stats, self.name, None) is self.generator
+        named = is_scipys_own(self.generator)
         return _unpickled, (self.name if named else self.generator, self.at_end, self.given, self.links)
 
     def _from_gaps(self, first: Real, second: Real = None, *, low: Real, high: Real) -> Sequence[Real]:
@@ -250,7 +250,7 @@ class FromScipy(Guessed):
     def limits(self) -> Sequence[Limit]:
         if self.standard.jumps_at_zero and not self.at_end and "loc" not in self.given:
             return [Limit(FromScipy(self.generator, at_end=True), {})]
-        named = _LIMITS.get(self.name, ()) if getattr(scipy.stats, self.name, None) is self.generator else ()
+        named = _LIMITS.get(self.name, ()) if is_scipys_own(self.generator) else ()
         reachable = [limit for limit in named if not limit.derives.keys() & self.given.keys()]
         return reachable or (() if self.pinned else end_limits(self))
 

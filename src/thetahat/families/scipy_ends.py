@@ -10,10 +10,10 @@ import numpy as np
 
 from thetahat.aliases import Array, Real
 from thetahat.families import domains, guessing
-from thetahat.families.declaration import At, Chart, Limit, Values
-from thetahat.families.guessed import ALL_STARTS, Guessed, gap_walls
+from thetahat.families.declaration import At, Limit, Values
+from thetahat.families.guessed import ALL_STARTS, Guessed, below_the_data, gap_walls
 from thetahat.families.summary import Summary
-from thetahat.kernels.ops import exp, log, where
+from thetahat.kernels.ops import log, where
 
 if TYPE_CHECKING:
     from thetahat.families.from_scipy import FromScipy
@@ -52,7 +52,7 @@ class OnEnds(Guessed):
         self.pinned = {ENDS[side]: "high" if side else "low" for side in setters}
         self.unbounded = family.unbounded
         if family.standard.low == 0 and "loc" in self.parameters and 0 not in setters:  # a threshold
-            self.charts = (Chart(("loc",), _from_gap, _to_gap),)
+            self.charts = (below_the_data("loc"),)
             self.swept = "loc"
         super().__init__()
 
@@ -120,11 +120,3 @@ class OnEnds(Guessed):
 
     def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
         return self.family.irregular(self.original(at), free, apart=self.setters)
-
-
-def _from_gap(gap: Real, *, low: Real, high: Real) -> list[Real]:
-    return [low - exp(gap)]
-
-
-def _to_gap(loc: Real, *, low: Real, high: Real) -> list[Real]:
-    return [np.log(low - loc)]

@@ -12,11 +12,46 @@ import scipy
 
 from thetahat.aliases import Array, Real
 from thetahat.families import domains
+from thetahat.families.catalogue import (
+    GEV,
+    GPD,
+    Beta,
+    Cauchy,
+    Gamma,
+    Gumbel,
+    LogLogistic,
+    LogNormal,
+    SkewNormal,
+    StudentT,
+    Weibull,
+)
+from thetahat.families.declaration import At, Declaration
 from thetahat.families.domains import Domain
 from thetahat.families.user_function import Elementwise, Formula, probes
 from thetahat.kernels.corner import with_corner
 from thetahat.kernels.graph import Op
 from thetahat.kernels.tracing import trace
+
+# Much-used distributions with a formula in SciPy that cannot be traced. Their built-in twins have exact derivatives.
+_TWINS: dict[str, tuple[Declaration, Callable[..., At]]] = {
+    "beta": (Beta(), lambda a, b: At(a=a, b=b)),
+    "cauchy": (Cauchy(), lambda: At(loc=0.0, scale=1.0)),
+    "fisk": (LogLogistic(), lambda c: At(shape=c, scale=1.0)),
+    "gamma": (Gamma(), lambda a: At(shape=a, scale=1.0)),
+    "genextreme": (GEV(), lambda c: At(shape=-c, loc=0.0, scale=1.0)),
+    "genpareto": (GPD(), lambda c: At(shape=c, scale=1.0)),
+    "gumbel_r": (Gumbel(), lambda: At(loc=0.0, scale=1.0)),
+    "lognorm": (LogNormal(), lambda s: At(meanlog=0.0, sdlog=s)),
+    "skewnorm": (SkewNormal(), lambda a: At(shape=a, loc=0.0, scale=1.0)),
+    "t": (StudentT(), lambda df: At(df=df, mu=0.0, sigma=1.0)),
+    "weibull_min": (Weibull(), lambda c: At(shape=c, scale=1.0)),
+}
+_TWIN_METHODS = {"logpdf": "log_density", "logcdf": "lower_anywhere", "logsf": "upper_anywhere"}
+
+
+def is_scipys_own(generator: Any) -> bool:
+    """Whether this is the distribution of its name in `scipy.stats`, which a user's subclass may share."""
+    return getattr(scipy.stats, str(generator.name), None) is generator
 
 
 def quiet(method: Callable[..., Any], *args: Any, **named: Any) -> Any:
@@ -45,6 +80,7 @@ class Standard:
         self.low, self.high = (float(end[0]) if (end == end[0]).all() else None for end in (low, high))
         first, last = -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
         self.ranges = (Domain(first, last, self.whole, self.whole, self.whole), *self.shapes.values())
+        self.twin = _TWINS.get(generator.name) if is_scipys_own(generator) else None
         self.ends = [self._end(side, end) for side, end in enumerate((self.low, self.high))]
         self.density = self._formula("logpmf" if self.whole else "logpdf")
 
@@ -65,14 +101,22 @@ class Standard:
     def _end(self, side: int, end: float | None) -> Callable[..., Real]:
         if end is not None:
             return lambda *shapes: end
+        if twin := self.twin:
+            return lambda *shapes: twin[0].ends(twin[1](*shapes))[side]
         # An end is only ever compared with, so its derivatives are never used.
         flat = dict.fromkeys(range(len(self.shapes)), lambda *shapes: 0.0)
         return Op(f"end_{side}", "python", lambda *shapes: quiet(self.generator.support, *shapes)[side], flat)
 
     def _formula(self, method: str) -> Formula:
         # `_logpdf` is the formula that a subclass writes; the public method adds checks that cannot be traced.
-        graph = trace(getattr(self.generator, f"_{method}"), len(self.ranges)) if self.unconstrained else None
-        return Formula(partial(_numbers, getattr(self.generator, method)), graph, self.ranges)
+        numbers, count = partial(_numbers, getattr(self.generator, method)), len(self.ranges)
+        graph = trace(getattr(self.generator, f"_{method}"), count) if self.unconstrained else None
+        formula = Formula(numbers, graph, self.ranges)
+        if formula.graph is not None or self.twin is None:
+            return formula
+        family, at = self.twin
+        graph = trace(lambda z, *shapes: getattr(family, _TWIN_METHODS[method])(z, at(*shapes)), count)
+        return Formula(numbers, graph, self.ranges)
 
     @cached_property
     def unguarded(self) -> Formula:

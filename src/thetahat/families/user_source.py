@@ -14,10 +14,11 @@ from thetahat.aliases import Real
 from thetahat.families import guessing
 from thetahat.families.declaration import Chart
 from thetahat.families.domains import Domain
+from thetahat.families.guessed import below_the_data
 from thetahat.families.quadrature import Integrated
 from thetahat.families.user_function import Elementwise, Formula, name_of, probes
 from thetahat.kernels.corner import with_corner
-from thetahat.kernels.ops import exp, log1mexp, where
+from thetahat.kernels.ops import log1mexp, where
 from thetahat.kernels.tracing import trace
 
 
@@ -104,7 +105,7 @@ class Version:
         with np.errstate(all="ignore"):
             if (np.isfinite(self.density(*points)) == (points[0] > points[j + 1])).all():
                 self.threshold = name
-                self.charts.append(_below_the_data(name))
+                self.charts.append(below_the_data(name))
 
     @cached_property
     def tails(self) -> tuple[Callable[..., Real], Callable[..., Real]]:
@@ -126,8 +127,3 @@ def _in_units(name: str, power: int) -> Chart:
         return where(low < high, where(high - low < np.inf, high - low, 1.0), 1.0) ** power
 
     return Chart((name,), lambda t, low, high: [t * unit(low, high)], lambda v, low, high: [v / unit(low, high)])
-
-
-def _below_the_data(name: str) -> Chart:
-    """A threshold, as the log of its gap to the smallest value."""
-    return Chart((name,), lambda gap, low, high: [low - exp(gap)], lambda value, low, high: [np.log(low - value)])
