@@ -70,6 +70,10 @@ class Firth(Wrapped):
     def subset(self, members: Array) -> Firth:
         return self if len(members) == self.count else Firth(self.base.subset(members))
 
+    def pilot(self) -> Firth | None:
+        small = self.base.pilot()
+        return None if small is None else Firth(small)
+
     def refusals(self) -> dict[int, Error]:
         return self.base.refusals()
 
