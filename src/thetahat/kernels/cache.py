@@ -7,7 +7,7 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -39,13 +39,19 @@ def is_cached(source: str) -> bool:
     return os.path.exists(_path(source))
 
 
-def _machine_code(source: Path) -> list[Path]:
-    return list((source.parent / "__pycache__").glob(f"{source.stem}.*.nb[ic]"))
+def _machine_code(place: Path, module_file: str) -> list[Path]:
+    """The index and the code that Numba keeps in `place` for a module."""
+    return list(place.glob(f"{Path(module_file).stem}.*.nb[ic]"))
 
 
 def has_machine_code(module_file: str) -> bool:
     """Whether `jit` is likely to find machine code for a function in this file."""
-    return bool(_machine_code(Path(module_file)))
+    return bool(_machine_code(Path(module_file).with_name("__pycache__"), module_file))
+
+
+def _seal(path: Path) -> Path:
+    """The empty file that vouches for what `path` now holds."""
+    return path.with_name(f"{path.name}.{hashlib.sha256(path.read_bytes()).hexdigest()[:16]}.seal")
 
 
 def _publish(path: Path, source: str) -> None:
@@ -90,10 +96,21 @@ def jit(function: Callable[..., Any], kinds: Sequence[str]) -> Callable[..., Any
             "no_cfunc_wrapper": True,
         }
         try:
-            compiled = numba.njit(signature, cache=True, **options)(function)
-        except Exception:  # a damaged cache can raise anything; a real fault is raised again below
-            for stale in _machine_code(Path(function.__code__.co_filename)):
-                with contextlib.suppress(OSError):
-                    stale.unlink()
-            compiled = numba.njit(signature, **options)(function)
-        return compiled
+            return _through_cache(numba.njit(cache=True, **options)(function), signature)
+        except Exception:  # a cache that cannot be used can raise anything; a real fault is raised again below
+            return numba.njit(signature, **options)(function)
+
+
+def _through_cache(dispatcher: Any, signature: tuple[Any, ...]) -> Any:
+    """Numba runs whatever machine code it finds, so files that have changed since they were written go first."""
+    files = partial(_machine_code, Path(dispatcher.stats.cache_path), dispatcher.py_func.__code__.co_filename)
+    for path in files():
+        if not _seal(path).exists():
+            path.unlink()
+    dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    if dispatcher.stats.cache_misses:
+        with contextlib.suppress(OSError):
+            for path in files():
+                _seal(path).touch()
+    return dispatcher
