@@ -24,7 +24,7 @@ from thetahat.inference.fit import Fit
 from thetahat.inference.pipeline import Options, fit_prepared
 from thetahat.inference.progress import progress
 from thetahat.inference.refits import Recipe
-from thetahat.inference.simulation import at_hand, in_memory
+from thetahat.inference.simulation import at_hand
 
 KINDS = {"auto": None, "continuous": False, "discrete": True, "counts": True}
 SPIKE = 1.5  # a density at a tied value, over its mean between the neighbouring values
@@ -59,7 +59,7 @@ class Ranking(Comparison):
     def _misfit(self) -> list[str]:
         try:
             best, recipe = self.best, Recipe.of(self.best, "A ranking")
-            if not in_memory(recipe.sample):
+            if not recipe.sample.in_memory:
                 best = fit_prepared(recipe.on(at_hand(recipe.sample)).prepared, recipe.options)
             test = best.gof(CHECK_REFITS, self._seed)
         except Error as error:
@@ -197,7 +197,7 @@ def _named(families: Any) -> dict[str, Model]:
 def _effective_weights(prepared: Prepared) -> Prepared:
     """Sampling weights have no scale of their own, so give them Kish's: the number of rows that they are worth."""
     sample = prepared.sample
-    if not in_memory(sample) or "weights" not in sample.columns:
+    if not sample.in_memory or "weights" not in sample.columns:
         return prepared
     share = sample.columns["weights"] / sample.nobs[0]
     return replace(prepared, sample=Sample({**sample.columns, "weights": share / (share @ share)}))
@@ -231,7 +231,7 @@ def _choose_kind(sample: Sample) -> tuple[bool, list[str]]:
 def _prepared_for(model: Model, base: Prepared, read: Source) -> Prepared:
     """The data for one family. It is read and checked again only where the family brings something of its own."""
     sample, support = base.sample, model.support
-    if model.given or base.designs or (sample.censored and not in_memory(sample)):
+    if model.given or base.designs or (sample.censored and not sample.in_memory):
         return read(model)
     if sample.censored:
         rows = Censored(sample.columns["y"], sample.columns["upper"])

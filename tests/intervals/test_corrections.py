@@ -155,3 +155,19 @@ def test_distant_components_have_the_information_and_bias_of_separate_samples():
 def test_the_expected_information_across_a_corner():
     fit = th.fit(DATA.x, "laplace")
     assert fit.information("expected").diagonal() == approx(60 / fit.params["scale"] ** 2)
+
+
+def test_the_expected_information_of_a_long_regression():
+    rng = np.random.default_rng(0)
+    design = np.column_stack([np.ones(5000), rng.normal(size=5000)])
+    fit = th.fit("y ~ x", "exponential", data={"x": design[:, 1], "y": rng.exponential(size=5000)})
+    assert fit.information("expected") == pytest.approx(design.T @ design, rel=1e-8)
+
+
+@pytest.mark.parametrize("kind", ["frequency", "sampling"])
+def test_the_sandwich_of_many_tied_counts(kind):
+    rng = np.random.default_rng(0)
+    y, weights = rng.negative_binomial(2, 0.3, 70_000), rng.integers(1, 4, 70_000)
+    fit = th.fit(y, "poisson", weights=weights, weight_kind=kind).sandwich()
+    squares = weights ** (1 + (kind == "sampling")) @ (y - np.average(y, weights=weights)) ** 2
+    assert fit.se["rate"] == pytest.approx(np.sqrt(squares) / weights.sum())

@@ -168,3 +168,53 @@ def test_a_limit_in_two_parameters_keeps_its_distribution():
     assert fit.mean().value == pytest.approx(limit.mean().value, rel=1e-4)
     assert fit.quantile(0.5).value == limit.quantile(0.5).value
     assert fit.sf(3).confint() == pytest.approx(limit.sf(3).confint(), rel=1e-4)
+
+
+def product(p):
+    return p["mu"] * p["sigma"]
+
+
+@pytest.fixture(scope="module")
+def spread_out():
+    """A normal fit, and the ends of mu * sigma round the edge of its region, which has a closed form."""
+    y = np.array([0.3, 1.1, 2.9, 3.6, 5.2])
+    sigma = y.std() * np.exp(np.linspace(-1, 1.5, 200_001))
+    room = sigma**2 * (1 + 2 * DROP / len(y) - 2 * np.log(sigma / y.std())) - y.var()
+    sigma, half = sigma[room > 0], np.sqrt(room[room > 0])
+    return th.fit(y, "normal"), (((y.mean() - half) * sigma).min(), ((y.mean() + half) * sigma).max())
+
+
+@pytest.mark.parametrize("outer", [lambda v: v, lambda v: max(0, v - 13), lambda v: v > 13, lambda v: v > 60])
+def test_a_function_of_several_parameters_that_moves_only_near_the_rim(spread_out, outer):
+    fit, ends = spread_out
+    assert fit.derive(lambda p: outer(product(p))).confint() == approx([float(outer(end)) for end in ends], abs=1e-4)
+
+
+@pytest.mark.parametrize("outer", [np.ceil, lambda v: np.ceil(100 * v), lambda v: v + (v > 11)])
+def test_steps_in_several_parameters_are_refused(spread_out, outer):
+    with pytest.raises(th.DataError, match="jumps as mu, sigma"):
+        spread_out[0].derive(lambda p: outer(product(p))).confint()
+
+
+@pytest.mark.parametrize("root", [math.sqrt, np.sqrt])
+def test_a_function_that_is_undefined_in_part_of_the_region_is_refused(spread_out, root):
+    fit, ends = spread_out
+    with pytest.raises(th.DataError, match="undefined at mu = "):
+        fit.derive(lambda p: root(product(p) - 3)).confint()
+    assert fit.derive(lambda p: root(product(p) - 1)).confint() == approx(np.sqrt(np.array(ends) - 1), abs=1e-4)
+
+
+def test_a_parameter_that_only_a_far_branch_reads_is_profiled_too():
+    columns = pd.DataFrame(np.random.default_rng(1).normal(size=(40, 9)), columns=list("abcdefghy"))
+    fit = th.fit("y ~ a + b + c + d + e + f + g + h", "normal", data=columns)
+    knee = 1.05 * fit.params["sigma"]
+    branched = fit.derive(lambda p: p["sigma"] + ((p["sigma"] - knee) * 9 * p["mu.a"] if p["sigma"] > knee else 0))
+    whole = fit.derive(lambda p: p["sigma"] + max(p["sigma"] - knee, 0) * 9 * p["mu.a"])
+    assert branched.confint() == approx(whole.confint())
+
+
+def test_a_step_function_of_an_end_of_the_data():
+    y = np.random.default_rng(0).uniform(0, 5, 15)
+    stepped = th.fit(y, th.Uniform(lower=0)).derive(lambda p: np.ceil(10 * p["upper"]))
+    assert np.isnan(stepped.se)
+    assert stepped.confint() == approx(np.ceil(10 * y.max() * np.array([1, 0.05 ** (-1 / 15)])))

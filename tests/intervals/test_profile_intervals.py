@@ -223,3 +223,52 @@ def test_a_shape_beside_a_scipy_end_on_the_data(seed):
     ends = np.array(fit.confint()["a"])
     ratio = ends / fit.params["a"]
     assert 2 * len(y) * (ratio - 1 - np.log(ratio)) == pytest.approx(stats.chi2.ppf(0.95, 1), rel=1e-3)
+
+
+def skew_normal(y, loc, scale, shape):
+    return stats.skewnorm.logpdf(y, shape, loc, scale)
+
+
+def ex_gaussian(y, mu, sigma, tau):
+    return stats.exponnorm.logpdf(y, tau / sigma, mu, sigma)
+
+
+def generalized_gamma(y, shape, power, scale):
+    return stats.gengamma.logpdf(y, shape, power, 0, scale)
+
+
+# A sample, an end of one parameter, and where the others start for the peak that is highest there.
+OTHER_PEAKS = [
+    (th.SkewNormal(loc=0, scale=1, shape=2), 30, 17, skew_normal, "scale", 0, {"loc": 0, "shape": 2}),
+    (th.SkewNormal(loc=0, scale=1, shape=2), 30, 105, skew_normal, "scale", 0, {"loc": 0, "shape": 1}),
+    (th.ExGaussian(mu=0, sigma=1, tau=1), 20, 7, ex_gaussian, "tau", 0, {"mu": -0.3, "sigma": 0.7}),
+    (
+        th.GeneralizedGamma(shape=2, power=1.5, scale=1),
+        20,
+        116,
+        generalized_gamma,
+        "scale",
+        1,
+        {"shape": 0.03, "power": 40},
+    ),
+]
+
+
+@pytest.mark.parametrize(("truth", "rows", "seed", "logpdf", "name", "end", "start"), OTHER_PEAKS)
+def test_an_end_that_lies_on_another_peak(truth, rows, seed, logpdf, name, end, start):
+    y = truth.sample(rows, seed=seed)
+    fit = th.fit(y, truth.name)
+    held = {name: fit.confint()[name][end]}
+    highest = best(lambda *p: logpdf(y, **dict(zip(start, p, strict=True)), **held).sum(), list(start.values()))
+    assert fit.loglik - highest == approx(DROP, abs=1e-3)
+
+
+def test_an_interval_and_a_curve_span_two_peaks_with_a_valley_between():
+    y, grid = np.array([-5.2, -5, -4.7, 4.6, 5, 5.3]), np.linspace(-7, 7, 14_001)
+    loglik = stats.cauchy.logpdf(y[:, None], grid).sum(axis=0)
+    inside = grid[loglik > loglik.max() - DROP]
+    fit = th.fit(y, th.Cauchy(scale=1))
+    assert fit.confint()["loc"] == approx((inside[0], inside[-1]), abs=2e-3)
+    assert fit.quantile(0.75).confint() == approx((inside[0] + 1, inside[-1] + 1), abs=2e-3)
+    curve = fit.profile("loc")
+    assert curve.loglik == approx(np.interp(curve.values, grid, loglik), abs=1e-3)

@@ -17,18 +17,25 @@ class _Limits:
     """
 
     def __init__(self, reach: Array, known: Array, entry: Array) -> None:
-        self.reach, self.known = reach, known
         limits, counts = np.unique(reach[known], return_counts=True)
+        self.reach, self.limits = reach, np.append(limits, np.inf)
+        if not len(limits):
+            return
+        # Searches for nearby values are several times quicker, so the rows are taken in order.
+        unknown = np.flatnonzero(~known)
+        self.unknown = unknown[reach[unknown].argsort(kind="stable")]
         at_risk = counts + np.sort(entry).searchsorted(limits) - np.sort(reach).searchsorted(limits, "right")
         chance = counts / np.maximum(at_risk, counts)
         self.hazard = np.concatenate(([0.0], np.cumsum(-np.log(np.maximum(1 - chance, 1e-20)))))
-        self.passed, self.limits = self.hazard[limits.searchsorted(reach)], np.append(limits, np.inf)
+        self.passed = self.hazard[limits.searchsorted(reach[self.unknown])]
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         if len(self.limits) == 1:
             return self.limits
-        index = self.hazard[1:].searchsorted(self.passed + rng.standard_exponential((count, len(self.reach))), "right")
-        return np.where(self.known, self.reach, self.limits[index])
+        limits = np.tile(self.reach, (count, 1))
+        hazards = self.passed + rng.standard_exponential((count, len(self.unknown)))
+        limits[:, self.unknown] = self.limits[self.hazard[1:].searchsorted(hazards, "right")]
+        return limits
 
 
 class Censoring:

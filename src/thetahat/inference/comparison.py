@@ -18,7 +18,7 @@ from thetahat.inference.criteria import CRITERIA, Comparison
 from thetahat.inference.fit import Fit
 from thetahat.inference.nesting import Place, place_at, place_of
 from thetahat.inference.refits import Plan, Recipe, attempt, one_by_one
-from thetahat.inference.simulation import Replicates, in_memory, require_replicates, simulate
+from thetahat.inference.simulation import Replicates, require_replicates, simulate
 
 SLOW_BATCH = 128  # replicates in a step: the models that need simulation are the slow ones to fit
 TIED = 1e-6  # a statistic this small is zero
@@ -207,7 +207,7 @@ def _difference(first: Fit, second: Fit) -> str:
     if any(fit.model is None or fit.outcomes is None for fit in (first, second)):
         return ""
     problems: list[Any] = [fit.search("A comparison").problem for fit in (first, second)]
-    if not all(in_memory(problem.sample) for problem in problems if hasattr(problem, "sample")):
+    if not all(problem.sample.in_memory for problem in problems if hasattr(problem, "sample")):
         ends = [(problem.sample.low, problem.sample.high) for problem in problems]
         return "" if np.array_equal(ends[0], ends[1]) else "their least or greatest values differ"
     models = [fit.model for fit in (first, second) if isinstance(fit.model, Model)]

@@ -9,9 +9,8 @@ import numpy as np
 import scipy
 
 from thetahat.aliases import Array
-from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.outcomes import Outcomes
-from thetahat.estimate.solve import solve
+from thetahat.estimate.solve import likelihood_for, solve
 
 
 def covered(outcomes: Outcomes, truth: Mapping[str, float], level: float) -> Array:
@@ -24,7 +23,7 @@ def covered(outcomes: Outcomes, truth: Mapping[str, float], level: float) -> Arr
     usable = outcomes.found() & ~np.broadcast_to(outcomes.irregular[0], problem.count)
     for place, name in enumerate(problem.names):
         model = problem.model(**{name: truth[name]})
-        loss = outcomes.value - solve(Likelihood(model, problem.sample)).heights()
+        loss = outcomes.value - solve(likelihood_for(model, problem.sample)).heights()
         end = problem.model.pinned.get(name)
         if end:
             ruled_out = truth[name] > problem.sample.low if end == "low" else truth[name] < problem.sample.high

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -12,19 +12,19 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.arrays import as_floats, show
 from thetahat.data.table import Table
-from thetahat.errors import DataError, unknown
+from thetahat.errors import DataError
 from thetahat.families import domains
 from thetahat.families.multivariate import Categorical, Joint
+from thetahat.inference.functions import Function, OfFunction
 from thetahat.inference.intervals import chosen_method, critical_value, interval, one_sided, refitted
 from thetahat.inference.predict import RowParameters, curve_at, filled, held_values, limiting, new_rows, require_family
-from thetahat.inference.quantities import Formula, OfParameters, Quantities
+from thetahat.inference.quantities import Formula, Quantities
 from thetahat.inference.region import Face
 from thetahat.inference.scale import Scale
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
 
-FEW = 8  # up to this many parameters, a function is taken to read them all
 NEARLY_INFINITE = 1e12
 
 
@@ -36,21 +36,24 @@ class Estimate:
     value: Any
     se: Any
     fit: Fit
-    quantities: Quantities
+    quantities: OfFunction | OfDistribution
 
     def confint(self, level: float = 0.95, method: str = "auto", side: str = "both") -> tuple[Any, Any]:
         """The confidence interval as (low, high), by the methods of `Fit.confint`."""
-        method, quantities = chosen_method(self.fit, method), self.quantities
+        method = chosen_method(self.fit, method)
         critical_value(level, side)
         with np.errstate(all="ignore"):
-            if method == "bootstrap":
-                ends = _percentiles(self.fit, quantities, np.ravel(self.se), level, side)
-            elif isinstance(quantities, OfDistribution) and quantities.is_count:
-                ends = _count_interval(self.fit, quantities, level, method, side)
-            else:
-                ends = interval(self.fit, quantities, np.ravel(self.se), level, method, side)
+            job = partial(self._ends, level, method, side)
+            ends = self.quantities.following_reads(job) if isinstance(self.quantities, OfFunction) else job()
         low, high = (_shaped(end, np.shape(self.value)) for end in ends)
         return low, high
+
+    def _ends(self, level: float, method: str, side: str) -> Array:
+        if method == "bootstrap":
+            return _percentiles(self.fit, self.quantities, level, side)
+        if isinstance(self.quantities, OfDistribution) and self.quantities.is_count:
+            return _count_interval(self.fit, self.quantities, level, method, side)
+        return interval(self.fit, self.quantities, self.quantities.se, level, method, side)
 
     def __float__(self) -> float:
         return float(np.asarray(self.value).item())
@@ -66,86 +69,19 @@ def _shaped(values: Array, shape: tuple[int, ...]) -> Any:
     return values.reshape(shape) if shape else float(values[0])
 
 
-class _Watched(Mapping[str, Any]):
-    """Estimates by name, which note the names that are read."""
-
-    def __init__(self, values: Mapping[str, Any]) -> None:
-        self._values, self.read = values, set[str]()
-
-    def __getitem__(self, name: str) -> Any:
-        if name not in self._values:
-            raise unknown("parameter", name, self._values)
-        self.read.add(name)
-        return np.array(self._values[name], float)[()]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._values
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self._values else default
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-
-@dataclass(frozen=True)
-class _UserFunction:
-    """A user's function of the parameters, applied to rows of the values in `places`."""
-
-    function: Callable[[Mapping[str, Any]], Any]
-    fit: Fit
-    places: Array
-
-    def __call__(self, inputs: Array, index: Array) -> Array:
-        named, results = self.fit.vector, np.empty(len(inputs))
-        seen: dict[bytes, Array | None] = {}
-        for row, (point, entry) in enumerate(zip(inputs, index, strict=True)):
-            if (key := point.tobytes()) not in seen:
-                named[self.places] = point
-                try:
-                    seen[key] = np.asarray(self.function(_Watched(self.fit.by_name(named))), float).ravel()
-                except (ArithmeticError, ValueError):  # a search may leave the function's domain
-                    seen[key] = None
-            results[row] = np.nan if (known := seen[key]) is None else known[entry]
-        return results
-
-
-def derive(fit: Fit, function: Callable[[Mapping[str, Any]], Any]) -> Estimate:
+def derive(fit: Fit, function: Function) -> Estimate:
     """The estimate of a function that takes the parameters by name and returns a number or an array."""
     if not callable(function):
         raise DataError(
             f"derive needs a function of the parameters, such as lambda p: p['scale'] ** 2, not {function!r}."
         )
+    return _of_function(fit, "derived", function, may_be_rough=True)
+
+
+def _of_function(fit: Fit, name: str, function: Function, may_be_rough: bool = False) -> Estimate:
     with np.errstate(all="ignore"):
-        if (result := function(watched := _Watched(fit.params))) is None:
-            raise DataError("The function given to derive returned None; it must return a number or an array.")
-        value, size = as_floats(result, "The function's result"), len(fit.domains)
-        if np.isnan(value).any() and fit.status != "boundary":
-            raise DataError("The function given to derive is NaN at the estimates. Check it with function(fit.params).")
-        read = [name in watched.read or size <= FEW for name, v in fit.params.items() for _ in range(np.size(v))]
-        places = np.flatnonzero(read)
-        matrix = np.broadcast_to(np.eye(size)[places], (value.size, len(places), size))
-        formula = Formula(matrix, _UserFunction(function, fit, places))
-        quantities = OfParameters(formula, value.ravel().copy(), Scale.of([domains.real] * value.size))
-        # What the function never read cannot make its error unknown.
-        unread = [name not in watched.read for name, v in fit.params.items() for _ in range(np.size(v))]
-        cov = np.where(np.logical_or.outer(unread, unread), 0.0, fit.cov)
-        se = formula.delta(fit.vector, cov)[1]
-        if len(level := np.flatnonzero(se == 0)):
-            quantities.has_plateaus = True
-            se[level[_moves_nearby(formula, level, fit.vector, cov)]] = np.nan
-    return Estimate("derived", _shaped(quantities.values, value.shape), _shaped(se, value.shape), fit, quantities)
-
-
-def _moves_nearby(formula: Formula, index: Array, named: Array, cov: Array) -> Array:
-    """Which of some quantities change within three errors of the estimates, so that a slope of zero misleads."""
-    steps = np.diag(3 * np.sqrt(np.nan_to_num(cov.diagonal())))
-    points = named + np.concatenate([np.zeros((1, len(named))), steps, -steps])
-    values = formula(points.repeat(len(index), axis=0), np.tile(index, len(points))).reshape(len(points), -1)
-    return (np.abs(values - values[0]) > 0).any(axis=0)
+        found = OfFunction(fit, function, may_be_rough)
+    return Estimate(name, _shaped(found.values, found.shape), _shaped(found.se, found.shape), fit, found)
 
 
 @dataclass(frozen=True)
@@ -176,7 +112,7 @@ class OfDistribution(Quantities):
     def __post_init__(self) -> None:
         law, model = limiting(self.fit), self.fit.model
         domain = domains.unit if self.method == "sf" else model.support
-        self.scale, self.is_count = Scale.of([domain] * len(self.rows)), self.method == "quantile" and model.discrete
+        self.scale, self.is_count = Scale.common(domain, len(self.rows)), self.method == "quantile" and model.discrete
         self.has_poles = self.method == "mean" or (self.method == "sf" and model.moving_support)
         formula = self._formula(law.model, law.designs, law.labels)
         self.values, self.se = formula.delta(law.vector, law.cov)
@@ -251,10 +187,10 @@ def sf(fit: Fit, t: Any, at: Any) -> Estimate:
 def mean(fit: Fit, at: Any) -> Estimate:
     """The mean of the distribution; for `fit_curve`, the height of the curve at the values `at`."""
     if "curve" in fit.extras:
-        return replace(derive(fit, partial(curve_at, fit, x=at)), name="mean")
+        return _of_function(fit, "mean", partial(curve_at, fit, x=at))
     if isinstance(fit.model, Joint) and at is None:
         fit.dist.mean()  # labels that are not numbers have none
-        return replace(derive(fit, partial(_joint_mean, fit.dist)), name="mean")
+        return _of_function(fit, "mean", partial(_joint_mean, fit.dist))
     return _of_distribution(fit, "mean", "mean", None, at)
 
 
@@ -265,7 +201,7 @@ def _joint_mean(dist: Joint, params: Mapping[str, Any]) -> Any:
     return dist.replaced(dist.given | values).mean()
 
 
-def _percentiles(fit: Fit, quantities: Any, se: Array, level: float, side: str) -> Array:
+def _percentiles(fit: Fit, quantities: OfFunction | OfDistribution, level: float, side: str) -> Array:
     """The bootstrap's percentile interval. NaN for what rests on an estimate at an edge, where it does not hold."""
     refits, count = refitted(fit), len(quantities.values)
     estimates = refits.centred
@@ -280,7 +216,7 @@ def _percentiles(fit: Fit, quantities: Any, se: Array, level: float, side: str) 
             "Use method='profile'."
         )
     ends = np.array([refits.interval(row[~np.isnan(row)], level, side) for row in values]).T
-    on_edge = (quantities.formula.matrix[:, :, ~refits.valid] != 0).any(axis=(1, 2)) & np.isnan(se)
+    on_edge = (quantities.formula.matrix[:, :, ~refits.valid] != 0).any(axis=(1, 2)) & np.isnan(quantities.se)
     return one_sided(np.where(on_edge, np.nan, ends), quantities.scale, side)
 
 

@@ -57,9 +57,10 @@ def of_ranges(lower: Array, upper: Array, share: Array, nobs: float, cells: int)
     lower, upper = (np.clip(end, MARGIN, 1 - MARGIN) for end in (lower, upper))
     wide = upper - lower > NARROW
     slope, jump = np.where(wide, share / (upper - lower), 0), np.where(wide, 0, share)
-    cuts = np.broadcast_to(np.clip(np.arange(cells + 1) / cells, MARGIN, 1 - MARGIN), (count, cells + 1))
+    # The first cut is a hair below every row, so that it is sorted first.
+    cuts = np.broadcast_to(np.clip(np.arange(cells + 1) / cells, 0.999 * MARGIN, 1 - MARGIN), (count, cells + 1))
     knots, level = np.concatenate([cuts, lower, upper], axis=1), np.zeros(cuts.shape)
-    order = knots.argsort(axis=1, kind="stable") + np.arange(count)[:, None] * knots.shape[1]
+    order = knots.argsort(axis=1) + np.arange(count)[:, None] * knots.shape[1]
     knots = knots.take(order)
     slope = np.concatenate([level, slope, -slope], axis=1).take(order).cumsum(axis=1)[:, :-1]
     jump = np.concatenate([level, jump, np.zeros(jump.shape)], axis=1).take(order)[:, :-1]

@@ -12,11 +12,14 @@ from thetahat.errors import DataError, require_choice
 from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.outcomes import PEAK
 from thetahat.estimate.problem import Problem, unpack
+from thetahat.estimate.wrapped import Wrapped
 from thetahat.families import expectation
 from thetahat.families.multivariate import JOINT
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
+
+BLOCK = 2048  # rows whose ideal values are held at once
 
 
 def interior(fit: Fit, purpose: str) -> tuple[Problem, Array]:
@@ -51,10 +54,27 @@ def information(fit: Fit, kind: str) -> Array:
         if kind == "observed" or type(fit.model) in JOINT.values():
             matrix = -unpack(fit.search("").sums[fit.member], problem.size)[2]
         else:
-            ideal = expected_problem(problem, theta)
-            matrix = -unpack(ideal.evaluate(theta[None], np.zeros(1, int))[0], problem.size)[2]
+            matrix = -_expected_hessian(problem, theta)
         change = _to_named(problem, theta)
     return change.T @ matrix @ change
+
+
+def _hessian(problem: Problem, theta: Array) -> Array:
+    return unpack(problem.evaluate(theta[None], np.zeros(1, int))[0], problem.size)[2]
+
+
+def _expected_hessian(problem: Problem, theta: Array) -> Array:
+    """Where rows differ, each has hundreds of ideal values, so the rows are taken a block at a time."""
+    base = problem.base if isinstance(problem, Wrapped) else problem
+    if not isinstance(base, Likelihood) or not (base.slots or base.layout.column) or base.sample.size <= BLOCK:
+        return _hessian(expected_problem(problem, theta), theta)
+    sample = base.sample
+    total = _hessian(problem, theta) - _hessian(base, theta)  # a prior's part
+    for first in range(0, sample.size, BLOCK):
+        block = sample.take(np.arange(first, min(first + BLOCK, sample.size)))
+        block.low, block.high = sample.low, sample.high
+        total += _hessian(expected_problem(base.changed(sample=block), theta), theta)
+    return total
 
 
 def expected_problem(problem: Any, theta: Array, least: float = 0.0) -> Likelihood:
@@ -63,20 +83,21 @@ def expected_problem(problem: Any, theta: Array, least: float = 0.0) -> Likeliho
     Its objective at any coordinates is the expectation, under `theta`, of the real one. Points that
     have no more than the share `least` of a row are left out.
     """
-    if not isinstance(problem.base if hasattr(problem, "prior") else problem, Likelihood) or problem.sample.censored:
+    if not isinstance(problem.base if isinstance(problem, Wrapped) else problem, Likelihood) or problem.sample.censored:
         raise DataError(
             "The expected information needs a family and uncensored data: with censoring it depends on how the "
             "censoring came about. Use the observed information."
         )
     sample = problem.sample
-    points, weights = expectation.nodes(problem.model, problem.distribution(theta, 0).at)
+    at = problem.distribution(theta, 0).at
+    points, weights = expectation.nodes(problem.model, at)
     if points.ndim == 1:
         columns = {"y": points, "weights": weights * sample.nobs[0]}
     else:
         columns = {name: np.tile(column, len(points)) for name, column in sample.columns.items()}
         columns |= {"y": points.ravel(), "weights": (weights * sample.columns.get("weights", 1.0)).ravel()}
     ideal = Sample(columns)
-    low, high = problem.model.ends(problem.distribution(theta, 0).at)
+    low, high = problem.model.ends(at)
     # Outer points can round onto an end of the support, where the density is singular.
     inside = problem.model.discrete | ((points > low) & (points < high))
     ideal = ideal.take(np.flatnonzero(np.ravel(inside & problem.model.support.contains(points) & (weights > least))))

@@ -12,9 +12,8 @@ import scipy
 from thetahat.aliases import Array
 from thetahat.data.sample import Sample, spread_rows
 from thetahat.errors import DataError
-from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, PEAK
-from thetahat.estimate.solve import solve
+from thetahat.estimate.solve import likelihood_for, solve
 from thetahat.families import expectation
 from thetahat.families.declaration import At
 from thetahat.families.model import Model
@@ -216,7 +215,7 @@ def _by_imitation(small: Recipe, large: Recipe, dist: Model) -> Place | None:
         return None
     weights = weights[used] * (used.sum() / weights[used].sum())
     ideal = Sample({**columns, "y": points[used], "weights": weights})
-    outcomes = solve(Likelihood(model, ideal, designs))
+    outcomes = solve(likelihood_for(model, ideal, designs))
     # The quadrature's own error, as at a kink, can only favour the larger model.
     if not -SAME < (outcomes.value[0] - weights @ density[used]) / ideal.size < 1e-2:
         return None

@@ -57,7 +57,7 @@ def fit_prepared(prepared: Prepared, options: Options) -> Fit:
 
         _require_identified(prepared, options)
         return fit_by_method(prepared, options, data_notes(prepared))
-    return finish(solve(build_problem(prepared, options), options.solver, options.seed), 0, prepared, options)
+    return finish(solve(build_problem(prepared, options), options.solver), 0, prepared, options)
 
 
 def finish(outcomes: Outcomes, member: int, prepared: Prepared, options: Options) -> Fit:

@@ -9,11 +9,12 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError, require_choice
-from thetahat.inference.intervals import cutoff, degrees_of_freedom, explorable, interval, profile_ends, profiled
+from thetahat.inference.ends import degrees_of_freedom
+from thetahat.inference.intervals import cutoff, interval, profile_interval, profiled
 from thetahat.inference.quantities import Formula, Measure, OfParameters
-from thetahat.inference.region import faces
+from thetahat.inference.region import Face, faces
 from thetahat.inference.scale import Scale
-from thetahat.inference.tracing import hold
+from thetahat.inference.springs import footholds, hold
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -98,10 +99,8 @@ def profile(fit: Fit, name: str, other: str | None = None) -> Profile | Surface:
     if name == other:
         raise DataError(f"A surface needs two parameters, but both are {name!r}. For its curve, use profile({name!r}).")
     with np.errstate(all="ignore"):
-        ends = profile_ends(outcomes, member, chosen, CURVE_LEVEL if other is None else SURFACE_LEVEL, "both")
-        measures = [
-            Measure(f, chosen.on(f), chosen.scale) for top in faces(outcomes, member, -np.inf) for f in explorable(top)
-        ]
+        ends = profile_interval(fit, chosen, CURVE_LEVEL if other is None else SURFACE_LEVEL, "both")
+        measures = [chosen.measure(face) for top in faces(outcomes, member, -np.inf) for face in footholds(top)]
         whole = min(measures, key=lambda measure: len(measure.face.edges))
         axes = [
             _grid(whole, chosen, i, ends[:, i], CURVE_POINTS if other is None else SURFACE_POINTS)
@@ -110,7 +109,9 @@ def profile(fit: Fit, name: str, other: str | None = None) -> Profile | Surface:
         held = np.array([mesh.ravel() for mesh in np.meshgrid(*axes)])
         if other is not None and np.linalg.matrix_rank(_directions(whole), 1e-7) < 2:
             raise DataError(f"{name} and {other} fix each other, so they have no surface. Use profile({name!r}).")
-        loglik = np.fmax.reduce([hold(m, held) for m in measures if m is whole or _can_hold(m, maximum)])
+        loglik = np.fmax.reduce(
+            [hold(m, held, _starts(m.face)) for m in measures if m is whole or _can_hold(m, maximum)]
+        )
         values = [chosen.scale.inverse(axis, i) for i, axis in enumerate(axes)]
         degrees = int(degrees_of_freedom(outcomes, member, chosen).sum())
     estimates = chosen.values.tolist()
@@ -121,16 +122,20 @@ def profile(fit: Fit, name: str, other: str | None = None) -> Profile | Surface:
     )
 
 
+def _starts(face: Face) -> Array:
+    return np.vstack([face.origin, face.starts]) if face.is_doubtful else face.origin[None]
+
+
 def _directions(measure: Measure) -> Array:
     index = np.arange(len(measure.scale.low))
-    slopes = measure.slopes(np.tile(measure.face.origin, (len(index), 1)), index)[1] @ measure.face.axes
+    slopes = measure.slopes(measure.face.origins(len(index)), index)[1] @ measure.face.axes
     return slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
 
 
 def _can_hold(measure: Measure, maximum: float) -> bool:
     """Whether a limit is high enough to matter, and the parameters still move on it."""
     face = measure.face
-    return bool(face.problem.size and face.sums[0] > maximum - 10 and np.isfinite(_directions(measure)).all())
+    return bool(face.problem.size and face.height > maximum - 10 and np.isfinite(_directions(measure)).all())
 
 
 def _grid(measure: Measure, chosen: OfParameters, i: int, ends: Array, points: int) -> Array:

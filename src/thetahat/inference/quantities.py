@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,22 @@ from thetahat.inference.region import Face
 from thetahat.inference.scale import Scale
 
 STEP = 0.01  # of a finite difference, in standard errors
+BLOCK = 4096  # quantities whose differences stay in cache together
+
+
+def _inputs(matrix: Array, named: Array) -> Array:
+    """Each matrix times its row of named values."""
+    if np.isfinite(named).all():
+        return np.einsum("...ij,...j->...i", matrix, named)
+    # A value at an edge is infinite, and must not spoil the inputs that leave it out.
+    return np.where(matrix != 0, matrix * named[:, None], 0.0).sum(axis=2)
+
+
+@lru_cache(maxsize=8)
+def _stencil(size: int, second: bool) -> tuple[Array, Array, Array]:
+    """The moves at which differences are taken, and the pairs of inputs that have a mixed derivative."""
+    eye, (i, j) = np.eye(size), np.triu_indices(size if second else 0, 1)
+    return np.concatenate([np.zeros((1, size)), eye, -eye, 2 * eye, -2 * eye, eye[i] + eye[j], -eye[i] - eye[j]]), i, j
 
 
 @dataclass(frozen=True)
@@ -29,9 +45,7 @@ class Formula:
 
     def __call__(self, named: Array, index: Array) -> Array:
         """Quantity `index[r]` at each row r of named values."""
-        # A value at an edge is infinite, and must not spoil the inputs that leave it out.
-        matrix = self.matrix[index]
-        inputs = np.where(matrix != 0, matrix * named[:, None], 0.0).sum(axis=2)
+        inputs = _inputs(self.matrix[index], named)
         return inputs[:, 0] if self.function is None else self.function(inputs, index)
 
     def slopes(self, inputs: Array, index: Array, steps: Array, second: bool) -> tuple[Array, Array, Array]:
@@ -40,16 +54,16 @@ class Formula:
         hessian = np.zeros((rows, size, size))
         if self.function is None:
             return inputs[:, 0], np.ones((rows, 1)), hessian
-        eye, (i, j) = np.eye(size), np.triu_indices(size if second else 0, 1)
-        moves = np.concatenate([np.zeros((1, size)), eye, -eye, 2 * eye, -2 * eye, eye[i] + eye[j], -eye[i] - eye[j]])
-        steps = np.nan_to_num((inputs + steps) - inputs)
+        moves, i, j = _stencil(size, second)
+        steps = (inputs + steps) - inputs
+        steps[~np.isfinite(steps)] = 0
         points = (inputs + moves[:, None] * steps).reshape(len(moves) * rows, size)
         values = self.function(points, np.tile(index, len(moves))).reshape(len(moves), rows).T
         changes = values[:, 1:] - values[:, :1]
-        up, down, far_up, far_down, pairs = np.split(changes, size * np.arange(1, 5), axis=1)
+        up, down, far_up, far_down = (changes[:, k * size : (k + 1) * size] for k in range(4))
         steps = np.where(steps > 0, steps, np.inf)
         if second:
-            bend = up + down
+            bend, pairs = up + down, changes[:, 4 * size :]
             mixed = (pairs[:, : len(i)] + pairs[:, len(i) :] - bend[:, i] - bend[:, j]) / 2
             hessian[:, i, j] = hessian[:, j, i] = mixed
             hessian[:, range(size), range(size)] = bend
@@ -58,8 +72,14 @@ class Formula:
 
     def delta(self, named: Array, cov: Array) -> tuple[Array, Array]:
         """Every quantity and its delta-method standard error, which is NaN if it depends on a value that has none."""
-        index, matrix = np.arange(len(self.matrix)), self.matrix
-        inputs = np.where(matrix != 0, matrix * named, 0.0).sum(axis=2)
+        index = np.arange(len(self.matrix))
+        blocks = [self._delta(named, cov, some) for some in np.split(index, range(BLOCK, len(index), BLOCK))]
+        values, errors = map(np.concatenate, zip(*blocks, strict=True))
+        return values, errors
+
+    def _delta(self, named: Array, cov: Array, index: Array) -> tuple[Array, Array]:
+        matrix = self.matrix[index]
+        inputs = _inputs(matrix, named[None])
         lacking = (matrix[:, :, np.isnan(cov.diagonal())] != 0).any(axis=2)
         among = matrix @ np.nan_to_num(cov) @ matrix.transpose(0, 2, 1)
         errors = np.sqrt(np.abs(np.diagonal(among, axis1=1, axis2=2)))
@@ -85,10 +105,20 @@ class Measure:
     formula: Formula
     scale: Scale
 
+    def moved(self, origin: Array) -> Measure:
+        """The same quantities, explored from another point."""
+        return Measure(self.face.moved(origin), self.formula, self.scale)
+
     def values(self, theta: Array, index: Array) -> Array:
         """Quantity `index[r]` at each row r of coordinates."""
         named = self.face.report(theta)[0]
         return self.scale.forward(self.formula(named, index), index)[0]
+
+    def table(self, theta: Array, index: Array) -> Array:
+        """Each of the quantities `index` (down) at each row of coordinates (across)."""
+        named, every = self.face.report(theta)[0], index.repeat(len(theta))
+        values = self.formula(np.tile(named, (len(index), 1)), every)
+        return self.scale.forward(values, every)[0].reshape(len(index), len(theta))
 
     def slopes(self, theta: Array, index: Array, second: bool = False) -> tuple[Array, Array, Any]:
         """The values, their gradients and, if `second`, their Hessians."""
@@ -132,6 +162,11 @@ class Quantities:
     scale: Scale
     has_poles = False  # whether the link of one can be infinite for parameters that are not at an edge
     has_plateaus = False  # whether one can be level around the estimates, and still move further off
+    may_be_rough = False  # whether one can jump, or be undefined in part of the region
+
+    def measure(self, face: Face) -> Measure:
+        """The quantities as functions of a face's coordinates."""
+        return Measure(face, self.on(face), self.scale)
 
     def on(self, face: Face) -> Formula:
         """The quantities as functions of a face's named values."""

@@ -14,7 +14,7 @@ from thetahat.errors import DataError, Error
 from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, Outcomes
 from thetahat.estimate.prepare import Prepared
-from thetahat.estimate.solve import is_mixture, solve
+from thetahat.estimate.solve import solve
 from thetahat.families.declaration import At
 from thetahat.families.model import Model
 from thetahat.inference.pipeline import Options, build_problem, fit_prepared
@@ -55,7 +55,7 @@ class Recipe:
 
     def near(self, fit: Fit) -> Recipe:
         """The recipe for samples that resemble a fit. A mixture starts from it, which saves most of its search."""
-        if not is_mixture(fit.model) or fit.status != "converged":
+        if not fit.model.is_mixture or fit.status != "converged":
             return self
         return replace(self, options=replace(self.options, start=dict(fit.params)))
 
@@ -84,7 +84,7 @@ class Recipe:
 
     def solve(self, sample: Sample) -> Outcomes:
         """The maximum likelihood outcomes, or posterior modes, for each group."""
-        return solve(build_problem(replace(self.prepared, sample=sample), self.options), seed=self.options.seed)
+        return solve(build_problem(replace(self.prepared, sample=sample), self.options))
 
     def fits(self, sample: Sample) -> list[Fit | None]:
         """A fit for each group in turn, or None where there is no estimate."""

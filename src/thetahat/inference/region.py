@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,12 +11,17 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.estimate.climb import feasible
+from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.outcomes import AT_LIMIT, PEAK, Outcomes
 from thetahat.estimate.problem import Edge, Problem, unpack
+from thetahat.estimate.wrapped import Wrapped
+from thetahat.families.declaration import Values
 from thetahat.families.model import Model
 from thetahat.inference.scale import Scale
 
 OFF_THE_END = 0.3  # where a folded coordinate starts: at zero nothing depends on it
+MOST_DOUBTFUL_ROWS = 1000  # with more, two peaks are seldom within a cutoff of each other
 
 
 class Folded(Problem):
@@ -69,10 +74,64 @@ class Face:
     sums: Array
     is_peak: bool
     edges: tuple[Edge, ...] = ()
+    approaches: float = -np.inf  # the height of the best limit at this face's edges
 
     def which(self, rows: int) -> Array:
         """The `which` argument for this many rows of coordinates."""
         return np.full(rows, self.member)
+
+    def origins(self, rows: int) -> Array:
+        """The origin, in each of this many rows."""
+        return self.origin[None].repeat(rows, axis=0)
+
+    @property
+    def height(self) -> float:
+        """The objective at the origin."""
+        return self.sums[0]
+
+    @property
+    def top(self) -> float:
+        """How high the face rises, at the origin or on the way to a limit. A mixture's way there is not followed."""
+        is_mixture = (likelihood := self.likelihood) is not None and likelihood.model.is_mixture
+        return self.height if is_mixture else np.fmax(self.height, self.approaches)
+
+    def heights(self, theta: Array) -> Array:
+        """The objective at each row of coordinates."""
+        return self.problem.evaluate(theta, self.which(len(theta)))[:, 0]
+
+    def on_spike(self, theta: Array) -> Array:
+        """Whether each row of coordinates is on a spike of an unbounded likelihood."""
+        converged = np.ones(len(theta), bool)
+        return converged & self.problem.degenerate(theta, self.which(len(theta)), converged)
+
+    @property
+    def likelihood(self) -> Likelihood | None:
+        """The likelihood of a family that lies behind this face, without any prior."""
+        base = self.source.base if isinstance(self.source, Wrapped) else self.source
+        return base if isinstance(base, Likelihood) else None
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether another peak may matter. Swapped components and other turns of an angle are the same peak."""
+        if self.problem.rows[self.member] > MOST_DOUBTFUL_ROWS or len(self.folds) or not self.problem.size:
+            return False
+        if (likelihood := self.likelihood) is None or likelihood.model.is_mixture:
+            return False
+        if not np.any(self.source.doubtful(self.origin[None], self.which(1))) or self._tidied:
+            return False
+        return len(self.starts) > 1
+
+    @cached_property
+    def starts(self) -> Array:
+        """Every start that the search for the estimate could have tried."""
+        source, size = self.source, self.problem.size
+        likelihood: Any = self.likelihood
+        if likelihood is None or not likelihood.model.is_mixture:
+            starts = np.concatenate([source.starts(), source.more_starts()[0]])[:, self.member]
+            return feasible(source, starts, self.which(len(starts)))
+        # A mixture's own starts could swap its components, so only what has drifted starts afresh.
+        drifted = np.abs(unpack(self.sums, size)[2].diagonal()) * self.frame[:size] ** 2 < 1e-3
+        return np.where(drifted, likelihood.locate(likelihood.plain_guess)[self.member], self.origin)[None]
 
     def moved(self, origin: Array) -> Face:
         """The same face, explored from a point that is no peak."""
@@ -100,10 +159,9 @@ class Face:
     @cached_property
     def curved(self) -> Array:
         """The coordinates to difference for the curvature of the named values, if their own links do not give it."""
-        layout = getattr(self.source, "layout", None)
-        if layout is None or not (layout.model.charts or len(self.folds)):
+        if (likelihood := self.likelihood) is None or not (likelihood.model.charts or len(self.folds)):
             return np.empty(0, int)
-        return np.arange(len(layout.coordinates))
+        return np.arange(len(likelihood.layout.coordinates))
 
     @cached_property
     def links(self) -> Scale:
@@ -118,13 +176,23 @@ class Face:
         return values, jacobian
 
     @cached_property
+    def _tidied(self) -> Values:
+        """The angles at the origin, on the turn of the circle that the fit reports."""
+        if (likelihood := self.likelihood) is None or type(likelihood.model).tidy is Model.tidy:
+            return {}
+        return likelihood.model.tidy(likelihood.at(self.origin[None], self.which(1)))
+
+    @cached_property
     def _angles(self) -> list[tuple[int, int, float]]:
-        source = self.source
-        if not hasattr(source, "layout") or type(source.model).tidy is Model.tidy:
+        """For each angle: its place among the names, its coordinate, and what whole turns add to that."""
+        if not self._tidied:
             return []
-        tidied, coordinates = source.model.tidy(source.at(self.origin[None], self.which(1))), source.layout.coordinates
-        places = [(name, coordinates.index(name)) for name in tidied if name in coordinates]
-        return [(source.names.index(n), j, tidied[n] - self.origin[j]) for n, j in places if source.layout.linear[j]]
+        names, layout = self.source.names, self.source.layout
+        return [
+            (names.index(name), j, self._tidied[name] - self.origin[j])
+            for j, name in enumerate(layout.coordinates)
+            if name in self._tidied and layout.linear[j]
+        ]
 
     def carried(self, values: Array) -> Array:
         """The fit's own named values, for rows of this face's."""
@@ -154,8 +222,11 @@ def faces(outcomes: Outcomes, member: int, floor: float, edges: tuple[Edge, ...]
         own = [_reopened(outcomes.problem, outcomes.theta[member])]
     elif np.isfinite(outcomes.theta[member]).all():
         problem, is_peak = outcomes.problem, outcomes.kind[member] == PEAK
-        own = [Face(problem, problem, member, outcomes.theta[member], outcomes.sums[member], is_peak, edges)]
-    yield from (face for face in own if face.sums[0] > floor)
+        approaches = outcomes.value[member] if outcomes.kind[member] == AT_LIMIT else -np.inf
+        own = [
+            Face(problem, problem, member, outcomes.theta[member], outcomes.sums[member], is_peak, edges, approaches)
+        ]
+    yield from (face for face in own if face.top > floor)
     for edge, limit in limits:
         if limit.heights()[member] > floor:
             yield from faces(limit, member, floor, (*edges, edge))
@@ -169,7 +240,7 @@ def _reopened(problem: Any, theta: Array) -> Face:
     total = problem.nobs[0] if isinstance(problem, LabelLikelihood) else problem.weights @ problem.x.sum(axis=0)
     trace = 1e-3 / problem.empty().sum() / max(total, 1)
 
-    def lifted(block: Any, values: Any) -> dict[str, Array]:
+    def lifted(block: Any, values: Any) -> Mapping[str, Array]:
         p = values["p"] + trace * block.empty * values["p"][block.cells].sum()
         p[block.cells] *= 1 - trace * block.empty.sum()
         return {"p": p}

@@ -10,7 +10,9 @@ import scipy
 from thetahat.aliases import Array
 from thetahat.data.arrays import require_whole_number
 from thetahat.errors import DataError
+from thetahat.families.model import Model
 from thetahat.inference.predict import curve_at, require_family
+from thetahat.inference.simulation import is_common, on_rows
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -31,15 +33,26 @@ def residuals(fit: Fit, seed: int = 0) -> Array:
     exact = lower == upper
     with np.errstate(all="ignore"):
         upper = np.where(exact, dist.canonical(upper, dist.at), upper)
-        below, above = dist.logcdf(upper), dist.logsf(upper)
+        below, above = _log_tails(dist, upper)
         if dist.discrete or not exact.all():
-            lower = np.where(exact, upper - dist.discrete, lower)
+            rows = slice(None) if dist.discrete else np.flatnonzero(~exact)
             # A stream of its own: the seed's first may be the one from which a user simulated the data.
-            share = np.random.default_rng(require_whole_number(seed, "seed", 0)).spawn(1)[0].random(len(lower))
-            below = np.logaddexp(np.log(share) + below, np.log1p(-share) + dist.logcdf(lower))
-            above = np.logaddexp(np.log(share) + above, np.log1p(-share) + dist.logsf(lower))
+            share = np.random.default_rng(require_whole_number(seed, "seed", 0)).spawn(1)[0].random(len(lower))[rows]
+            from_below, from_above = _log_tails(on_rows(dist, rows), np.where(exact, upper - 1, lower)[rows])
+            near, far = np.log(share), np.log1p(-share)
+            below[rows] = np.logaddexp(near + below[rows], far + from_below)
+            above[rows] = np.logaddexp(near + above[rows], far + from_above)
         tail = np.minimum(below, above)  # the smaller one holds the digits
         if fit.status == "boundary":
             # The value that sets an end of the support has no tail; it gets that of a sample's extreme.
             tail = np.where(tail == -np.inf, -np.log(2 * len(tail)), tail)
         return np.where(below < above, 1, -1) * scipy.special.ndtri_exp(tail)
+
+
+def _log_tails(dist: Model, values: Array) -> tuple[Array, Array]:
+    """The log CDF and log survival function. Those of counts are costly, so they come from a table where that pays."""
+    if dist.discrete and is_common(dist) and np.ptp(values) < len(values) / 2:
+        table = np.arange(np.floor(values.min()), values.max() + 1)
+        place = (values - table[0]).astype(int)
+        return dist.logcdf(table)[place], dist.logsf(table)[place]
+    return np.array(dist.logcdf(values)), np.array(dist.logsf(values))

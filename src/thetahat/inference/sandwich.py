@@ -11,9 +11,13 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.arrays import as_array, is_missing, list_places
-from thetahat.data.sample import Sample
+from thetahat.data.sample import Part, Sample
+from thetahat.data.scanning import blocks
 from thetahat.data.table import require_table
+from thetahat.data.ties import collapse_ties
 from thetahat.errors import DataError
+from thetahat.estimate.layout import Layout
+from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.objective import Regression
 from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, Outcomes
 from thetahat.estimate.problem import unpack
@@ -78,33 +82,44 @@ def _robust(outcomes: Outcomes, member: int, codes: Array | None, sampling: bool
 
 
 def _meat(problem: Any, theta: Array, codes: Array | None, sampling: bool) -> Array:
-    """The sum of s s' over the rows, or over the clusters."""
-    if _is_partitioned(problem):
-        return problem.sample.total(partial(_partition_meat, problem.layout, problem.constants, sampling))(theta)
+    """The sum of s s' over the rows, or over the clusters.
+
+    A frequency weight stands for so many independent rows, and a sampling weight for one that counts more.
+    """
+    if codes is None and (type(problem) is Likelihood or _is_partitioned(problem)):
+        return problem.sample.total(partial(_sample_meat, problem.layout, problem.constants, sampling))(theta)
     try:
         scores, weights = problem.row_scores(theta)
     except NotImplementedError:
         raise DataError("A sandwich needs each row's score, which this fit lacks. Use fit.bootstrap().") from None
     if codes is None:
-        return _squared(scores, weights, sampling)
+        return _squared(scores, weights**2 if sampling else weights)
     totals = np.array([np.bincount(codes, column * weights) for column in scores.T])
     return totals @ totals.T
 
 
-def _squared(scores: Array, weights: Any, sampling: bool) -> Array:
-    """A frequency weight stands for so many independent rows, and a sampling weight for one that counts more."""
-    return scores.T * (weights**2 if sampling else weights) @ scores
+def _squared(scores: Array, weights: Array | None) -> Array:
+    return scores.T @ scores if weights is None else scores.T * weights @ scores
 
 
-def _partition_meat(layout: Any, constants: Array, sampling: bool, sample: Sample) -> Callable[[Array], Any]:
-    return lambda theta: sum(
-        _squared(Regression(layout, constants, part).row_scores(theta), part.columns.get("weights", 1.0), sampling)
-        for part in sample.parts
-    )
+def _sample_meat(layout: Layout, constants: Array, sampling: bool, sample: Sample) -> Callable[[Array], Any]:
+    """The sum over rows that are in memory. Equal rows have equal scores, so each is met once."""
+    parts = sample.parts
+    if sampling and "weights" in sample.columns:
+        parts = [replace(part, columns={**part.columns, "weights": part.columns["weights"] ** 2}) for part in parts]
+    if layout.model.discrete:
+        parts = list(map(collapse_ties, parts))
+
+    def of_block(theta: Array, part: Part, rows: slice) -> Array:
+        columns = {name: column[..., rows] for name, column in part.columns.items()}
+        scores = Regression(layout, constants, replace(part, columns=columns)).row_scores(theta)
+        return _squared(scores, columns.get("weights"))
+
+    return lambda theta: sum(of_block(theta, part, rows) for part in parts for rows in blocks(part.offsets[-1]))
 
 
 def _is_partitioned(problem: Any) -> bool:
-    return not getattr(getattr(problem, "sample", None), "in_memory", True)
+    return hasattr(problem, "sample") and not problem.sample.in_memory
 
 
 def _cluster_codes(fit: Fit, cluster: Any) -> Array:

@@ -24,6 +24,11 @@ class Scale:
         """The scale of quantities with these domains."""
         return cls(np.array([d.low for d in domains], float), np.array([d.high for d in domains], float))
 
+    @classmethod
+    def common(cls, domain: Domain, count: int) -> Scale:
+        """The scale of `count` quantities that share a domain."""
+        return cls(np.full(count, domain.low, float), np.full(count, domain.high, float))
+
     def forward(self, values: Array, index: Any = slice(None)) -> tuple[Array, Array, Array]:
         """The linked values, and the link's first and second derivatives there."""
         low, high = self.low[index], self.high[index]

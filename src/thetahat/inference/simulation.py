@@ -95,14 +95,9 @@ def simulate(source: Source, n: int, seed: Any, measure: Callable[[Replicates], 
     return np.concatenate(results)
 
 
-def in_memory(sample: Sample) -> bool:
-    """Whether all of a sample's rows are in memory, and not in partitions."""
-    return getattr(sample, "in_memory", True)
-
-
 def at_hand(sample: Sample) -> Sample:
     """The sample or, if it is in partitions, a subsample in memory."""
-    return sample if in_memory(sample) else sample.pilot() or sample
+    return sample if sample.in_memory else sample.pilot() or sample
 
 
 def _numbers_in(columns: Mapping[str, Array]) -> int:
@@ -156,7 +151,7 @@ def _rows_behind(sample: Sample, size: int) -> Array:
     return reached.searchsorted((steps + within) * (reached[-1] / size))
 
 
-def on_rows(dist: Model, rows: Array) -> Model:
+def on_rows(dist: Model, rows: Array | slice) -> Model:
     """A distribution with a value of some parameters for each row, on some of the rows."""
     return dist.replaced({name: value[rows] if np.ndim(value) else value for name, value in dist.given.items()})
 

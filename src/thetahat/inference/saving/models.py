@@ -9,8 +9,8 @@ import numpy as np
 import scipy
 
 from thetahat.errors import DataError, require_choice
+from thetahat.families.catalogue import LIMITS
 from thetahat.families.domains import LINKS, Domain
-from thetahat.families.gammas import PowerFunction
 from thetahat.families.model import Model, is_formula
 from thetahat.families.multivariate import JOINT, Categorical, Joint
 from thetahat.families.registry import FAMILIES, as_model
@@ -30,7 +30,7 @@ from thetahat.models.truncated import LOWER, UPPER, Truncated
 from thetahat.models.zero_inflated import ZeroInflated
 
 WRAPPERS: dict[str, Any] = {wrapper.prefix: wrapper for wrapper in (Shifted, Mirrored, ZeroInflated, Truncated)}
-BUILT_IN: dict[str, Any] = {**FAMILIES, **JOINT, PowerFunction.name: PowerFunction}
+BUILT_IN: dict[str, Any] = {**FAMILIES, **JOINT, **{family.name: family for family in LIMITS}}
 
 
 class Absent(Model):
@@ -136,6 +136,10 @@ def _built(stored: Any, own: Mapping[str, Model]) -> Any:
         return as_model(generator)
     parameters = {key: read_domain(domain) for key, domain in stored["parameters"].items()}
     if name not in own:
+        # Files may also describe a family that arises only as a limit in this way.
+        for family in LIMITS:
+            if (family.name, list(family.parameters)) == (name, list(parameters)):
+                return family()
         return Absent(name, parameters, read_domain(stored["support"]))
     if list(own[name].parameters) != list(parameters):
         raise DataError(f"The saved {name} has the parameters {', '.join(parameters)}, and the one given has others.")
