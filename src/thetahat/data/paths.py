@@ -22,4 +22,6 @@ def write_bytes(path: PathName, content: bytes) -> None:
         with replacing(as_path(path)) as draft:
             draft.write_bytes(content)
     except OSError as error:
-        raise DataError(f"Cannot write {str(path)!r}: {error.strerror}. Name a file in a folder that exists.") from None
+        misnamed = isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError)
+        advice = "Name a file in a folder that exists" if misnamed else "Put that right, or name another place"
+        raise DataError(f"Cannot write {str(path)!r}: {error.strerror}. {advice}.") from None
