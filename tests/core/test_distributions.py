@@ -218,3 +218,14 @@ def test_huge_counts_keep_their_digits_in_a_regression_and_beside_small_ones():
 def test_tails_are_probabilities_at_any_size(model):
     x = np.array([-1e300, -1e160, -1e-300, 1e-300, 1e160, 1e300])
     assert_allclose(model.cdf(x) + model.sf(x), 1, rtol=1e-11)
+
+
+def test_counts_too_large_for_numpy_can_be_drawn():
+    draws = th.Poisson(rate=1e22).sample(2000, seed=0)
+    assert stats.kstest((draws - 1e22) / 1e11, "norm").pvalue > 0.01
+
+
+def test_beta_binomial_tails_with_parameters_for_each_row():
+    trials, a, x = np.array([3, 40, 7]), np.array([0.5, 2, 9]), np.array([[0], [2], [30]])
+    model, exact = th.BetaBinomial(a=a, b=3, trials=trials), stats.betabinom(trials, a, 3)
+    assert_allclose([model.cdf(x), model.sf(x)], [exact.cdf(x), exact.sf(x)], rtol=1e-10)

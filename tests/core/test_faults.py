@@ -108,7 +108,7 @@ def test_a_full_disk_during_a_save_keeps_the_old_file(tmp_path):
     before, fit = contents(tmp_path), th.fit(VALUES, "weibull")
     with pytest.raises(th.DataError, match=r"fit\.json.*too large"), full_disk(100):
         fit.save(tmp_path / "fit.json")
-    assert contents(tmp_path) == before
+    assert contents(tmp_path) == before and th.load(tmp_path / "fit.json").params.keys() == {"mu", "sigma"}
 
 
 def test_ctrl_c_during_a_save_keeps_the_old_file(tmp_path, monkeypatch):
@@ -122,7 +122,7 @@ def test_ctrl_c_during_a_save_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt), monkeypatch.context() as patch:
         patch.setattr(io, "open", interrupted)
         fit.save(tmp_path / "fit.json")
-    assert contents(tmp_path) == before
+    assert contents(tmp_path) == before and th.load(tmp_path / "fit.json").params.keys() == {"mu", "sigma"}
 
 
 def test_a_small_fit_imports_nothing_heavy(tmp_path):

@@ -68,7 +68,7 @@ def test_derivatives_match_mpmath(model):
 
 @pytest.mark.parametrize("model", MODELS, ids=name)
 def test_the_runners_agree(model, monkeypatch):
-    y, results = model.sample(300, seed=2), []
+    y, results = model.sample(1100, seed=2), []  # two blocks of a compiled loop, and part of a third
     for runner in ("numpy", "compiled"):
         monkeypatch.setenv("THETAHAT_ENGINE", runner)
         problem, theta = problem_at(model, y)

@@ -42,7 +42,7 @@ CASES = {
         ],
     ),
     "beta": (
-        lambda log_a, log_b, s: tails.log_beta_tail(np.exp(log_a), np.exp(log_b), s),
+        lambda log_a, log_b, s: tails.log_beta_tail(np.exp(log_a), np.exp(log_b), s, -1.0),
         exact_beta,
         3,
         [
@@ -108,7 +108,7 @@ def test_gamma_and_beta_tails_match_scipy_over_many_shapes():
     with np.errstate(all="ignore"):
         assert_allclose(np.exp(tails.log_gamma_tail(a, np.log(x / a), -1)), special.gammainc(a, x), rtol=1e-10)
         assert_allclose(np.exp(tails.log_gamma_tail(a, np.log(x / a), 1)), special.gammaincc(a, x), rtol=1e-10)
-        assert_allclose(np.exp(tails.log_beta_tail(a, b, special.logit(p))), special.betainc(a, b, p), rtol=1e-10)
+        assert_allclose(np.exp(tails.log_beta_tail(a, b, special.logit(p), -1)), special.betainc(a, b, p), rtol=1e-10)
 
 
 def test_the_skew_normal_tail_matches_owens_function():

@@ -33,6 +33,8 @@ from thetahat.kernels.stable import (
 from thetahat.kernels.tails import log_beta_tail, log_gamma_tail
 
 TRIALS = replace(counts, role="data")
+TABLE = 65_536  # probabilities that are worked out together
+NORMAL_RATE = 1e15  # NumPy draws no Poisson count much above it; the skewness is then 3e-8
 STEP = 1e-4  # relative; balances truncation and rounding in a second difference
 
 
@@ -42,6 +44,13 @@ def _log_odds(p: Real) -> Real:
 
 def _log_choose(n: Real, k: Real) -> Real:
     return log_factorial(n) - log_factorial(k) - log_factorial(n - k)
+
+
+def _poisson_draws(rng: np.random.Generator, rate: Real, size: tuple[int, ...]) -> Real:
+    draws = rng.poisson(np.minimum(rate, NORMAL_RATE), size)
+    if not np.any(huge := rate > NORMAL_RATE):
+        return draws
+    return np.where(huge, np.rint(rate + np.sqrt(rate) * rng.standard_normal(size)), draws)
 
 
 def _careful_poisson(x: Real, log_mean: Real) -> Real:
@@ -99,10 +108,10 @@ class Binomial(Model):
         return by_size(at.trials, quick, lambda: _careful_binomial(x, at.trials - x, _log_odds(at.p)))
 
     def log_lower(self, x: Real, at: At) -> Real:
-        return log_beta_tail(at.trials - x, x + 1, -_log_odds(at.p))
+        return log_beta_tail(x + 1, at.trials - x, _log_odds(at.p), 1.0)
 
     def log_upper(self, x: Real, at: At) -> Real:
-        return log_beta_tail(x + 1, at.trials - x, _log_odds(at.p))
+        return log_beta_tail(x + 1, at.trials - x, _log_odds(at.p), -1.0)
 
     def ends(self, at: At) -> tuple[Real, Real]:
         return 0.0, at.trials
@@ -130,16 +139,23 @@ def _beta_binomial_mass(x: Real, trials: Real, a: Real, b: Real) -> Real:
     return by_size(trials, quick, careful)
 
 
-def _beta_binomial_sum(*args: Real) -> Array:
-    shape = np.broadcast(*args).shape
-    x, trials, a, b = (np.asarray(value, float).ravel() for value in np.broadcast_arrays(*args))
-    values = np.arange(np.max(np.minimum(x, trials), initial=0, where=np.isfinite(x)) + 1)
-    result, rows = np.empty_like(x), max(65_536 // len(values), 1)
-    for first in range(0, len(x), rows):
-        some = (slice(first, first + rows), None)
-        terms = _beta_binomial_mass(values, trials[some], a[some], b[some])
-        result[some[0]] = scipy.special.logsumexp(np.where(values <= x[some], terms, -np.inf), axis=1)
-    return np.minimum(result, 0).reshape(shape)[()]
+def _beta_binomial_sum(x: Real, *parameters: Real) -> Real:
+    """The log of the sum of the probabilities up to x."""
+    shape = np.broadcast(x, *parameters).shape
+    last = np.clip(np.nan_to_num(x), 0, np.nan_to_num(parameters[0])).astype(np.int64) + np.zeros(shape, np.int64)
+    values = np.arange(last.max(initial=0) + 1.0)
+
+    def running_sums(*parameters: Real) -> Array:
+        return np.minimum(np.logaddexp.accumulate(_beta_binomial_mass(values, *parameters), axis=-1), 0)
+
+    if not any(map(np.ndim, parameters)):
+        return running_sums(*parameters)[last]
+    last, *columns = (np.broadcast_to(value, shape).reshape(-1, 1) for value in (last, *parameters))
+    result, rows = np.empty(last.shape), max(TABLE // len(values), 1)
+    for first in range(0, len(last), rows):
+        some = slice(first, first + rows)
+        result[some] = np.take_along_axis(running_sums(*(column[some] for column in columns)), last[some], axis=1)
+    return result.reshape(shape)
 
 
 _beta_binomial_lower = numerical(
@@ -213,7 +229,7 @@ class Poisson(Model):
         return log_gamma_tail(x + 1, log(at.rate) - log(x + 1), -1.0)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
-        return rng.poisson(at.rate, size)
+        return _poisson_draws(rng, at.rate, size)
 
     def moments(self, at: At) -> tuple[Real, Real]:
         return at.rate, at.rate
@@ -241,13 +257,13 @@ class NegativeBinomial(Model):
         return by_size(at.mean, weigh(x, log(at.mean)) - log_factorial(x) + dispersion, careful)
 
     def log_lower(self, x: Real, at: At) -> Real:
-        return log_beta_tail(at.size, x + 1, log(at.size) - log(at.mean))
+        return log_beta_tail(x + 1, at.size, log(at.mean) - log(at.size), 1.0)
 
     def log_upper(self, x: Real, at: At) -> Real:
-        return log_beta_tail(x + 1, at.size, log(at.mean) - log(at.size))
+        return log_beta_tail(x + 1, at.size, log(at.mean) - log(at.size), -1.0)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
-        return rng.poisson(rng.gamma(at.size, at.mean / at.size, size))
+        return _poisson_draws(rng, rng.gamma(at.size, at.mean / at.size, size), size)
 
     def moments(self, at: At) -> tuple[Real, Real]:
         return at.mean, at.mean + at.mean**2 / at.size
@@ -332,7 +348,7 @@ class LogSeries(Model):
     def log_upper(self, x: Real, at: At) -> Real:
         # The tail is that of a zero-truncated negative binomial whose size has all but vanished.
         size = 2.0**-60
-        return log_beta_tail(x + 1, size, _log_odds(at.p)) - np.log(size) - log(-log1p(-at.p))
+        return log_beta_tail(x + 1, size, _log_odds(at.p), -1.0) - np.log(size) - log(-log1p(-at.p))
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
         return rng.logseries(at.p, size)

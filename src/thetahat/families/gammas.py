@@ -259,10 +259,10 @@ class Beta(Model):
         return by_size(at.a + at.b, quick, lambda: log_logit_beta_density(at.a, at.b, low - high) - low - high)
 
     def log_lower(self, x: Real, at: At) -> Real:
-        return log_beta_tail(at.a, at.b, log(x) - log1p(-x))
+        return log_beta_tail(at.a, at.b, log(x) - log1p(-x), -1.0)
 
     def log_upper(self, x: Real, at: At) -> Real:
-        return log_beta_tail(at.b, at.a, log1p(-x) - log(x))
+        return log_beta_tail(at.a, at.b, log(x) - log1p(-x), 1.0)
 
     def inverse(self, q: Real, at: At) -> Real:
         return scipy.special.betaincinv(at.a, at.b, q)

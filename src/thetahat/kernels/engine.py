@@ -7,10 +7,12 @@ from typing import Any
 
 from thetahat.errors import require_choice
 
-IMPORT_SECONDS = 0.4
-COMPILE_SECONDS = 0.5
-LOAD_SECONDS = 0.005
+IMPORT_SECONDS = 0.4  # of Numba
+COMPILE_SECONDS = 0.5  # for a short program; twice that at DOUBLING_OPERATIONS, and rising as their square
+DOUBLING_OPERATIONS = 1000
+LOAD_SECONDS = 0.005  # from the cache
 LARGE_SECONDS = 0.0015  # for one pass over the rows
+MOST_FORESIGHT_LARGE, MOST_FORESIGHT_SMALL = 40, 6  # how many times over a repeated job's time may count
 
 
 def forced() -> str:
@@ -29,7 +31,7 @@ class Switch:
         self, build: Callable[[], Callable[..., Any]], is_cached: Callable[[], bool], operations: int = 0
     ) -> None:
         self.build, self.is_cached = build, is_cached
-        self.compile_seconds = COMPILE_SECONDS * (1 + (operations / 1000) ** 2)
+        self.compile_seconds = COMPILE_SECONDS * (1 + (operations / DOUBLING_OPERATIONS) ** 2)
         self.compiled: Callable[..., Any] | None = None
         self.cost: float | None = None
         self.spent, self.jobs = 0.0, 0
@@ -43,7 +45,8 @@ class Switch:
         """Record time spent uncompiled."""
         # A job that keeps coming back will come back more, so its past counts extra: more so if it is large.
         repeats = max(self.jobs / 2, 1)  # a large fit is two jobs, with its subsample
-        seconds *= min(repeats**4, 40) if seconds > LARGE_SECONDS else min(repeats, 6)
+        large = seconds > LARGE_SECONDS
+        seconds *= min(repeats**4, MOST_FORESIGHT_LARGE) if large else min(repeats, MOST_FORESIGHT_SMALL)
         self.spent += seconds
         Switch.all_spent += seconds
 

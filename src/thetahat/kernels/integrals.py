@@ -59,7 +59,7 @@ class Sweep(Op):
     def __init__(self, integrand: Rule, wanted: Sequence[Orders]) -> None:
         name = "_".join([integrand.__name__.strip("_"), *("d" + "".join(map(str, orders)) for orders in wanted)])
         super().__init__(name, "sweep", self._totals)
-        args = [PLACE, *(symbol(f"integrand:{name}") for name in list(inspect.signature(integrand).parameters)[1:])]
+        args = [PLACE, *(symbol(f"integrand:{arg}") for arg in list(inspect.signature(integrand).parameters)[1:])]
         outputs = [as_node(integrand(*args))] * len(wanted)
         for j, orders in enumerate(wanted):
             for position in orders:
@@ -70,22 +70,24 @@ class Sweep(Op):
     def _integrands(self) -> Callable[..., tuple[Real, ...]]:
         return rows_function(self.program)
 
-    def _totals(self, length: Real, *args: Real) -> Sequence[Real]:
+    def _totals(self, length: Real, *args: Real) -> Array:
+        count = len(self.program.outputs)
         if not np.count_nonzero(length):
-            return np.zeros(len(self.program.outputs))
+            return np.zeros(count)
         (nodes, weights), shape = rule(), np.broadcast(length, *args).shape
-        length, *args = (_flat(value, shape) for value in (length + np.zeros(shape), *args))
-        length = length.reshape(-1)
-        totals, needed = np.zeros((len(self.program.outputs), len(length))), length.nonzero()[0]
+        lengths = (length + np.zeros(shape)).reshape(-1)
+        flat = [_flat(arg, shape) for arg in args]
+        totals, needed = np.zeros((count, len(lengths))), lengths.nonzero()[0]
         for first in range(0, len(needed), BLOCK):
             rows = needed[first : first + BLOCK]
-            values = self._integrands(*(a[rows] if np.ndim(a) else a for a in args), nodes[:, None] * length[rows])
+            values = self._integrands(*(a[rows] if np.ndim(a) else a for a in flat), nodes[:, None] * lengths[rows])
             for total, value in zip(totals, values, strict=True):
                 total[rows] = weights @ value if np.ndim(value) == 2 else value
-        return (totals * length).reshape(len(totals), *shape)
+        return (totals * lengths).reshape(count, *shape)
 
 
 def _flat(value: Real, shape: tuple[int, ...]) -> Real:
+    """A vector with an entry for each row; a single number stays one."""
     if not np.ndim(value):
         return value
     return (value if value.shape == shape else np.broadcast_to(value, shape)).reshape(-1)

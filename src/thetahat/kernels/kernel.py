@@ -22,7 +22,7 @@ from thetahat.kernels.threads import spread
 PIECE = 65_536  # rows added up together; fixed, so that results do not depend on the number of threads
 NUMPY_SECONDS_PER_OPERATION = 0.6e-9
 PASSES_PER_JOB = 3
-OPERATIONS_PER_SWEEP = 200  # as many take as long to compile as a sweep's own function does
+OPERATIONS_PER_SWEEP = 200  # what one is worth, roughly, both to compile and to run in NumPy
 
 
 def _written_out(outputs: Sequence[Real]) -> list[Node]:
@@ -38,7 +38,10 @@ class _Runnable:
         operations = sum(map(len, program.stages)) + sum(inner) + OPERATIONS_PER_SWEEP * len(inner)
         self.switch = Switch(self._load, self._is_cached, operations)
         self.compilable = numba_runner.compilable(program)
-        self.row_seconds = NUMPY_SECONDS_PER_OPERATION * len(program.stages[1]) * PASSES_PER_JOB
+        row_sweeps = sum(isinstance(node.op, Sweep) for node in program.stages[1])
+        self.costly = row_sweeps > 0 or not self.compilable  # whether a row takes many times as long as a density
+        row_operations = len(program.stages[1]) + OPERATIONS_PER_SWEEP * row_sweeps
+        self.row_seconds = NUMPY_SECONDS_PER_OPERATION * row_operations * PASSES_PER_JOB
 
     @cached_property
     def source(self) -> str:

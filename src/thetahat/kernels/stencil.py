@@ -15,6 +15,13 @@ Axis = tuple[Real, Real, Real, Real, Real]
 
 CHANGE = 5e-3  # in a log density over one step: balances truncation and rounding in a fourth-order rule
 MOST_TRIES = 14
+TOO_SMALL, TOO_LARGE = 0.15, 2.0  # multiples of the wanted change, between which a step is kept
+TRIES_FOR_ANY_CHANGE = 5  # an argument that has changed nothing by then keeps its first step
+
+
+def _step_factor(excess: Array, shrink: Array, attempt: int) -> Array:
+    """Shrink as if the changes were linear in the step. Grow as if they were nearly so, and later as if quadratic."""
+    return np.where(shrink, np.maximum(1 / excess, 1e-3), np.minimum(excess ** -(0.8 if attempt < 2 else 0.5), 1e4))
 
 
 class Stencil:
@@ -72,16 +79,13 @@ class Stencil:
             step = np.exp2(np.floor(np.log2(np.maximum(np.minimum(step, ceiling), least))))
             below, above = self._change({i: -step}), self._change({i: step})
             excess = self._worst(self.excess(below, above), np.shape(size))
-            shrink, grow = (excess > 2) & (step > least), (excess < 0.15) & (2 * step <= ceiling)
+            shrink, grow = (excess > TOO_LARGE) & (step > least), (excess < TOO_SMALL) & (2 * step <= ceiling)
             if attempt == MOST_TRIES - 1 or not (shrink | grow).any():
                 break
             ceiling = np.where(shrink, step / np.where(excess < np.inf, 2, 64), ceiling)
-            if attempt == 4:  # an argument that changes nothing keeps its first step
+            if attempt + 1 == TRIES_FOR_ANY_CHANGE:
                 ceiling = np.where(excess == 0, np.minimum(first, ceiling), ceiling)
-            factor = np.where(
-                shrink, np.maximum(1 / excess, 1e-3), np.minimum(excess ** -(0.5 + 0.3 * (attempt < 2)), 1e4)
-            )
-            step = np.where(shrink | grow, step * factor, step)
+            step = np.where(shrink | grow, step * _step_factor(excess, shrink, attempt), step)
         self._axes[i] = self.refined(i, (step, self._change({i: -2 * step}), below, above, self._change({i: 2 * step})))
         return self._axes[i]
 

@@ -4,6 +4,9 @@ Each is the density at its point, times the integral of the density's fall from 
 mode; the other tail is the complement. The derivatives in a shape come from the same nodes as the value.
 """
 
+# A derivative rule names the op that it belongs to.
+# mypy: disable-error-code="has-type"
+
 import inspect
 from collections.abc import Callable
 from functools import cache
@@ -40,7 +43,7 @@ FADED = 36.0  # a fall in a log density after which the rest of a tail adds noth
 TINY_SHAPE = 0.02  # below it, nearly all the mass lies to the left, and a plain complement would lose the rest
 
 
-def tail(position: int, slope: Rule) -> Callable[[Rule], Op]:
+def _tail(position: int, slope: Rule) -> Callable[[Rule], Op]:
     """Make an op of a log tail whose derivative in its point, the argument at `position`, is known to be `slope`."""
 
     def declare(formula: Rule) -> Op:
@@ -54,7 +57,7 @@ def tail(position: int, slope: Rule) -> Callable[[Rule], Op]:
     return declare
 
 
-def either_tail(near: Real, is_wanted: Real) -> Real:
+def _either_tail(near: Real, is_wanted: Real) -> Real:
     """The log tail that was integrated, or its complement."""
     return where(is_wanted, near, log1mexp(near))
 
@@ -84,7 +87,7 @@ def _gamma_shortfall(t: Real, a: Real, x: Real) -> Real:
     return exp(-a * t) * expm1(-x * exp(-t))
 
 
-@tail(1, lambda a, w, side: -side * exp(log_gamma_density(a, w) - log_gamma_tail(a, w, side)))
+@_tail(1, lambda a, w, side: -side * exp(log_gamma_density(a, w) - log_gamma_tail(a, w, side)))
 def log_gamma_tail(a: Real, w: Real, side: Real) -> Real:
     """The tail of log(G / a) beyond w, where G is a standard gamma variable: lower for side -1, upper for 1."""
     ratio, excess = exp(w), a * expm1(w)
@@ -98,7 +101,7 @@ def log_gamma_tail(a: Real, w: Real, side: Real) -> Real:
     near = log_gamma_density(a, w) + log(where(below, 1 / a - ratio * area, area))
     shortfall = log1p(a * _gamma_shortfall(tiny * FADED, a, x)) - _log_gamma_rise(tiny * 1.0, 1.0, a)
     near = where(tiny, a * (log(a) + w) + shortfall, where(x == np.inf, -np.inf, near))
-    return either_tail(near, below == (side < 0))
+    return _either_tail(near, below == (side < 0))
 
 
 @Integral
@@ -112,9 +115,9 @@ def _beta_shortfall(t: Real, a: Real, b: Real, x: Real) -> Real:
     return exp(-a * t) * expm1((b - 1) * log1p(-x * exp(-t)))
 
 
-@tail(2, lambda a, b, s: exp(log_logit_beta_density(a, b, s) - log_beta_tail(a, b, s)))
-def log_beta_tail(a: Real, b: Real, s: Real) -> Real:
-    """The log of the regularised incomplete beta function, at the x whose logit is s."""
+@_tail(2, lambda a, b, s, side: -side * exp(log_logit_beta_density(a, b, s) - log_beta_tail(a, b, s, side)))
+def log_beta_tail(a: Real, b: Real, s: Real, side: Real) -> Real:
+    """The tail of a beta variable beyond the x whose logit is s: lower for side -1, upper for 1."""
     density, below = log_logit_beta_density(a, b, s), s < log(a + 1) - log(b + 1)
     # From here on the tail is the lower one, of 1 - X if need be. As for the gamma, it takes one step in a.
     a, b, s = where(below, a, b), where(below, b, a), where(below, s, -s)
@@ -127,13 +130,14 @@ def log_beta_tail(a: Real, b: Real, s: Real) -> Real:
     near = density + log1p((a + b) * x * where(left, -area, area)) - log(a)
     constant = _log_gamma_rise(tiny * 1.0, b + 1, a) - _log_gamma_rise(tiny * 1.0, 1.0, a) - log1p(a / b)
     near = where(tiny, constant - a * softplus(-s) + log1p(a * _beta_shortfall(tiny * FADED, a, b, x)), near)
-    return either_tail(where(s == -np.inf, -np.inf, near), below)
+    return _either_tail(where(s == -np.inf, -np.inf, near), below == (side < 0))
 
 
-@tail(0, lambda z, df: exp(log_student_density(z, df) - log_student_tail(z, df)))
+@_tail(0, lambda z, df: exp(log_student_density(z, df) - log_student_tail(z, df)))
 def log_student_tail(z: Real, df: Real) -> Real:
     """The log CDF of Student's t."""
-    return either_tail(log_beta_tail(df / 2, 0.5, log(df) - 2 * log(maximum(abs(z), 1e-100))) - LOG_2, z < 0)
+    both = log_beta_tail(df / 2, 0.5, log(df) - 2 * log(maximum(abs(z), 1e-100)), -1.0)
+    return _either_tail(both - LOG_2, z < 0)
 
 
 def log_skew_normal_density(z: Real, shape: Real) -> Real:
@@ -165,7 +169,7 @@ def log_skew_normal_tail(z: Real, shape: Real) -> Real:
     # The two tails beyond this size add up to those of the normal.
     both = LOG_2 + log_ndtr(-size)
     near = where((z < 0) == (shape < 0), both + log1mexp(minimum(short - both, -LOG_2)), short)
-    return either_tail(where(both == -np.inf, -np.inf, near), z < 0)
+    return _either_tail(where(both == -np.inf, -np.inf, near), z < 0)
 
 
 def _rice_hazard(z: Real, signal: Real, side: Real) -> Real:
@@ -188,7 +192,7 @@ def log_rice_tail(z: Real, signal: Real, side: Real) -> Real:
     below, slope = z < mode, minimum(maximum(abs(z - mode) - 1, 0.0), 1e150)
     reach = 2 * FADED / (slope + sqrt(slope * slope + 1.8 * FADED))  # the curvature is at least 0.9
     area = abs(_rice_fall(where(below, -minimum(reach, z), reach), z, signal))
-    return either_tail(log(z) - (z - signal) ** 2 / 2 + log(area), below == (side < 0))
+    return _either_tail(log(z) - (z - signal) ** 2 / 2 + log(area), below == (side < 0))
 
 
 def log_von_mises_density(angle: Real, kappa: Real) -> Real:
@@ -201,13 +205,13 @@ def _von_mises_fall(t: Real, angle: Real, kappa: Real) -> Real:
     return exp(-2 * kappa * sin(angle + t / 2) * sin(t / 2))
 
 
-@tail(0, lambda angle, kappa: -exp(log_von_mises_density(angle, kappa) - log_von_mises_tail(angle, kappa)))
+@_tail(0, lambda angle, kappa: -exp(log_von_mises_density(angle, kappa) - log_von_mises_tail(angle, kappa)))
 def log_von_mises_tail(angle: Real, kappa: Real) -> Real:
     """The log of the probability between an angle and pi."""
     size = abs(angle)
     faded = minimum(sin(size / 2) ** 2 + FADED / (2 * kappa), 1.0)  # the squared sine of half the angle there
     area = _von_mises_fall(2 * arctan(sqrt(faded / (1 - faded))) - size, size, kappa)
-    return either_tail(log_von_mises_density(size, kappa) + log(area), angle > 0)
+    return _either_tail(log_von_mises_density(size, kappa) + log(area), angle > 0)
 
 
 # Until the families call the tails above.

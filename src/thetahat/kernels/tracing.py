@@ -12,7 +12,7 @@ from thetahat.aliases import Real
 from thetahat.kernels import ops
 from thetahat.kernels.graph import CONSTANT, TRACEABLE, Node, as_node, second_order, symbol
 from thetahat.kernels.ops import exp, expm1, gammaln, log, log1p, macro, sign, sqrt, where
-from thetahat.kernels.stable import log_beta
+from thetahat.kernels.stable import arcsinh, log_beta
 
 
 def arguments(count: int) -> list[Node]:
@@ -50,11 +50,6 @@ def _tanh(z: Real) -> Real:
     return -sign(z) * less / (2 + less)
 
 
-@macro(lambda z: 1 / sqrt(1 + z * z))
-def _arcsinh(z: Real) -> Real:
-    return sign(z) * log1p(abs(z) + z * z / (1 + sqrt(1 + z * z)))
-
-
 @macro(lambda z: 2 / np.sqrt(np.pi) * exp(-z * z))
 def _erf(z: Real) -> Real:
     square = z * z
@@ -84,7 +79,7 @@ TRACEABLE.update(
     sinh=lambda z: (expm1(z) - expm1(-z)) / 2,
     cosh=_cosh,
     tanh=_tanh,
-    arcsinh=_arcsinh,
+    arcsinh=arcsinh,
     arctanh=lambda z: (log1p(z) - log1p(-z)) / 2,
     erf=_erf,
     erfc=lambda z: 2 * ops.ndtr(-z / ops.ROOT_HALF),
