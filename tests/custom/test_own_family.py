@@ -241,3 +241,30 @@ def test_counts_with_long_tails_or_distant_peaks():
         return np.logaddexp(x * np.log(a) - a, x * np.log(b) - b) - special.gammaln(x + 1) - np.log(2)
 
     assert_allclose(Two(a=2, b=1000).cdf(1000), (1 + stats.poisson.cdf(1000, 1000)) / 2)
+
+
+@th.family(mean=th.positive, size=th.positive, support=th.counts)
+def OwnNegativeBinomial(x, mean, size):
+    ways = special.gammaln(x + size) - special.gammaln(size) - special.gammaln(x + 1)
+    return ways + size * np.log(size / (size + mean)) + x * np.log(mean / (size + mean))
+
+
+@th.family(df=th.positive, s=th.positive)
+def OwnT(x, m, s, df):
+    constant = special.gammaln((df + 1) / 2) - special.gammaln(df / 2) - np.log(df * np.pi) / 2
+    return constant - np.log(s) - (df + 1) / 2 * np.log1p(((x - m) / s) ** 2 / df)
+
+
+@pytest.mark.parametrize("rows", [30, 1000])
+def test_rounding_on_the_way_to_a_limit_makes_no_peak(rows):
+    y = np.random.default_rng(0).binomial(10, 0.6, rows)
+    poisson = stats.poisson.logpmf(y, y.mean()).sum()
+    flat = np.linspace(0, 1, rows)
+    for data, model, limit, loglik in (
+        (y, OwnNegativeBinomial, [y.mean(), np.inf], poisson),
+        (flat, OwnT, [0.5, flat.std(), np.inf], stats.norm.logpdf(flat, 0.5, flat.std()).sum()),
+    ):
+        fit = th.fit(data, model)
+        assert fit.status == "boundary"
+        assert_allclose(fit.vector, limit, rtol=1e-5)
+        assert fit.loglik == pytest.approx(loglik, abs=1e-6 * rows)

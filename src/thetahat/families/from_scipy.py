@@ -97,6 +97,10 @@ def from_scipy(distribution: Any) -> Model:
     return model(**defaults | dict(zip(model.parameters, distribution.args, strict=False)) | distribution.kwds)
 
 
+def _named_limits(generator: Any) -> Sequence[Limit]:
+    return _LIMITS.get(generator.name, ()) if is_scipys_own(generator) else ()
+
+
 def _from_class(distribution: Any) -> Model | None:
     """The equal of one of SciPy's newer classes, such as `stats.Normal`, or of an instance of one."""
     kind = distribution if isinstance(distribution, type) else type(distribution)
@@ -117,6 +121,7 @@ class FromScipy(Guessed):
         self.name, self.scipy_equivalent = str(generator.name), str(generator.name)
         self.moving_support = standard.low != -np.inf or standard.high != np.inf
         self.sides: list[int] = []  # those on which the support has an end that `loc` and `scale` move
+        self.charts = () if _named_limits(generator) else standard.charts
         if standard.whole:
             self.parameters = {**standard.shapes, "loc": Domain(-np.inf, np.inf, whole=True, role="data")}
             super().__init__(loc=0.0)
@@ -132,7 +137,7 @@ class FromScipy(Guessed):
             self.at_end, self.sides = True, []
         elif self.sides:
             alone = len(self.sides) == 1 and (standard.low, standard.high)[self.sides[0]] == 0
-            self.charts = (Chart(("loc",) if alone else ("loc", "scale"), self._from_gaps, self._to_gaps),)
+            self.charts = (Chart(("loc",) if alone else ("loc", "scale"), self._from_gaps, self._to_gaps), *self.charts)
             self.swept = "loc"
         self.kink = "loc" if standard.cornered else None
         # SciPy gives these the argument, but a circle has no scale and a log-uniform's ends already set it.
@@ -250,8 +255,7 @@ class FromScipy(Guessed):
     def limits(self) -> Sequence[Limit]:
         if self.standard.jumps_at_zero and not self.at_end and "loc" not in self.given:
             return [Limit(FromScipy(self.generator, at_end=True), {})]
-        named = _LIMITS.get(self.name, ()) if is_scipys_own(self.generator) else ()
-        reachable = [limit for limit in named if not limit.derives.keys() & self.given.keys()]
+        reachable = [limit for limit in _named_limits(self.generator) if not limit.derives.keys() & self.given.keys()]
         return reachable or (() if self.pinned else end_limits(self))
 
     def choices(self, x: Array, known: Mapping[str, Real]) -> dict[str, list[Real]]:
@@ -287,7 +291,7 @@ class FromScipy(Guessed):
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
         abrupt = self.standard.abrupt_ends
-        if not self.charts or (self.limits() and not abrupt) or y.known.keys() & set(self.charts[0].names):
+        if not self.sides or (self.limits() and not abrupt) or y.known.keys() & set(self.charts[0].names):
             return {}
         gaps = zip(("loc", "scale"), self.sides, strict=False)
         return {name: gap_walls(y) for name, side in gaps if side not in abrupt}

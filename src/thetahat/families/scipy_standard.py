@@ -25,8 +25,9 @@ from thetahat.families.catalogue import (
     StudentT,
     Weibull,
 )
-from thetahat.families.declaration import At, Declaration
+from thetahat.families.declaration import At, Chart, Declaration
 from thetahat.families.domains import Domain
+from thetahat.families.horizon import horizon_charts
 from thetahat.families.user_function import Elementwise, Formula, probes
 from thetahat.kernels.corner import with_corner
 from thetahat.kernels.graph import Op
@@ -139,6 +140,12 @@ class Standard:
         return with_corner(
             lambda x, loc, scale, *shapes: self.density((x - loc) / scale, *shapes) - np.log(scale), 1, points
         )
+
+    @cached_property
+    def charts(self) -> list[Chart]:
+        """Those that keep the shapes clear of rounding."""
+        estimated = [name for name, domain in self.shapes.items() if not domain.whole]
+        return horizon_charts(self.density, self.shapes, estimated, unitless=True)
 
     def _profile(self, z: Array) -> Array:
         """The log density at each z, for each example of the shapes."""

@@ -15,6 +15,7 @@ from thetahat.families import guessing
 from thetahat.families.declaration import Chart
 from thetahat.families.domains import Domain
 from thetahat.families.guessed import below_the_data
+from thetahat.families.horizon import horizon_charts
 from thetahat.families.quadrature import Integrated
 from thetahat.families.user_function import Elementwise, Formula, name_of, probes
 from thetahat.kernels.corner import with_corner
@@ -91,6 +92,8 @@ class Version:
             for name, domain in self.parameters.items()
             if self.powers.get(name) and domain.role == "shape" and domain.link.name == "identity"
         ]
+        shapes = [name for name, d in self.parameters.items() if d.role == "shape" and not self.powers.get(name)]
+        self.charts += horizon_charts(self.density, self.parameters, shapes, unitless=bool(powers))
         self.kink: str | None = None
         self.threshold: str | None = None
         self.cornered: Callable[..., Real] | None = None
