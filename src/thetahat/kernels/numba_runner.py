@@ -104,7 +104,7 @@ def _sweep_source(sweep: Sweep) -> list[str]:
     work += _row_loops(program, "0", str(len(rule()[0])), loads, program.outputs, _additions(terms))
     body = [f"{' = '.join(terms)} = 0.0", "if length != 0:", *_indent(work)]
     return [
-        "@called",
+        "@inlined",
         f"def {sweep.name}(length, {', '.join(map(program.name, program.scalars))}):",
         *_indent([*body, f"return ({''.join(f'{total} * length, ' for total in terms)})"]),
     ]
@@ -119,7 +119,7 @@ def _module(program: Program, kinds: list[str], arguments: list[str], body: list
         [
             "from math import inf, nan",
             "import numpy as np",
-            "from thetahat.kernels.vector_math import accumulate, called, scipy_function, scratch, select",
+            "from thetahat.kernels.vector_math import accumulate, inlined, scipy_function, scratch, select",
             f"from thetahat.kernels.vector_math import {', '.join(_VECTORISED)}",
             *(f"{name} = scipy_function({name!r})" for name in special),
             *([f"NODES, WEIGHTS = map(np.array, {[part.tolist() for part in rule()]})"] if sweeps else []),

@@ -15,7 +15,6 @@ from scipy import special
 
 _NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 inlined: Any = njit(forceinline=True, error_model="numpy", **_NO_WRAPPERS)
-called: Any = njit(error_model="numpy", fastmath={"contract"}, **_NO_WRAPPERS)
 intrinsic: Any = extending.intrinsic
 
 LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the high part has 32 trailing zero bits
