@@ -1,9 +1,10 @@
-"""The bootstrap, goodness of fit and ranking, against SciPy."""
+"""The bootstrap, goodness of fit and ranking, against SciPy and statsmodels."""
 
 from functools import partial
 
 import numpy as np
-from scipy import stats
+import statsmodels.api as sm
+from scipy import special, stats
 from timing import Row
 
 import thetahat as th
@@ -29,36 +30,53 @@ LOCATED = {
 }  # fmt: skip
 
 
-def bootstrap(dist, peer, known):
+def bootstrap(dist, peer, known, size=100, share=PEER_SHARE):
     """Standard errors from parametric refits."""
-    y, fixed = dist.sample(100, seed=1), {f"f{name}": value for name, value in known.items()}
+    y, fixed = dist.sample(size, seed=1), {f"f{name}": value for name, value in known.items()}
 
     def ours():
         assert th.fit(y, dist.name).bootstrap(REFITS).se
 
     def loop():
-        samples = peer.rvs(*peer.fit(y, **fixed), size=(REFITS // PEER_SHARE, len(y)), random_state=0)
+        samples = peer.rvs(*peer.fit(y, **fixed), size=(REFITS // share, len(y)), random_state=0)
         np.std([peer.fit(sample, **fixed) for sample in samples], axis=0)
 
     return ours, loop
 
 
-def goodness_of_fit(dist, peer, known):
+def regression_bootstrap(size, share):
+    """Standard errors of a logistic regression from resampled rows."""
+    rng = np.random.default_rng(0)
+    design = np.column_stack([np.ones(size), rng.normal(size=(size, 3))])
+    y = (rng.random(size) < special.expit(design[:, 1])) * 1.0
+    data = dict(zip("abc", design.T[1:], strict=True), y=y)
+
+    def ours():
+        assert th.fit("y ~ a + b + c", "bernoulli", data=data).bootstrap(REFITS, "nonparametric").se
+
+    def loop():
+        picks = rng.integers(size, size=(REFITS // share, size))
+        np.std([sm.Logit(y[pick], design[pick]).fit(disp=False).params for pick in picks], axis=0)
+
+    return ours, loop
+
+
+def goodness_of_fit(dist, peer, known, size=100, share=PEER_SHARE):
     """Our four p-values, against the peer's one."""
-    y = dist.sample(100, seed=1)
+    y = dist.sample(size, seed=1)
 
     def ours():
         th.fit(y, dist.name).gof(REFITS)
 
     def theirs():
-        stats.goodness_of_fit(peer, y, known_params=known, n_mc_samples=REFITS // PEER_SHARE, rng=0)
+        stats.goodness_of_fit(peer, y, known_params=known, n_mc_samples=REFITS // share, rng=0)
 
     return ours, theirs
 
 
-def ranking(dist):
+def ranking(dist, size=10_000):
     """Every family that suits the sample."""
-    y = dist.sample(10_000, seed=1)
+    y = dist.sample(size, seed=1)
 
     def ours():
         fits = th.rank(y)
@@ -87,5 +105,17 @@ def rows():
     for name, model in MODELS.items():
         job = partial(goodness_of_fit, *model)
         yield Row(f"Goodness of fit, {name}, 100 rows", "scipy.stats.goodness_of_fit", 100, job, PEER_SHARE)
+    # With more rows, a refit gains no more than a single fit does.
+    job = partial(bootstrap, *MODELS["Weibull"], 10_000, 25)
+    yield Row("1,000 bootstrap refits, Weibull, 10,000 rows", "SciPy loop", 20, job, 25)
+    job = partial(goodness_of_fit, *MODELS["Weibull"], 10_000, 25)
+    yield Row("Goodness of fit, Weibull, 10,000 rows", "scipy.stats.goodness_of_fit", 20, job, 25)
+    for size, target in ((100, 100), (10_000, 3)):
+        name, job = (
+            f"1,000 bootstrap refits, logistic regression, {size:,} rows",
+            partial(regression_bootstrap, size, 25),
+        )
+        yield Row(name, "statsmodels loop", target, job, 25)
+    yield Row("rank, 100 gamma rows", "SciPy", 5, partial(ranking, th.Gamma(shape=3, scale=2), 100))
     yield Row("rank, 10,000 gamma rows", "SciPy", 20, partial(ranking, th.Gamma(shape=3, scale=2)))
     yield Row("rank, 10,000 Student t rows", "SciPy", 20, partial(ranking, MODELS["Student t"][0]))

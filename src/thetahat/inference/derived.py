@@ -130,7 +130,9 @@ class OfDistribution(Quantities):
 
     def _formula(self, model: Any, designs: Any, names: Any, held: Any = None) -> Formula:
         parameters = RowParameters.of(model, designs, names, self.table, held)
-        return Formula(parameters.matrix[self.rows], _Property(parameters, self.method, self.rows, self.arguments))
+        in_order = np.array_equal(self.rows, np.arange(len(parameters.matrix)))  # which spares a large copy
+        matrix = parameters.matrix if in_order else parameters.matrix[self.rows]
+        return Formula(matrix, _Property(parameters, self.method, self.rows, self.arguments))
 
     @cached_property
     def formula(self) -> Formula:

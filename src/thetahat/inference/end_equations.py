@@ -31,7 +31,7 @@ def solve_ends(measure: Measure, index: Array, sign: Array, floor: Array) -> tup
     first *= scale[:, None]
     # The unknowns are the place along the axes, then the tension. They start where a parabola has them.
     unknowns = depth[:, None] * np.column_stack([first, np.ones(count)])
-    left, previous, curved = np.flatnonzero(np.isfinite(scale)), np.ones(count), False
+    left, previous, curved = np.flatnonzero(np.isfinite(scale)), np.ones(count), measure.formula.function is not None
     for _ in range(MOST_STEPS):
         if not len(left):
             break

@@ -51,14 +51,14 @@ def limiting(fit: Fit) -> Fit:
 class RowParameters:
     """A model's parameters in some rows. Those in `estimated` come, through their links, from the named values.
 
-    For row r, parameter `estimated[j]` has the linear predictor `matrix[r, j] @ named + offsets[r, j]`.
+    For row r, parameter `estimated[j]` has the linear predictor `matrix[r, j] @ named`, plus any offset.
     """
 
     model: Model
     estimated: list[str]
-    linked: list[bool]
+    linked: set[str]
     matrix: Array
-    offsets: Array
+    offsets: dict[str, Array]
     known: dict[str, Any]
 
     @classmethod
@@ -79,31 +79,38 @@ class RowParameters:
                 "table or a dict of columns."
             )
         estimated = [name for name in model.parameters if name in designs or name in names]
-        rows = 1 if table is None else max(len(table), 0)
-        matrix, offsets = np.zeros((rows, len(estimated), len(names))), np.zeros((rows, len(estimated)))
+        rows = 1 if table is None else len(table)
+        # Each column is filled, and later read, in one sweep.
+        matrix = np.zeros((len(estimated), len(names), rows)).transpose(2, 0, 1)
+        offsets: dict[str, Array] = {}
         for j, name in enumerate(estimated):
             if table is None or name not in designs:
                 matrix[:, j, names.index(name)] = 1
                 continue
             columns, offset = designs[name].encode(table)
             _require_length(columns[0], rows, f"The formula of {name}")
-            offsets[:, j] = 0 if offset is None else offset
+            if offset is not None:
+                offsets[name] = offset + np.zeros(rows)
             for label, column in zip(designs[name].names, columns, strict=True):
                 if f"{name}.{label}" in names:
                     matrix[:, j, names.index(f"{name}.{label}")] = column
                 else:
-                    offsets[:, j] += known[f"{name}.{label}"] * column
+                    offsets[name] = offsets.get(name, 0.0) + known[f"{name}.{label}"] * column
         for name in varying:
             if table is not None and name not in designs:
                 known[name] = _require_length(_given_column(model, name, table), rows, name)
         known = {name: known[name] for name in model.parameters if name not in estimated}
-        return cls(model, estimated, [name in designs for name in estimated], matrix, offsets, known)
+        return cls(model, estimated, set(designs), matrix, offsets, known)
 
     def distribution(self, inputs: Array, rows: Array) -> Model:
         """The model for `matrix[rows] @ named` equal to `inputs`. What leaves a parameter's range becomes NaN."""
         values = {name: value[rows] if np.ndim(value) else value for name, value in self.known.items()}
-        for name, linked, value in zip(self.estimated, self.linked, (inputs + self.offsets[rows]).T, strict=True):
-            value, domain = self.model.link(name).inverse(value) if linked else value, self.model.parameters[name]
+        for name, value in zip(self.estimated, inputs.T, strict=True):
+            if name in self.offsets:
+                value = value + self.offsets[name][rows]
+            if name in self.linked:
+                value = self.model.link(name).inverse(value)
+            domain = self.model.parameters[name]
             values[name] = np.where((value >= domain.low) & (value <= domain.high), value, np.nan)
         return self.model.replaced(values)
 
@@ -178,7 +185,7 @@ def predict(fit: Fit, data: Any) -> Any:
     rows = RowParameters.of(law.model, law.designs, law.labels, table)
     values = list({**law.params, **filled(law)}.values())
     with np.errstate(all="ignore"):
-        dist = rows.distribution(rows.matrix @ np.array(values, float), np.arange(len(table)))
+        dist = rows.distribution((np.array(values, float) @ rows.matrix.transpose(1, 2, 0)).T, np.arange(len(table)))
     for name in law.designs:
         if (outside := np.isnan(dist.given[name])).any():
             raise DataError(

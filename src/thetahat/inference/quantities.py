@@ -5,16 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.data.scanning import blocks
 from thetahat.inference.region import Face
 from thetahat.inference.scale import Scale
 
 STEP = 0.01  # of a finite difference, in standard errors
-BLOCK = 4096  # quantities whose differences stay in cache together
+ROUGH = 2e-4  # the relative error of a gradient is about the square of its roughness
+BLOCK = 16_384  # quantities whose differences stay in cache together
+
+
+class Slopes(NamedTuple):
+    """For each row of inputs. `hessian` is empty unless it was asked for."""
+
+    value: Array
+    gradient: Array
+    hessian: Array
+    roughness: Array  # by what share the slopes over one step and over two differ
 
 
 def _inputs(matrix: Array, named: Array) -> Array:
@@ -27,9 +38,13 @@ def _inputs(matrix: Array, named: Array) -> Array:
 
 @lru_cache(maxsize=8)
 def _stencil(size: int, second: bool) -> tuple[Array, Array, Array]:
-    """The moves at which differences are taken, and the pairs of inputs that have a mixed derivative."""
+    """The moves at which differences are taken, as columns, and the pairs of inputs that have a mixed derivative."""
     eye, (i, j) = np.eye(size), np.triu_indices(size if second else 0, 1)
-    return np.concatenate([np.zeros((1, size)), eye, -eye, 2 * eye, -2 * eye, eye[i] + eye[j], -eye[i] - eye[j]]), i, j
+    return (
+        np.concatenate([np.zeros((1, size)), eye, -eye, 2 * eye, -2 * eye, eye[i] + eye[j], -eye[i] - eye[j]]).T,
+        i,
+        j,
+    )
 
 
 @dataclass(frozen=True)
@@ -48,51 +63,54 @@ class Formula:
         inputs = _inputs(self.matrix[index], named)
         return inputs[:, 0] if self.function is None else self.function(inputs, index)
 
-    def slopes(self, inputs: Array, index: Array, steps: Array, second: bool) -> tuple[Array, Array, Array]:
-        """The values, gradients and, if `second`, Hessians in the inputs. An input with no step counts as fixed."""
+    def slopes(self, inputs: Array, index: Array, steps: Array, second: bool) -> Slopes:
+        """The derivatives in the inputs, by differences. An input with no step counts as fixed."""
         rows, size = inputs.shape
-        hessian = np.zeros((rows, size, size))
         if self.function is None:
-            return inputs[:, 0], np.ones((rows, 1)), hessian
-        moves, i, j = _stencil(size, second)
+            return Slopes(inputs[:, 0], np.ones((rows, 1)), np.zeros((rows, 1, 1)), np.zeros(rows))
+        # With the rows on the last axis, NumPy's inner loops are long.
+        (moves, i, j), inputs, steps = _stencil(size, second), inputs.T, steps.T
         steps = (inputs + steps) - inputs
         steps[~np.isfinite(steps)] = 0
-        points = (inputs + moves[:, None] * steps).reshape(len(moves) * rows, size)
-        values = self.function(points, np.tile(index, len(moves))).reshape(len(moves), rows).T
-        changes = values[:, 1:] - values[:, :1]
-        up, down, far_up, far_down = (changes[:, k * size : (k + 1) * size] for k in range(4))
-        steps = np.where(steps > 0, steps, np.inf)
+        points = (inputs[:, None] + moves[:, :, None] * steps[:, None]).reshape(size, moves.shape[1] * rows)
+        values = self.function(points.T, np.tile(index, moves.shape[1])).reshape(moves.shape[1], rows)
+        changes = values[1:] - values[0]
+        up, down, far_up, far_down = changes[: 4 * size].reshape(4, size, rows)
+        near, far = up - down, far_up - far_down
+        steps[steps == 0] = np.inf
+        hessian = np.zeros((size, size, rows if second else 0))
         if second:
-            bend, pairs = up + down, changes[:, 4 * size :]
-            mixed = (pairs[:, : len(i)] + pairs[:, len(i) :] - bend[:, i] - bend[:, j]) / 2
-            hessian[:, i, j] = hessian[:, j, i] = mixed
-            hessian[:, range(size), range(size)] = bend
-            hessian /= steps[:, None] * steps[:, :, None]
-        return values[:, 0], (8 * (up - down) - (far_up - far_down)) / (12 * steps), hessian
+            bend, pairs = up + down, changes[4 * size :]
+            hessian[i, j] = hessian[j, i] = (pairs[: len(i)] + pairs[len(i) :] - bend[i] - bend[j]) / 2
+            hessian[range(size), range(size)] = bend
+            hessian /= steps * steps[:, None]
+        roughness = np.abs(far - 2 * near).sum(axis=0) / (np.abs(far).sum(axis=0) + 1e-9 * np.abs(values[0]) + 1e-300)
+        return Slopes(values[0], ((8 * near - far) / (12 * steps)).T, hessian.T, roughness)
 
     def delta(self, named: Array, cov: Array) -> tuple[Array, Array]:
         """Every quantity and its delta-method standard error, which is NaN if it depends on a value that has none."""
-        index = np.arange(len(self.matrix))
-        blocks = [self._delta(named, cov, some) for some in np.split(index, range(BLOCK, len(index), BLOCK))]
-        values, errors = map(np.concatenate, zip(*blocks, strict=True))
+        count, known, lacking = len(self.matrix), np.nan_to_num(cov), np.isnan(cov.diagonal())
+        values, errors = np.empty((2, count))
+        for rows in blocks(count, BLOCK):
+            values[rows], errors[rows] = self._delta(rows, named, known, lacking)
         return values, errors
 
-    def _delta(self, named: Array, cov: Array, index: Array) -> tuple[Array, Array]:
-        matrix = self.matrix[index]
-        inputs = _inputs(matrix, named[None])
-        lacking = (matrix[:, :, np.isnan(cov.diagonal())] != 0).any(axis=2)
-        among = matrix @ np.nan_to_num(cov) @ matrix.transpose(0, 2, 1)
-        errors = np.sqrt(np.abs(np.diagonal(among, axis1=1, axis2=2)))
-        steps = STEP * np.where(lacking, np.where(np.isfinite(inputs), 1e-3 * np.abs(inputs) + 1e-9, 0), errors)
-        value, gradient, _ = self.slopes(inputs, index, steps, False)
-        for _ in range(4):
-            # An error that is large beside its estimate makes a step that leaves the domain or the linear range.
-            finer = self.slopes(inputs, index, steps := steps / 8, False)[1]
-            change, size = np.abs((finer - gradient) * steps).sum(axis=1), np.abs(finer * steps).sum(axis=1)
-            if not (rough := ~(change <= 1e-7 * size + 1e-14 * np.abs(value)) & np.isfinite(value)).any():
+    def _delta(self, rows: slice, named: Array, cov: Array, lacking: Array) -> tuple[Array, Array]:
+        matrix, index = self.matrix[rows], np.arange(*rows.indices(len(self.matrix)))
+        inputs, columns = _inputs(matrix, named[None]), matrix.transpose(1, 2, 0)
+        among = np.einsum("ipr,jpr->ijr", cov @ columns, columns)
+        steps = STEP * np.sqrt(np.abs(among.diagonal()))
+        if (lacking := (columns[:, lacking] != 0).any(axis=1).T).any():
+            steps = np.where(lacking, STEP * (1e-3 * np.abs(inputs) + 1e-9), steps)
+        value, gradient, _, roughness = self.slopes(inputs, index, steps, False)
+        # An error that is large beside its estimate makes a step that leaves the domain or the linear range.
+        rough = np.flatnonzero(~(roughness < ROUGH) & np.isfinite(value))
+        for shrink in (8, 64, 512, 4096):
+            if not len(rough):
                 break
-            gradient[rough] = finer[rough]
-        se = np.sqrt(np.abs(np.einsum("ri,rij,rj->r", gradient, among, gradient)))
+            finer = self.slopes(inputs[rough], index[rough], steps[rough] / shrink, False)
+            gradient[rough], rough = finer.gradient, rough[~(finer.roughness < ROUGH)]
+        se = np.sqrt(np.abs(np.einsum("ir,ijr,jr->r", gradient.T, among, gradient.T)))
         unknown = (lacking & ((gradient != 0) | ~np.isfinite(inputs))).any(axis=1) | ~np.isfinite(value)
         return value, np.where(unknown, np.nan, se)
 
@@ -127,7 +145,7 @@ class Measure:
         chain, steps = matrix @ jacobian, np.empty(0)
         if self.formula.function is not None:
             steps = STEP * np.linalg.norm(chain @ face.axes, axis=2)
-        value, slope, bend = self.formula.slopes((matrix @ named[:, :, None])[:, :, 0], index, steps, second)
+        value, slope, bend, _ = self.formula.slopes((matrix @ named[:, :, None])[:, :, 0], index, steps, second)
         gradient = (slope[:, None] @ chain)[:, 0]
         linked, first, curvature = self.scale.forward(value, index)
         if not second:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,21 @@ class Scale:
         """The scale of `count` quantities that share a domain."""
         return cls(np.full(count, domain.low, float), np.full(count, domain.high, float))
 
+    @cached_property
+    def _is_plain(self) -> bool:
+        return bool(((self.low == -np.inf) & (self.high == np.inf)).all())
+
+    @cached_property
+    def _is_log(self) -> bool:
+        return bool(((self.low == 0) & (self.high == np.inf)).all())
+
     def forward(self, values: Array, index: Any = slice(None)) -> tuple[Array, Array, Array]:
         """The linked values, and the link's first and second derivatives there."""
+        if self._is_plain:
+            return values + 0.0, np.ones_like(values), np.zeros_like(values)
+        if self._is_log:
+            slope = 1 / np.asarray(values)
+            return np.log(values), slope, -slope * slope
         low, high = self.low[index], self.high[index]
         has_low, has_high = low > -np.inf, high < np.inf
         above, below = np.where(has_low, values - low, 1.0), np.where(has_high, high - values, 1.0)
@@ -39,6 +53,8 @@ class Scale:
 
     def inverse(self, linked: Array, index: Any = slice(None)) -> Array:
         """The values at these points of the link scale."""
+        if self._is_plain or self._is_log:
+            return np.exp(linked) if self._is_log else linked
         low, high = self.low[index], self.high[index]
         from_low = np.where(high < np.inf, low + (high - low) / (1 + np.exp(-linked)), low + np.exp(linked))
         return np.where(low > -np.inf, from_low, np.where(high < np.inf, high - np.exp(-linked), linked))

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.data.atomic import replacing
-from thetahat.data.paths import as_path
+from thetahat.data.paths import as_path, write_bytes
 from thetahat.errors import DataError, require_choice
 from thetahat.estimate.priors import spelled
 from thetahat.families.model import Model
@@ -27,15 +26,8 @@ MOST_BYTES = 2**28  # the covariance of the largest model that can be fitted tak
 
 def save(fit: Fit, path: Any) -> None:
     """Write the fit, without its data. The file is replaced whole or not at all."""
-    target = as_path(path)
     text = json.dumps({"format": FORMAT, "version": VERSION, **_written(fit)}, allow_nan=False, indent=1)
-    try:
-        with replacing(target) as draft:
-            draft.write_text(text + "\n", "utf-8")
-    except OSError as error:
-        raise DataError(
-            f"Cannot write {str(target)!r}: {error.strerror}. Give a file in a folder that exists."
-        ) from None
+    write_bytes(path, f"{text}\n".encode())
 
 
 def load(path: Any, family: Any = None) -> Fit:
