@@ -30,7 +30,7 @@ def climb(
     theta = starts.reshape(-1, problem.size)
     which = np.arange(len(theta)) % problem.count if problem.count > 1 else np.zeros(len(theta), np.int64)
     if problem.kinked:
-        return _climb_kinked(problem, feasible(problem, theta, which), which, flat)
+        return _climb_kinked(problem, feasible(problem, theta, which), which, flat, most)
     run = partial(newton, problem, which=which, flat=flat, most=most, bar=bar)
     if held is not None:
         theta = feasible(problem, theta, which)
@@ -73,14 +73,14 @@ def _rounded(problem: Any, width: float) -> Problem:
     return problem.changed(smoothing=width * problem.unit * np.ones(problem.count))
 
 
-def _climb_kinked(problem: Any, theta: Array, which: Array, flat: float) -> Runs:
+def _climb_kinked(problem: Any, theta: Array, which: Array, flat: float, most: int) -> Runs:
     """Newton's method cannot land on a corner, so round the corner off and sharpen it by stages."""
     if np.all(problem.model.is_smooth(problem.at(theta, which))):
         runs = newton(_rounded(problem, WIDTHS[-1]), theta, which, flat=flat, most=12)
         if np.all((runs.status == CONVERGED) & problem.model.is_smooth(problem.at(runs.theta, which))):
             return runs
     trail: list[Any] = []
-    frame, heading, smooth = problem.frame(theta, which), np.zeros_like(theta), False
+    frame, heading, smooth = problem.frame(theta, which), np.zeros_like(theta), np.zeros(len(theta), bool)
     # A start beyond the data is on no corner, and a wide rounding would only draw it away from its own peak.
     centre, sample = getattr(problem.at(theta, which), problem.model.kink), problem.sample
     among = (centre >= sample.low[which]) & (centre <= sample.high[which]) | (sample.low >= sample.high)[which]
@@ -90,11 +90,14 @@ def _climb_kinked(problem: Any, theta: Array, which: Array, flat: float) -> Runs
     for width in WIDTHS:
         if width > WIDTHS[-1] and np.all(smooth):
             continue
-        runs = newton(_rounded(problem, width), theta, which, waiting if width > 1e-5 else frame, flat=flat)
+        stage = (waiting if width > 1e-5 else frame).copy()
+        if width > WIDTHS[-1]:
+            stage[smooth, : problem.size] = 0  # a run that has left the corner behind needs no stages
+        runs = newton(_rounded(problem, width), theta, which, stage, flat=flat, most=most)
         # A run that falls into one value's spike may still have a peak on another value, so it is held back.
         theta, trail = np.where((runs.status == ESCAPED)[:, None], theta, runs.theta), trail + runs.trail
         heading = np.where(runs.heading.any(axis=1, keepdims=True), runs.heading, heading)
-        smooth = problem.model.is_smooth(problem.at(theta, which))
+        smooth = np.broadcast_to(problem.model.is_smooth(problem.at(theta, which)), len(theta))
     runs = replace(runs, trail=trail, heading=heading)
     if len(sharp := np.flatnonzero(~(smooth & (runs.status != ESCAPED)) & (runs.status != INFEASIBLE))):
         settled = _settle_on_kink(problem, theta[sharp], which[sharp])

@@ -26,6 +26,7 @@ from thetahat.families.summary import Summary
 from thetahat.models.design import Design
 
 FEW_ROWS = 40  # below this, single rows can raise peaks of their own
+SOME_ROWS = 1000  # and below this, outliers, ties or censoring can
 SCOUTED_WORK = 120_000  # rows times entries of the Hessian: below this, a few more passes cost less than a pilot
 
 
@@ -151,7 +152,7 @@ class Likelihood(Problem):
         free, scalars = len(layout.free), len(layout.coordinates)
         ends = columns_of(self.constants[which])[-3:-1]
         outputs = layout.chart_kernel.numpy(*columns_of(theta)[:scalars], *ends)
-        if type(self.model).tidy is not Model.tidy:
+        if self.model.declares("tidy"):
             tidied = self.model.tidy(self.at(theta, which))
             outputs = (*(tidied.get(name, outputs[i]) for i, name in enumerate(layout.free)), *outputs[free:])
         matrix = stack(outputs, count)
@@ -217,8 +218,10 @@ class Likelihood(Problem):
 
     @property
     def _may_be_misled(self) -> bool:
-        """Whether the least-squares trend may lie under another peak than the highest."""
-        return self.model.forgives_outliers and bool(self.slots and self._summarised[1])
+        """Whether a location's least-squares trend may lie under another peak than the highest."""
+        if not (self.slots and self.model.forgives_outliers):
+            return False
+        return any(self.model.parameters[name].role == "location" for name in self._summarised[1])
 
     def more_starts(self) -> tuple[Array, int | None]:
         guesses = self.model.more_starts(self.summary) + (self._first_guesses if self.guess else [])
@@ -283,27 +286,37 @@ class Likelihood(Problem):
         """Whether the family's starts were made for this: all parameters free and constant, and every value seen."""
         return not (self.slots or self.sample.censored or self._fixes_some or self.model.is_truncated)
 
+    @property
+    def _rugged_below(self) -> int:
+        """The number of rows below which the family's starts may miss the highest peak."""
+        if self._is_plain:
+            return 0
+        # Resistant trends lead a location past its outliers, but nothing leads a scale.
+        return SOME_ROWS if self.slots and self.model.forgives_outliers and not self._may_be_misled else FEW_ROWS
+
     def doubtful(self, theta: Array, which: Array) -> Any:
         if self._has_one_peak:
             return False
         if self._may_be_misled or self.guess:
             return True
-        rows = self._distinct_rows[which]
-        doubt = self.model.may_have_other_peaks(self.at(theta, which), rows, self.layout.estimated)
+        rows, doubt = self._distinct_rows[which], False
+        if self.model.declares("may_have_other_peaks"):
+            doubt = self.model.may_have_other_peaks(self.at(theta, which), rows, self.layout.estimated)
         if self._is_plain:
             return doubt
         # The first start takes little account of fixed parameters, of censoring or of a regression.
-        swept = self.model.swept in self.layout.coordinates
-        return doubt | (rows < (FEW_ROWS if not swept else np.inf if self._fixes_some else 1000))
+        if self.model.swept in self.layout.coordinates:
+            return doubt | (rows < SOME_ROWS) | self._fixes_some
+        return doubt | (rows < self._rugged_below)
 
     def rugged(self, estimated: Array) -> Array:
         if self._has_one_peak or self.model.is_mixture:
             return super().rugged(estimated)
-        return self._distinct_rows < np.where(estimated, 0 if self._is_plain else FEW_ROWS, 4 * FEW_ROWS)
+        return self._distinct_rows < np.maximum(self._rugged_below, np.where(estimated, 0, 4 * FEW_ROWS))
 
     def degenerate(self, theta: Array, which: Array, converged: Array) -> Any:
         model, layout = self.model, self.layout
-        if self.is_probability or (not self.slots and type(model).degenerate is Model.degenerate and converged.all()):
+        if self.is_probability or (not self.slots and not model.declares("degenerate") and converged.all()):
             return False
         at = self.at(theta, which)
         found = model.degenerate(at, self.summary if self.count == 1 else self.summary.columns(which))
@@ -336,7 +349,7 @@ class Likelihood(Problem):
         return bool(sizes) and ~(np.max(sizes, axis=0) < 690)
 
     def irregular(self, theta: Array, which: Array) -> tuple[Any, str]:
-        if type(self.model).irregular is Model.irregular:
+        if not self.model.declares("irregular"):
             return False, ""
         return self.model.irregular(self.at(theta, which), self.layout.estimated)
 
@@ -374,7 +387,7 @@ class Likelihood(Problem):
         if self.slots or self.sample.size * max(self.size, 2) ** 2 >= SCOUTED_WORK:
             return True
         weighted = "weights" in self.sample.columns
-        return not all(self.layout.sum_kernel(kind, weighted).main.compilable for kind in self.sample.kinds)
+        return any(self.layout.sum_kernel(kind, weighted).main.costly for kind in self.sample.kinds)
 
     def pilot(self) -> Problem | None:
         if self.small is self.sample or (self.model.discrete and not self.slots and not self.layout.column):

@@ -120,7 +120,7 @@ class Regression:
         rows = np.where(real, self.part.offsets[which, None] + steps, 0)
         columns, matrices = self._inputs(theta, rows)
         scalars = np.concatenate((theta[:, : self.scalars], self.constants[which]), axis=1)
-        terms = np.empty((len(self.kernel.program.outputs), *rows.shape))
+        terms = np.empty((len(self.kernel.outputs), *rows.shape))
         for j, term in enumerate(self.kernel.numpy(*scalars.T[..., None], *columns)):
             terms[j] = term if self.weights is None else term * self.weights[rows]
         terms[:, ~real] = 0

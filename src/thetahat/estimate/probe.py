@@ -71,6 +71,9 @@ def probe(problem: Problem, found: Outcomes) -> None:
         if abs(loss[row]) < TIE:
             found.kind[member], found.heading[member] = RIDGE, behind.theta[row] - theta[row]
         elif found.kind[member] == UNSETTLED and loss[row] > 0 and not cornered[row]:
+            if distance[row] > AT_EDGE:  # so far out, a last step across the ridge is noise
+                along = onward[row] * (np.abs(onward[row] / unit[row]) > 1e-3)
+                found.heading[member] = np.where(long[row], found.heading[member], along)
             found.kind[member] = DRIFTED if problem.may_end_at_edge(found.running(member) != 0) else RUNAWAY
 
 

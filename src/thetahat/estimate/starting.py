@@ -110,8 +110,17 @@ def resistant_trends(model: Model, sample: Sample, name: str) -> list[tuple[Arra
     targets = target[rows] + (turns - model.canonical(turns, centred))
     trends = (np.linalg.pinv(design.T[rows], rcond=1e-10) @ targets[..., None])[..., 0]
     judges = order[spread_rows(len(target), min(len(target), 300))]
-    misfit = np.median(np.abs(model.canonical(target[judges] - trends @ design[:, judges], centred)), axis=1)
-    return [(trend, model.canonical(target - trend @ design, centred)) for trend in trends[misfit.argsort()[:3]]]
+    misfits = np.abs(model.canonical(target[judges] - trends @ design[:, judges], centred))
+    best = trends[_least_distinct(np.median(misfits, axis=1))]
+    if len(design) + 2 < len(target) < 30:
+        # Among so few, two rows beyond an exact fit are enough to hold a peak.
+        best = np.concatenate([best, trends[_least_distinct(np.sort(misfits, axis=1)[:, len(design) + 1])]])
+    return [(trend, model.canonical(target - trend @ design, centred)) for trend in best]
+
+
+def _least_distinct(misfit: Array) -> Array:
+    """Where the three least values are. The same rows, drawn twice, count once."""
+    return np.unique((misfit / misfit.max()).astype(np.float32), return_index=True)[1][:3]
 
 
 def repairs(layout: Layout, theta: Array, unit: Array) -> Array:

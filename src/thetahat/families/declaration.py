@@ -101,6 +101,10 @@ class Declaration:
         """Whether the model, or one that it is built on, has a truncation limit."""
         return any(name.startswith("truncation_") for name in self.parameters)
 
+    def declares(self, hook: str) -> bool:
+        """Whether the family has a method of its own by this name. Callers skip the work for one that it lacks."""
+        return getattr(type(self), hook) is not getattr(Declaration, hook)
+
     def log_density(self, x: Real, at: At) -> Real:
         """The log of the density, or of the probability for counts."""
         raise NotImplementedError

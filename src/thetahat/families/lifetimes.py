@@ -181,6 +181,7 @@ class InverseGaussian(Model):
     parameters = {"mean": scale, "shape": positive}
     support, closed_form, far_limit = positive, True, Normal
     far_axes = {"mean": (1, 0), "shape": (1, 2)}
+    forgives_outliers = True
 
     def log_density(self, x: Real, at: At) -> Real:
         deviance = at.shape * ((x - at.mean) / at.mean) ** 2 / x

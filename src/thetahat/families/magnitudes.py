@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import scipy
 
-from thetahat.aliases import Array, Real
+from thetahat.aliases import Real
 from thetahat.families import standard
 from thetahat.families.declaration import At, Limit, Values
 from thetahat.families.domains import nonnegative, positive, scale
@@ -15,9 +14,9 @@ from thetahat.families.model import Model
 from thetahat.families.standard import Standard, Transformed
 from thetahat.families.summary import Summary
 from thetahat.families.symmetric import Normal
-from thetahat.kernels.ops import LOG_2, LOG_ROOT_2PI, exp, log, log1mexp, log_ndtr, numerical, where
+from thetahat.kernels.ops import LOG_2, LOG_ROOT_2PI, log, log1mexp, log_ndtr, where
 from thetahat.kernels.stable import log_i0e
-from thetahat.kernels.tails import fading_distance, flattened, log_outward_integral
+from thetahat.kernels.tails import log_rice_tail
 
 
 def _half_normal_lower(z: Real) -> Real:
@@ -84,27 +83,6 @@ class Rayleigh(Transformed):
         return 2.0
 
 
-def _rice_density(z: Real, signal: Real) -> Real:
-    return log(z) - (z - signal) ** 2 / 2 + log_i0e(abs(z * signal))
-
-
-@flattened
-def _rice_beyond(z: Array, signal: Array, side: Array) -> Array:
-    signal = np.abs(signal)
-    mode = np.hypot(signal, 1)
-    distance = fading_distance(np.maximum(np.abs(z - mode) - 1, 0), 0.9)
-    outer = log_outward_integral(_rice_density, z, np.where(z < mode, -np.minimum(distance, z), distance), signal)
-    return np.where((z < mode) == (side < 0), outer, log1mexp(outer))
-
-
-_rice_tail: Any = numerical(
-    "rice_tail",
-    _rice_beyond,
-    steps={1: lambda z, signal, side: 2e-4},
-    exact={0: lambda z, signal, side: -side * exp(_rice_density(z, signal) - _rice_tail(z, signal, side))},
-)
-
-
 class Rice(Model):
     """The length of a two-dimensional normal vector whose mean has length `nu`, with `sigma` on each axis."""
 
@@ -118,10 +96,10 @@ class Rice(Model):
         return log(x) - 2 * log(at.sigma) - ((x - at.nu) / at.sigma) ** 2 / 2 + log_i0e(x * at.nu / at.sigma**2)
 
     def log_lower(self, x: Real, at: At) -> Real:
-        return _rice_tail(x / at.sigma, at.nu / at.sigma, -1.0)
+        return log_rice_tail(x / at.sigma, at.nu / at.sigma, -1.0)
 
     def log_upper(self, x: Real, at: At) -> Real:
-        return _rice_tail(x / at.sigma, at.nu / at.sigma, 1.0)
+        return log_rice_tail(x / at.sigma, at.nu / at.sigma, 1.0)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
         return np.hypot(rng.normal(at.nu, at.sigma, size), rng.normal(0, at.sigma, size))

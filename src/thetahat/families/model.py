@@ -14,6 +14,10 @@ from thetahat.errors import DataError, require_choice
 from thetahat.families import expectation
 from thetahat.families.declaration import At, Declaration
 from thetahat.families.domains import LINKS, Link
+from thetahat.kernels.stencil import Stencil
+
+FAR_TAIL = -1e6  # a log probability below which the log density minus the log tail has lost its digits
+WIDE_COUNT = 1e7  # from here up, a step of one is small enough for a derivative to stand for it
 
 
 def is_formula(value: object) -> bool:
@@ -151,7 +155,18 @@ class Model(Declaration):
 
     def hazard(self, x: Any) -> Real:
         """The density over the chance of reaching x; for counts, P(Y = x) / P(Y >= x)."""
-        return self._apply(lambda x, at: np.exp(self._logpdf(x, at) - self.upper_anywhere(x - self.discrete, at)), x)
+        return self._apply(self._hazard, x)
+
+    def _hazard(self, x: Real, at: At) -> Real:
+        reached = self.upper_anywhere(x - self.discrete, at)
+        hazard = np.exp(self._logpdf(x, at) - reached)
+        far = (reached < FAR_TAIL) & np.isfinite(reached)
+        if self.discrete:
+            far &= (x > WIDE_COUNT) & (np.floor(x) == x)
+        if not np.any(far):
+            return hazard
+        slope = Stencil(lambda x: self.upper_anywhere(x, at), [x + np.zeros(np.shape(far))], [np.inf]).slope(0)
+        return np.where(far, -np.expm1(slope) if self.discrete else -slope, hazard)
 
     def quantile(self, q: Any) -> Real:
         """The smallest value with probability at least q at or below it."""

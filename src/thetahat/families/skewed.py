@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import scipy
 
-from thetahat.aliases import Array, Real
+from thetahat.aliases import Real
 from thetahat.families import standard
 from thetahat.families.declaration import At, Chart, Limit, Values, reciprocal_of
 from thetahat.families.domains import location, positive, real, scale
@@ -20,7 +19,6 @@ from thetahat.families.standard import Standard, Transformed
 from thetahat.families.summary import Summary
 from thetahat.families.symmetric import Normal
 from thetahat.kernels.ops import (
-    LOG_2,
     LOG_ROOT_2PI,
     exp,
     log,
@@ -29,54 +27,14 @@ from thetahat.kernels.ops import (
     log_difference,
     log_ndtr,
     log_sum_exp,
-    numerical,
     sign,
     sqrt,
     where,
 )
 from thetahat.kernels.stable import arcsinh, log1p_remainder, log_scaled_ndtr, stirling_error
-from thetahat.kernels.tails import fading_distance, flattened, log_gamma_tail, log_outward_integral
+from thetahat.kernels.tails import log_gamma_tail, log_skew_normal_density, log_skew_normal_tail
 
-
-def _skew_normal_density(z: Real, shape: Real) -> Real:
-    return LOG_2 + standard.NORMAL.log_density(z) + log_ndtr(shape * z)
-
-
-@flattened
-def _skew_normal_below(z: Array, shape: Array) -> Array:
-    side = np.where(z > 0, -1.0, 1.0)
-    z, shape = side * z, side * shape
-    whole = scipy.special.ndtr(z)
-    tail = whole - 2 * scipy.special.owens_t(z, shape)
-    outer = np.log(tail)
-    # In the short tail the two terms cancel, and far out both underflow.
-    if (lost := (~(tail > 0.01 * whole) | (z < -30)) & np.isfinite(z)).any():
-        steep = 1 + np.maximum(shape[lost], 0) ** 2
-        distance = fading_distance(-0.99 * steep * z[lost], 0.6 * steep)
-        outer[lost] = log_outward_integral(_skew_normal_density, z[lost], -distance, shape[lost])
-    return np.where(side > 0, outer, log1mexp(outer))
-
-
-_skew_normal_lower: Any = numerical(
-    "skew_normal_lower",
-    _skew_normal_below,
-    steps={},
-    exact={
-        0: lambda z, a: exp(_skew_normal_density(z, a) - _skew_normal_lower(z, a)),
-        1: lambda z, a: -exp(-z * z * (1 + a * a) / 2 - _skew_normal_lower(z, a)) / (np.pi * (1 + a * a)),
-    },
-)
-
-
-def _from_centred(mean: Real, log_sd: Real, shape: Real, **ends: Real) -> Sequence[Real]:
-    lean = np.sqrt(2 / np.pi) * shape / sqrt(1 + shape * shape)
-    width = exp(log_sd) / sqrt(1 - lean * lean)
-    return mean - width * lean, width, shape
-
-
-def _to_centred(loc: Real, scale: Real, shape: Real, **ends: Real) -> Sequence[Real]:
-    mean, variance = SkewNormal().moments(At(loc=loc, scale=scale, shape=shape))
-    return mean, np.log(variance) / 2, shape
+NEEDLE = 3e-3  # a width that is nothing beside the distance to the next value
 
 
 class SkewNormal(Model):
@@ -87,17 +45,15 @@ class SkewNormal(Model):
     scipy_equivalent = "skewnorm(shape, loc, scale)"
     parameters = {"loc": location, "scale": scale, "shape": real}
     swept = "shape"
-    # The mean and standard deviation barely move as the shape does.
-    charts = (Chart(("loc", "scale", "shape"), _from_centred, _to_centred, familiar=True),)
 
     def log_density(self, x: Real, at: At) -> Real:
-        return _skew_normal_density((x - at.loc) / at.scale, at.shape) - log(at.scale)
+        return log_skew_normal_density((x - at.loc) / at.scale, at.shape) - log(at.scale)
 
     def log_lower(self, x: Real, at: At) -> Real:
-        return _skew_normal_lower((x - at.loc) / at.scale, at.shape)
+        return log_skew_normal_tail((x - at.loc) / at.scale, at.shape)
 
     def log_upper(self, x: Real, at: At) -> Real:
-        return _skew_normal_lower((at.loc - x) / at.scale, -at.shape)
+        return log_skew_normal_tail((at.loc - x) / at.scale, -at.shape)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
         folded, plain = np.abs(rng.standard_normal(size)), rng.standard_normal(size)
@@ -190,6 +146,14 @@ class JohnsonSU(Transformed):
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
         return (nobs < 60) | (at.b < 0.6) | ((at.b > 10) & (nobs < 1000)) | (len(free) < 4)
 
+    def degenerate(self, at: At, y: Summary) -> Real:
+        if not np.any(at.scale < NEEDLE * y.spread()):
+            return False
+        # With only one value near the centre, the likelihood is convex in the log scale and has no peak.
+        distance = np.abs(y.x.reshape(len(y.x), -1) - at.loc)
+        nearest = distance.min(axis=0)
+        return np.maximum(nearest, at.scale) < NEEDLE * np.where(distance > nearest, distance, np.inf).min(axis=0)
+
     def limits(self) -> Sequence[Limit]:
         derives = {"b": partial(reciprocal_of, "sdlog")}
         return [
@@ -240,7 +204,7 @@ class ExGaussian(Model):
 
     def more_starts(self, y: Summary) -> list[Values]:
         edge = y.quantile(0.03)
-        sharp = [{"mu": edge, "sigma": width * y.spread(), "tau": y.mean() - edge} for width in (0.02, 0.2)]
+        sharp = [{"mu": edge, "sigma": width * y.spread(), "tau": y.mean() - edge} for width in (0.002, 0.02, 0.2)]
         return [*sharp, *(self._start_at(y, share) for share in (0.3, 0.7, 0.95))]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:

@@ -2,11 +2,10 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from thetahat.aliases import Array, Real
+from thetahat.aliases import Real
 from thetahat.families import standard
 from thetahat.families.declaration import At, Limit, Values, reciprocal_of
 from thetahat.families.domains import location, positive, scale
@@ -15,9 +14,9 @@ from thetahat.families.model import Model
 from thetahat.families.standard import LocationScale, Standard
 from thetahat.families.summary import Summary
 from thetahat.kernels.graph import Node
-from thetahat.kernels.ops import LOG_2, cos, exp, gammaln, log, log1mexp, log1p, numerical, sin, where
-from thetahat.kernels.stable import kinked_power, log_i0e
-from thetahat.kernels.tails import FADED, STEP, flattened, log_gamma_tail, log_outward_integral
+from thetahat.kernels.ops import LOG_2, cos, exp, gammaln, log, log1mexp, log1p, sin, where
+from thetahat.kernels.stable import kinked_power
+from thetahat.kernels.tails import log_gamma_tail, log_von_mises_density, log_von_mises_tail
 
 # Heavy tails let each cluster of values hold a peak of its own.
 CLUSTERS = np.linspace(0.02, 0.98, 17)
@@ -239,7 +238,9 @@ class GeneralizedNormal(LocationScale):
 
     def more_starts(self, y: Summary) -> list[Values]:
         middle, half = (y.quantile(0) + y.quantile(1)) / 2, (y.quantile(1) - y.quantile(0)) / 2
-        flat = [{"loc": middle, "scale": half, "shape": shape} for shape in (4.0, 12.0, *[300.0] * ("scale" in y.known))]
+        # A fixed scale rules out the uniform limit, and leaves a peak on the way to it.
+        shapes = (4.0, 12.0, 300.0) if "scale" in y.known else (4.0, 12.0)
+        flat = [{"loc": middle, "scale": half, "shape": shape} for shape in shapes]
         # Incomplete data may be one flank of a distribution whose centre is out of sight.
         ends = [] if y.complete else [middle - half - y.spread() / 2, middle + half + y.spread() / 2]
         flanks = [
@@ -266,26 +267,6 @@ class GeneralizedNormal(LocationScale):
         return [Limit(CliffTail(), {"loc": -np.inf, "scale": np.inf, "shape": np.inf})]
 
 
-def _von_mises_density(angle: Real, kappa: Real) -> Real:
-    return -2 * kappa * sin(angle / 2) ** 2 - log_i0e(kappa) - np.log(2 * np.pi)
-
-
-@flattened
-def _von_mises_beyond(angle: Array, kappa: Array) -> Array:
-    size = np.abs(angle)
-    faded = 2 * np.arcsin(np.sqrt(np.minimum(np.sin(size / 2) ** 2 + FADED / (2 * kappa), 1)))
-    outer = log_outward_integral(_von_mises_density, size, faded - size, kappa)
-    return np.where(angle > 0, outer, log1mexp(outer))
-
-
-_von_mises_upper: Any = numerical(
-    "von_mises_upper",
-    _von_mises_beyond,
-    steps={1: lambda angle, kappa: STEP * kappa},
-    exact={0: lambda angle, kappa: -exp(_von_mises_density(angle, kappa) - _von_mises_upper(angle, kappa))},
-)
-
-
 class VonMises(Model):
     """The von Mises distribution of angles in radians. Its CDF runs from `mu` - pi to `mu` + pi."""
 
@@ -297,18 +278,18 @@ class VonMises(Model):
 
     def log_density(self, x: Real, at: At) -> Real:
         if not isinstance(x, Node):
-            return _von_mises_density(x - at.mu, at.kappa)
+            return log_von_mises_density(x - at.mu, at.kappa)
         # The same, spelled so that a kernel finds the sufficient statistics cos x and sin x.
-        return at.kappa * (cos(x) * cos(at.mu) + sin(x) * sin(at.mu) - 1) + _von_mises_density(0.0, at.kappa)
+        return at.kappa * (cos(x) * cos(at.mu) + sin(x) * sin(at.mu) - 1) + log_von_mises_density(0.0, at.kappa)
 
     def density_anywhere(self, x: Real, at: At) -> Real:
         return self.log_density(x, at)
 
     def log_lower(self, x: Real, at: At) -> Real:
-        return _von_mises_upper(at.mu - x, at.kappa)
+        return log_von_mises_tail(at.mu - x, at.kappa)
 
     def log_upper(self, x: Real, at: At) -> Real:
-        return _von_mises_upper(x - at.mu, at.kappa)
+        return log_von_mises_tail(x - at.mu, at.kappa)
 
     def ends(self, at: At) -> tuple[Real, Real]:
         return at.mu - np.pi, at.mu + np.pi

@@ -49,6 +49,10 @@ class Wrapper(Model):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join([repr(self.base), *self._arguments(self.own)])})"
 
+    def declares(self, hook: str) -> bool:
+        forwarded = hook in vars(Wrapper) and getattr(type(self), hook) is getattr(Wrapper, hook)
+        return self.inner.declares(hook) if forwarded else super().declares(hook)
+
     def conflict(self, known: Values) -> tuple[Real, str] | None:
         return self.inner.conflict(known)
 

@@ -15,6 +15,7 @@ from thetahat.families.summary import Summary
 from thetahat.families.wrapper import Wrapper
 from thetahat.kernels.ops import floor, maximum, minimum
 
+MOST_SUBTRACTED = 64  # counts below a limit that are taken off one by one
 _LIMIT = Domain(-np.inf, np.inf, True, True, role="data")
 
 
@@ -32,6 +33,8 @@ class Truncated(Wrapper):
             raise DataError("Truncated needs a limit: give lower=, upper= or both.")
         super().__init__(model, dict.fromkeys(limits, _LIMIT), None, **limits)
         self.density = f"that of {self.inner.name}, over its probability between the limits"
+        # A centre that may be far out of sight is no steadier than the named parameters.
+        self.charts = [chart for chart in self.charts if not chart.familiar]
 
     def rewrap(self, model: Model) -> Model:
         return Truncated(model, *(name if name in self.own else None for name in (LOWER, UPPER)))
@@ -75,6 +78,21 @@ class Truncated(Wrapper):
             return Declaration.inverse(self, q, at)
         below = np.exp(self.inner.lower_anywhere(np.float64(self.window(at)[0]), at))
         return np.clip(self.inner.inverse(np.minimum(below + q * mass, 1 - 2.0**-53), at), *self.ends(at))
+
+    def moments(self, at: At) -> tuple[Real, Real] | None:
+        """For counts above a low limit: the base's, less what the few counts that are left out add to them."""
+        if not self.discrete or UPPER in self.own or not np.all(at.truncation_lower < MOST_SUBTRACTED):
+            return None
+        if (whole := self.inner.moments(at)) is None:
+            return None
+        first, second = whole[0], whole[1] + whole[0] ** 2
+        for count in np.arange(1.0, np.max(at.truncation_lower) + 1):
+            share = np.where(count <= at.truncation_lower, np.exp(self.inner.density_anywhere(count, at)), 0.0)
+            first, second = first - count * share, second - count**2 * share
+        mass = np.exp(self._log_mass(at))
+        variance = second / mass - (first / mass) ** 2
+        # Where little is left of the base, or of the spread, the differences have lost their digits.
+        return None if np.any(variance * mass < 1e-6 * (whole[1] + whole[0] ** 2)) else (first / mass, variance)
 
     def conflict(self, known: Values) -> tuple[Real, str] | None:
         crossed = known.get(LOWER, -np.inf) >= known.get(UPPER, np.inf)
