@@ -229,3 +229,20 @@ def test_beta_binomial_tails_with_parameters_for_each_row():
     trials, a, x = np.array([3, 40, 7]), np.array([0.5, 2, 9]), np.array([[0], [2], [30]])
     model, exact = th.BetaBinomial(a=a, b=3, trials=trials), stats.betabinom(trials, a, 3)
     assert_allclose([model.cdf(x), model.sf(x)], [exact.cdf(x), exact.sf(x)], rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("model", "exact"),
+    [
+        (th.Normal(mu=0, sigma=1), lambda x: x + 1 / x),
+        (th.Weibull(shape=2.5, scale=1), lambda x: 2.5 * x**1.5),
+        (th.Gamma(shape=2, scale=1), lambda x: x / (1 + x)),
+        (th.Gumbel(loc=0, scale=1), np.ones_like),
+        (th.Geometric(p=0.3), lambda x: 0.3),
+        (th.NegativeBinomial(mean=2, size=2), lambda x: 0.5 * (x + 1) / (x + 2)),
+    ],
+    ids=lambda value: getattr(value, "name", ""),
+)
+def test_the_hazard_keeps_its_digits_far_in_the_tail(model, exact):
+    x = np.array([3e3, 1e6, 1e9, 1e15, 1e40])
+    assert_allclose(model.hazard(x), exact(x), rtol=1e-8)

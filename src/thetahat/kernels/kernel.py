@@ -208,10 +208,6 @@ class RowKernel:
     def _quick(self) -> _Rows | None:
         return _Rows(quick, *self.symbols) if (quick := quick_forms(self.outputs)) else None
 
-    @property
-    def program(self) -> Program:
-        return self._careful.program
-
     @cached_property
     def numpy(self) -> Callable[..., tuple[Real, ...]]:
         """The outputs from the scalars and then the columns, as anything that broadcasts."""

@@ -9,11 +9,10 @@ mode; the other tail is the complement. The derivatives in a shape come from the
 
 import inspect
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 
-from thetahat.aliases import Array, Real
+from thetahat.aliases import Real
 from thetahat.kernels.graph import Op, Rule
 from thetahat.kernels.integrals import Integral
 from thetahat.kernels.ops import (
@@ -212,41 +211,3 @@ def log_von_mises_tail(angle: Real, kappa: Real) -> Real:
     faded = minimum(sin(size / 2) ** 2 + FADED / (2 * kappa), 1.0)  # the squared sine of half the angle there
     area = _von_mises_fall(2 * arctan(sqrt(faded / (1 - faded))) - size, size, kappa)
     return _either_tail(log_von_mises_density(size, kappa) + log(area), angle > 0)
-
-
-# Until the families call the tails above.
-STEP = 1e-4
-
-
-def flattened(function: Callable[..., Array]) -> Callable[..., Array]:
-    """Let a function of equally long vectors take anything that broadcasts."""
-
-    def call(*args: Real) -> Array:
-        arrays = np.broadcast_arrays(*args)
-        return function(*(np.asarray(a, float).ravel() for a in arrays)).reshape(arrays[0].shape)[()]
-
-    return call
-
-
-def fading_distance(slope: Array, curvature: Real) -> Array:
-    """How far a log density that falls at least this fast must run to have faded."""
-    return 2 * FADED / (slope + np.sqrt(slope * slope + 2 * FADED * curvature))
-
-
-@cache
-def _gauss_legendre() -> tuple[Array, Array]:
-    nodes, weights = np.polynomial.legendre.leggauss(40)
-    return (nodes + 1) / 2, weights / 2
-
-
-def log_outward_integral(log_density: Callable[..., Real], x: Array, distance: Array, *shapes: Array) -> Array:
-    """The log of the integral of a smooth, falling density from x over a signed distance.
-
-    The rule is fixed, not adaptive, so the result is smooth enough to difference.
-    """
-    (nodes, weights), result = _gauss_legendre(), np.empty_like(x)
-    for first in range(0, len(x), 1024):
-        rows = (slice(first, first + 1024), None)
-        terms = log_density(x[rows] + distance[rows] * nodes, *(shape[rows] for shape in shapes))
-        result[rows[0]] = terms[:, 0] + np.log(np.exp(terms - terms[:, :1]) @ weights)
-    return np.where(np.isnan(result) & ~np.isnan(x), -np.inf, result + np.log(np.abs(distance)))
