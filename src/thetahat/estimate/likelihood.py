@@ -228,9 +228,10 @@ class Likelihood(Problem):
         located = [self.locate(guess) for guess in guesses]
         if self._may_be_misled:
             (name,) = self._summarised[1]
-            for trend, residuals in resistant_trends(self.model, self.small, name):
-                summary = self.summary.of(residuals, residuals.min(), residuals.max())
-                located.append(self.locate(self.model.start(summary), {name: trend}))
+            for trend, residuals, width in resistant_trends(self.model, self.small, name):
+                near = {name: 0.0, **dict.fromkeys(self.layout.scales if width else (), width)}
+                summary = self.summary.of(residuals, residuals.min(), residuals.max()).knowing(**near)
+                located.append(self.locate(self.model.start(summary) | near, {name: trend}))
         starts = np.array(located).reshape(-1, self.count, self.size)
         swept, coordinates = self.model.swept, self.layout.coordinates
         return starts, coordinates.index(swept) if swept in coordinates else None

@@ -97,8 +97,8 @@ def _detrend(layout: Layout, sample: Sample, values: Array) -> tuple[Array, dict
     return values, {}
 
 
-def resistant_trends(model: Model, sample: Sample, name: str) -> list[tuple[Array, Array]]:
-    """The trends, each with its residuals, that fit half of the rows best, among exact fits to a few rows."""
+def resistant_trends(model: Model, sample: Sample, name: str) -> list[tuple[Array, Array, float]]:
+    """Among exact fits to a few rows, the trends nearest to half of them all: with residuals, and how near."""
     design, rng = sample.columns[f"design:{name}"], np.random.default_rng(0)
     target = stand_ins(sample.columns, model.support) - sample.columns.get(f"offset:{name}", 0.0)
     centred = At(**dict.fromkeys(model.parameters, 0.0))
@@ -111,11 +111,15 @@ def resistant_trends(model: Model, sample: Sample, name: str) -> list[tuple[Arra
     trends = (np.linalg.pinv(design.T[rows], rcond=1e-10) @ targets[..., None])[..., 0]
     judges = order[spread_rows(len(target), min(len(target), 300))]
     misfits = np.abs(model.canonical(target[judges] - trends @ design[:, judges], centred))
-    best = trends[_least_distinct(np.median(misfits, axis=1))]
+    widths = [np.median(misfits, axis=1)]
     if len(design) + 2 < len(target) < 30:
         # Among so few, two rows beyond an exact fit are enough to hold a peak.
-        best = np.concatenate([best, trends[_least_distinct(np.sort(misfits, axis=1)[:, len(design) + 1])]])
-    return [(trend, model.canonical(target - trend @ design, centred)) for trend in best]
+        widths.append(np.sort(misfits, axis=1)[:, len(design) + 1])
+    return [
+        (trends[best], model.canonical(target - trends[best] @ design, centred), width[best])
+        for width in widths
+        for best in _least_distinct(width)
+    ]
 
 
 def _least_distinct(misfit: Array) -> Array:
