@@ -79,11 +79,6 @@ def log_logit_beta_density(a: Real, b: Real, s: Real) -> Real:
     return log_logit_beta_peak(a, b) + small * step - (a + b) * (log1p(share * expm1(near)) + (step - near))
 
 
-def log_student_density(z: Real, df: Real) -> Real:
-    """The log density of Student's t."""
-    return log_rising_ratio(df / 2, 0.5) - LOG_ROOT_2PI - (df + 1) / 2 * log1p(z * z / df)
-
-
 @macro(expm1)
 def _exp_excess(w: Real) -> Real:
     return expm1(w) - w

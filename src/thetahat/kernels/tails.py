@@ -36,7 +36,7 @@ from thetahat.kernels.ops import (
     sqrt,
     where,
 )
-from thetahat.kernels.stable import log_gamma_density, log_i0e, log_logit_beta_density, log_student_density
+from thetahat.kernels.stable import log_gamma_density, log_i0e, log_logit_beta_density, log_rising_ratio
 
 FADED = 36.0  # a fall in a log density after which the rest of a tail adds nothing
 TINY_SHAPE = 0.02  # below it, nearly all the mass lies to the left, and a plain complement would lose the rest
@@ -130,6 +130,11 @@ def log_beta_tail(a: Real, b: Real, s: Real, side: Real) -> Real:
     constant = _log_gamma_rise(tiny * 1.0, b + 1, a) - _log_gamma_rise(tiny * 1.0, 1.0, a) - log1p(a / b)
     near = where(tiny, constant - a * softplus(-s) + log1p(a * _beta_shortfall(tiny * FADED, a, b, x)), near)
     return _either_tail(where(s == -np.inf, -np.inf, near), below == (side < 0))
+
+
+def log_student_density(z: Real, df: Real) -> Real:
+    """The log density of Student's t."""
+    return log_rising_ratio(df / 2, 0.5) - LOG_ROOT_2PI - (df + 1) / 2 * log1p(z * z / df)
 
 
 @_tail(0, lambda z, df: exp(log_student_density(z, df) - log_student_tail(z, df)))
