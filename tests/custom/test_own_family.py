@@ -262,6 +262,7 @@ def test_rounding_on_the_way_to_a_limit_makes_no_peak(rows):
     flat = np.linspace(0, 1, rows)
     for data, model, limit, loglik in (
         (y, OwnNegativeBinomial, [y.mean(), np.inf], poisson),
+        (y, stats.nbinom, [np.inf, 1], poisson),
         (flat, OwnT, [0.5, flat.std(), np.inf], stats.norm.logpdf(flat, 0.5, flat.std()).sum()),
     ):
         fit = th.fit(data, model)

@@ -48,9 +48,8 @@ class OnTheLine(Problem):
         """The problem's own coordinates, and the log of the map's Jacobian: -inf where there are none."""
         values, log_slopes = from_line(u, self.low, self.high)
         theta = locate(self.problem, self.places, values, np.tile(self.theta, (len(u), 1)), np.zeros(len(u), int))
-        usable: Array = np.isfinite(theta.sum(axis=1)) & np.isfinite(
-            to_line(values, self.low, self.high)[0].sum(axis=1)
-        )
+        back = to_line(values, self.low, self.high)[0]  # infinite where a value has rounded onto an end
+        usable: Array = np.isfinite(theta.sum(axis=1)) & np.isfinite(back.sum(axis=1))
         return np.where(usable[:, None], theta, self.theta), np.where(usable[:, None], log_slopes, -np.inf)
 
     def log_density(self, u: Array) -> Array:
@@ -199,9 +198,8 @@ class _Grid:
         steps, some = axes[0][::every], log_mass[(slice(None, None, every),) * len(axes)]
         along = scipy.special.logsumexp(some.reshape(len(steps), -1), axis=1)
         total = scipy.special.logsumexp(along) + len(axes) * np.log(steps[1] - steps[0])
-        return Marginal(self.line.low[0], self.line.high[0], self.centre[0], self.root[0, 0], steps, along), float(
-            total
-        )
+        marginal = Marginal(self.line.low[0], self.line.high[0], self.centre[0], self.root[0, 0], steps, along)
+        return marginal, float(total)
 
     def integrate(self) -> tuple[Marginal, float, float]:
         """The first name's distribution, the log of the whole integral, and an estimate of the relative error."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from thetahat.aliases import Array
+from thetahat.aliases import Array, Real
 from thetahat.estimate.problem import Problem, unpack
 
 STEP = 1e-5  # of a central difference; a coordinate with units is linear, and any step is exact for it
@@ -105,7 +105,7 @@ def is_angle(problem: Problem, place: int) -> bool:
     return problem.family == "von_mises" and problem.names[place] == "mu"
 
 
-def to_line(values: Array, low: Any, high: Any) -> tuple[Array, Array]:
+def to_line(values: Real, low: Any, high: Any) -> tuple[Array, Array]:
     """Values between two ends, mapped onto the real line by a log or a logit, and the slope of that map."""
     above, below = np.where(np.isinf(low), 1.0, values - low), np.where(np.isinf(high), 1.0, high - values)
     free = np.isinf(low) & np.isinf(high)

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -256,12 +257,9 @@ class Penalised(Wrapped):
             stop = next(stop for stop in self._walls if self.names[stop.place] == self.forced[0])
             return [self._holding([stop])]
         edges = []
-        if self.stops:
-            for binding in np.unique(self._approach[1], axis=0):
-                if binding.any():
-                    edges.append(
-                        self._holding([stop for stop, binds in zip(self.stops, binding, strict=True) if binds])
-                    )
+        for binding in np.unique(self._approach[1], axis=0) if self.stops else ():
+            if binding.any():
+                edges.append(self._holding(list(compress(self.stops, binding))))
         limits = [self._in_limit(edge) for edge in self.base.edges() if not edge.at_data_end]
         return edges + [edge for edge in limits if edge is not None]
 
@@ -303,13 +301,8 @@ class Penalised(Wrapped):
                 if first in marks[0]:
                     names[i] = inner.names[list(marks[0]).index(first)]
                     continue
-                at_end = term.powers[:, i][term.ends[:, i] == first]
-                if (
-                    first != second
-                    or np.isinf(first)
-                    or at_end.any()
-                    or not term.ends[0, i] <= first <= term.ends[1, i]
-                ):
+                settles = first == second and np.isfinite(first) and term.ends[0, i] <= first <= term.ends[1, i]
+                if not settles or term.powers[:, i][term.ends[:, i] == first].any():
                     return None
                 names[i] = f"held {name}"
                 moved[names[i]] = first

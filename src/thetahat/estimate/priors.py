@@ -164,11 +164,8 @@ class Earlier(Term):
 
     def __call__(self, values: Array, softness: float) -> Derivatives:
         rows, size = values.shape
-        problem = (
-            self.problem.softened(softness, barrier=False)
-            if softness and np.isfinite(self.corners).any()
-            else self.problem
-        )
+        cornered = softness and np.isfinite(self.corners).any()
+        problem = self.problem.softened(softness, barrier=False) if cornered else self.problem
         inside = np.clip(values, *(self.ends + 4 * self.margins * [[1], [-1]]))[:, self.places]
         theta = locate(problem, self.places, inside, np.tile(self.theta, (rows, 1)), np.zeros(rows, int))
         usable = np.isfinite(theta).all(axis=1) & ((self.ends[0] <= values) & (values <= self.ends[1])).all(axis=1)

@@ -15,6 +15,7 @@ from thetahat.families import domains, guessing
 from thetahat.families.declaration import At, Values
 from thetahat.families.domains import Domain
 from thetahat.families.guessed import ALL_STARTS, Guessed, gap_walls, power_from
+from thetahat.families.registry import UsersFamily
 from thetahat.families.summary import Summary
 from thetahat.families.user_function import name_of
 from thetahat.families.user_source import Source, Version
@@ -77,7 +78,7 @@ def argument_names(function: Any, skip: int, also: Collection[str]) -> list[str]
     return names + [name for name in also if name not in names and any(a.kind == a.VAR_KEYWORD for a in arguments)]
 
 
-class Custom(Guessed):
+class Custom(Guessed, UsersFamily):
     """A family made by `th.family`. It follows its function until a fit takes it, which holds it as it is then."""
 
     def __init__(self, source: Source) -> None:
@@ -101,7 +102,6 @@ class Custom(Guessed):
         return self.version
 
     def refreshed(self) -> Self:
-        """A copy that holds the formulas as they stand now."""
         model = self.replaced(self.given)
         model._hold()
         return model

@@ -73,9 +73,11 @@ class Panels:
         return tuple(map(np.concatenate, zip(*done, strict=True)))
 
     def _cover(self, owner: Array, edges: Array) -> tuple[Array, ...]:
-        """Accurate panels between a row of edges for each owner: their owners, ends and masses."""
+        """Accurate panels between a row of edges for each owner, in order: their owners, ends and masses."""
         owner, edges = owner.repeat(edges.shape[1] - 1), np.sort(edges, axis=1)
-        return self._split(owner, owner, edges[:, :-1].ravel(), edges[:, 1:].ravel(), DEPTH)
+        owner, starts, stops, masses = self._split(owner, owner, edges[:, :-1].ravel(), edges[:, 1:].ravel(), DEPTH)
+        order = np.lexsort((stops, starts, owner))
+        return owner[order], starts[order], stops[order], masses[order]
 
     def _afresh(self, owner: Array, starts: Array, stops: Array) -> Array:
         """The mass of each range, accurate however small it is beside the whole."""
@@ -85,8 +87,8 @@ class Panels:
         return sums
 
     def _keep(self, panels: tuple[Array, ...], below: Array | float, above: Array | float) -> None:
-        """Put the panels in order and add them up, with the mass that lies outside them all at each end."""
-        order = np.lexsort((panels[2], panels[1], panels[0]))
+        """Add up panels that are in order within each owner, with the mass that lies outside them at each end."""
+        order = np.argsort(panels[0], kind="stable")
         self.owner, self.starts, self.stops, self.masses = (part[order] for part in panels)
         self.bounds = self.owner.searchsorted(np.arange(len(self.sets) + 1))
         place = np.arange(len(order)) - self.bounds[self.owner]

@@ -2,13 +2,25 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from thetahat.errors import DataError, unknown
 from thetahat.families.model import Model
 
 # Filled by `catalogue`, which imports the declarations; wrappers that they use need only this module.
 FAMILIES: dict[str, Callable[..., Model]] = {}
+
+
+class UsersFamily(Model):
+    """A family whose formulas are a user's function, which may read values that change."""
+
+    def refreshed(self) -> Self:
+        """A copy that holds the formulas as they stand now."""
+        raise NotImplementedError
+
+    def verify(self) -> None:
+        """Raise if the formulas that it holds can no longer be relied on."""
+        raise NotImplementedError
 
 
 def as_model(model: Any) -> Model:
@@ -40,17 +52,17 @@ def _parts(model: Model) -> dict[str, Any]:
     }
 
 
-def users_families(model: Model) -> list[Any]:
+def users_families(model: Model) -> list[UsersFamily]:
     """The families made by `th.family` that a model is, or is built on."""
-    if hasattr(model, "refreshed"):
+    if isinstance(model, UsersFamily):
         return [model]
     inner = [m for part in _parts(model).values() for m in ([part] if isinstance(part, Model) else part)]
     return [family for part in inner for family in users_families(part)]
 
 
-def _refreshed(model: Any) -> Model:
+def _refreshed(model: Model) -> Model:
     """The model with each user's family in it traced again, since a global that it reads may have changed."""
-    if hasattr(model, "refreshed"):
+    if isinstance(model, UsersFamily):
         return model.refreshed()
     if users_families(model):
         model = copy.copy(model)

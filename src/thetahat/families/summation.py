@@ -74,15 +74,16 @@ class Sums(Panels):
             return np.full(len(x), -np.inf)
         here, inner = self._terms(np.c_[x, x // 2], owner).T
         power = np.maximum((inner - here) / np.log(2) - 1, 1e-300)
-        return np.where(here > -np.inf, here + np.log(x / power), -np.inf)
+        return np.where(here > -np.inf, here + np.log(x) - np.log(power), -np.inf)
 
     def _far_above(self, x: Array, owner: Array) -> Array:
         """The mass above x, accurate however small it is."""
         terms = self._terms(x[:, None] + np.arange(1, SINGLES + 1), owner)
         mass, slow = np.logaddexp.reduce(terms, axis=1), ~_dies_away(terms)
         start, owner = x[slow] + SINGLES + 1, owner[slow]
-        stop = np.maximum(np.minimum(16 * start, self.support.high + 1), self.end)
-        rest = np.logaddexp(self._afresh(owner, start, np.maximum(start, stop)), self._beyond(stop, owner))
+        further = np.minimum(16 * start, min(self.support.high + 1, 1e300))
+        stop = np.maximum(further, np.maximum(start, self.end))
+        rest = np.logaddexp(self._afresh(owner, start, stop), self._beyond(stop, owner))
         mass[slow] = np.logaddexp(mass[slow], rest)
         return mass
 

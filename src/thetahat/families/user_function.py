@@ -144,16 +144,15 @@ class Formula:
     """
 
     def __init__(self, numbers: Callable[..., Array], graph: Node | None, ranges: tuple[Domain, ...]) -> None:
-        self.ranges, self.graph, self.numbers = ranges, None, numbers
+        self.ranges, self.numbers = ranges, numbers
+        self.graph: Node | None = None
         self.holes = tracing.arguments(len(ranges))
         if graph is not None and tracing.differentiable(graph, self.holes):
             kernel = RowKernel([graph], self.holes, []).numpy
             # A function can notice that it was given symbols, and then do something else.
             if self._agrees(kernel):
-                self.graph, self.numbers = (
-                    graph,
-                    lambda *point: kernel(*point)[0] + np.zeros(np.broadcast(*point).shape),
-                )
+                self.graph = graph
+                self.numbers = lambda *point: kernel(*point)[0] + np.zeros(np.broadcast(*point).shape)
         if self.graph is None:
             self.op = differenced(numbers, [(domain.low, domain.high) for domain in ranges])
 
