@@ -190,7 +190,7 @@ def _sampler(dist: Model, outliers: Any) -> Callable[[np.random.Generator, tuple
 
 def _extended(dist: Model, free: tuple[str, ...], derived: Derived, values: Array) -> Array:
     """Rows of estimates, with the derived quantities after them."""
-    values = nearest_turn(dist.name, {name: dist.given[name] for name in free}, values)
+    values = nearest_turn(dist, {name: dist.given[name] for name in free}, values)
     extra = np.full((len(values), len(derived)), np.nan)
     for place, (name, function) in enumerate(derived.items()):
         if name in free or not callable(function):

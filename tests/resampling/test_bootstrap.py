@@ -161,3 +161,12 @@ def test_a_parameter_that_some_refits_do_without_has_no_interval():
     result = th.fit(y, th.Mixture("poisson", k=2)).bootstrap(40)
     assert np.isnan(result.confint()["rate_2"]).all()
     assert "rate_2" in result.notes[-1]
+
+
+def test_angles_in_a_regression_and_a_mixture_do_not_jump_by_a_turn():
+    rng = np.random.default_rng(0)
+    x, side = rng.normal(size=200), np.arange(200) % 2
+    data = {"x": x, "side": np.array(["a", "b"])[side], "y": rng.vonmises(np.pi * (1 + side) + 0.3 * x, 4)}
+    opposed = np.r_[rng.vonmises(np.pi, 30, 150), rng.vonmises(0, 30, 100)]
+    for fit in (th.fit("y ~ x + side", "von_mises", data=data), th.fit(opposed, th.Mixture("von_mises", k=2))):
+        assert fit.bootstrap(60).se == pytest.approx(fit.se, rel=0.35)

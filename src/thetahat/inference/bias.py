@@ -13,6 +13,7 @@ from thetahat.errors import DataError
 from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.problem import Problem, unpack
 from thetahat.inference.information import expected_problem, interior
+from thetahat.inference.pipeline import options_of
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -25,7 +26,7 @@ def debiased(fit: Fit) -> Fit:
     """The fit with each estimate, as it is named, less its bias of order 1/n."""
     if fit.extras.get("debiased"):
         return fit
-    if fit.method != "mle" or getattr(fit.extras.get("options"), "weight_kind", "") == "sampling":
+    if fit.method != "mle" or options_of(fit).weight_kind == "sampling":
         kind = "sampling weights" if fit.method == "mle" else f"the method {fit.method!r}"
         raise DataError(
             f"The Cox-Snell bias is that of plain maximum likelihood, but this fit uses {kind}. Estimate its bias from "

@@ -165,7 +165,7 @@ def bootstrap(fit: Fit, n: int = 1000, kind: str = "parametric", seed: Any = 0) 
         )
     if plain is not fit:  # to first order, every refit has the same bias to take off
         estimates += fit.vector - plain.vector
-    return Bootstrap(fit, kind, nearest_turn(fit.family, fit.params, estimates[found]), int(n - found.sum()))
+    return Bootstrap(fit, kind, nearest_turn(fit.model, fit.params, estimates[found]), int(n - found.sum()))
 
 
 def suitable_kind(fit: Fit) -> str:

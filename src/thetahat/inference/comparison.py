@@ -17,6 +17,7 @@ from thetahat.families.model import Model
 from thetahat.inference.criteria import CRITERIA, Comparison
 from thetahat.inference.fit import Fit
 from thetahat.inference.nesting import Place, place_at, place_of
+from thetahat.inference.pipeline import options_of
 from thetahat.inference.refits import Plan, Recipe, attempt, one_by_one
 from thetahat.inference.simulation import Replicates, require_replicates, simulate
 
@@ -176,7 +177,7 @@ def _require_comparable(fits: Sequence[Any], task: str) -> None:
                 f"{task} compares maximised likelihoods, but fit {place} was made by {fit.method!r}. Fit it by maximum "
                 "likelihood, with no prior."
             )
-        if getattr(fit.extras.get("options"), "weight_kind", "") == "sampling":
+        if options_of(fit).weight_kind == "sampling":
             raise DataError(
                 f"Fit {place} has sampling weights, whose weighted sum is not a likelihood, so {task} does not apply. "
                 "Read the z tests in fit.table()."

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,13 @@ from thetahat.errors import DataError
 from thetahat.estimate.outcomes import DRIFTED, Outcomes
 from thetahat.families.domains import Domain
 from thetahat.models.design import Design
+
+if TYPE_CHECKING:
+    from thetahat.bayesian.posterior import Posterior
+    from thetahat.families.model import Model
+    from thetahat.inference.bootstrap import Bootstrap
+    from thetahat.inference.derived import Estimate
+    from thetahat.inference.gof import GoodnessOfFit
 
 
 class Step(NamedTuple):
@@ -154,7 +161,7 @@ class Fit:
 
         return confint(self, level, method, side)
 
-    def predict(self, data: Any) -> Any:
+    def predict(self, data: Any) -> Model:
         """The distribution for each row of a new table."""
         from thetahat.inference.predict import predict
 
@@ -173,25 +180,25 @@ class Fit:
 
         return profile(self, name, other)
 
-    def derive(self, function: Callable[[Mapping[str, Any]], Any]) -> Any:
+    def derive(self, function: Callable[[Mapping[str, Any]], Any]) -> Estimate:
         """An `Estimate` of any function of the parameters."""
         from thetahat.inference.derived import derive
 
         return derive(self, function)
 
-    def quantile(self, q: Any, at: Any = None) -> Any:
+    def quantile(self, q: Any, at: Any = None) -> Estimate:
         """An `Estimate` of a quantile; `at` is a table of rows, for a regression."""
         from thetahat.inference.derived import quantile
 
         return quantile(self, q, at)
 
-    def sf(self, t: Any, at: Any = None) -> Any:
+    def sf(self, t: Any, at: Any = None) -> Estimate:
         """An `Estimate` of the probability of exceeding `t`."""
         from thetahat.inference.derived import sf
 
         return sf(self, t, at)
 
-    def mean(self, at: Any = None) -> Any:
+    def mean(self, at: Any = None) -> Estimate:
         """An `Estimate` of the mean."""
         from thetahat.inference.derived import mean
 
@@ -209,13 +216,13 @@ class Fit:
 
         return debiased(self)
 
-    def bootstrap(self, n: int = 1000, kind: str = "parametric", seed: int = 0) -> Any:
+    def bootstrap(self, n: int = 1000, kind: str = "parametric", seed: int = 0) -> Bootstrap:
         """Refits to `n` resamples, "parametric" or "nonparametric"."""
         from thetahat.inference.bootstrap import bootstrap
 
         return bootstrap(self, n, kind, seed)
 
-    def gof(self, n: int = 1000, seed: int = 0) -> Any:
+    def gof(self, n: int = 1000, seed: int = 0) -> GoodnessOfFit:
         """Goodness-of-fit tests, with p-values from `n` refits so that they allow for the estimation."""
         from thetahat.inference.gof import gof
 
@@ -227,7 +234,7 @@ class Fit:
 
         return residuals(self, seed)
 
-    def posterior(self) -> Any:
+    def posterior(self) -> Posterior:
         """The posterior distribution: exact for a conjugate prior, otherwise numerical."""
         from thetahat.bayesian.posterior import posterior
 

@@ -96,8 +96,8 @@ class Yardstick:
             return distances.of_points(*_ordered_tails(model, at, y, share), self.nobs, self.cells)
         upper = model.canonical(replicates.column("upper")[members], at) if "upper" in replicates else y
         share = np.full(y.shape, 1 / y.shape[1]) if share is None else share
-        ends = (np.exp(model.lower_anywhere(end, at)) for end in (y - (model.discrete & (y == upper)), upper))
-        result = distances.of_ranges(*ends, share, self.nobs, self.cells)  # type: ignore[call-arg]
+        first, last = (np.exp(model.lower_anywhere(end, at)) for end in (y - (model.discrete & (y == upper)), upper))
+        result = distances.of_ranges(first, last, share, self.nobs, self.cells)
         if self.edges is not None:
             below = np.exp(model.lower_anywhere(self.edges + np.zeros((len(y), 1)), at))
             result[:, 3] = distances.of_classes(y, share, self.edges, below, self.nobs)
@@ -172,6 +172,7 @@ def gof(fit: Fit, n: int = 1000, seed: Any = 0) -> GoodnessOfFit:
             "model, or look at fit.plot()."
         )
     if size:
+        # Stephens's scaling gives the Kolmogorov-Smirnov distance one law at every size.
         null[:, 0] *= (np.sqrt(size) + 0.12) / (np.sqrt(sample.nobs[0]) + 0.12)
         notes.append(f"The simulated samples have {size:,} rows, by which the statistics' laws have settled.")
     if len(null) < n:
@@ -180,8 +181,8 @@ def gof(fit: Fit, n: int = 1000, seed: Any = 0) -> GoodnessOfFit:
         notes.append("Most values are tied, which alone counts against a density. Give rounded values as ranges.")
     # Counts repeat a statistic exactly, and rounding must not break such a tie.
     pvalues = (1 + (null >= observed - 1e-7 * (1 + observed)).sum(axis=0)) / (1 + len(null))
-    tests = [Statistic(float(value), float(p)) for value, p in zip(observed, pvalues, strict=True)]
-    return GoodnessOfFit(fit.family, *tests, len(null), n - len(null), tuple(notes))  # type: ignore[call-arg, arg-type]
+    ks, cvm, ad, chi2 = map(Statistic, observed.tolist(), pvalues.tolist())
+    return GoodnessOfFit(fit.family, ks, cvm, ad, chi2, len(null), n - len(null), tuple(notes))
 
 
 def _tied_share(recipe: Recipe) -> float:

@@ -17,6 +17,7 @@ from thetahat.inference.quantities import Formula, OfParameters, Quantities
 from thetahat.inference.scale import Scale
 
 if TYPE_CHECKING:
+    from thetahat.inference.bootstrap import Bootstrap
     from thetahat.inference.fit import Fit
 
 METHODS = ("auto", "profile", "wald", "wald_link", "bootstrap")
@@ -54,7 +55,7 @@ def confint(fit: Fit, level: float, method: str, side: str) -> dict[str, Any]:
     return {name: (lows[name], highs[name]) for name in fit.params}
 
 
-def refitted(fit: Fit) -> Any:
+def refitted(fit: Fit) -> Bootstrap:
     """The bootstrap of the kind that holds for this fit."""
     from thetahat.inference.bootstrap import suitable_kind
 

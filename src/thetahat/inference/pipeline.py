@@ -33,6 +33,11 @@ class Options:
         require_choice("method", self.method, METHODS)
 
 
+def options_of(fit: Fit) -> Options:
+    """The options that a fit was made with."""
+    return fit.extras.get("options") or Options()
+
+
 def _require_identified(prepared: Prepared, options: Options) -> None:
     for design in prepared.designs.values():
         if design.dependence and not isinstance(options.prior, Mapping):

@@ -174,7 +174,7 @@ def _scatter(fit: Fit) -> Any:
     return float(bars.flat[0])
 
 
-def predict(fit: Fit, data: Any) -> Any:
+def predict(fit: Fit, data: Any) -> Model:
     """The fitted model with a value of each parameter for each new row."""
     if "curve" in fit.extras:
         return Normal().replaced({"mu": curve_at(fit, fit.params, data), "sigma": _scatter(fit)})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -15,9 +16,10 @@ from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, Outcomes
 from thetahat.estimate.prepare import Prepared
 from thetahat.estimate.solve import solve
+from thetahat.estimate.verdict import search
 from thetahat.families.declaration import At
 from thetahat.families.model import Model
-from thetahat.inference.pipeline import Options, build_problem, fit_prepared
+from thetahat.inference.pipeline import Options, build_problem, fit_prepared, options_of
 from thetahat.inference.simulation import Replicates, Source, simulated
 
 if TYPE_CHECKING:
@@ -37,11 +39,12 @@ class Recipe:
 
     prepared: Prepared
     options: Options
+    theta: Array | None = None  # where every replicate starts, in place of its own guess
 
     @classmethod
     def of(cls, fit: Fit, purpose: str) -> Recipe:
         """How a fit was made. `purpose` is for the error if it has no rows to go back to."""
-        options = fit.extras.get("options") or Options()
+        options = options_of(fit)
         if "prepared" in fit.extras:
             prepared = fit.extras["prepared"]
             prepared.sample.verify()
@@ -54,10 +57,17 @@ class Recipe:
         return cls(prepared, replace(options, solver="auto"))
 
     def near(self, fit: Fit) -> Recipe:
-        """The recipe for samples that resemble a fit. A mixture starts from it, which saves most of its search."""
-        if not fit.model.is_mixture or fit.status != "converged":
+        """The recipe for samples that resemble a fit. A mixture or a regression starts from it, which saves work."""
+        model = fit.model
+        if fit.status != "converged":
             return self
-        return replace(self, options=replace(self.options, start=dict(fit.params)))
+        if model.is_mixture:
+            return replace(self, options=replace(self.options, start=dict(fit.params)))
+        # Without a chart, coordinates mean the same in every sample.
+        one_peak = model.single_peaked and len(fit.designs) == 1 and not model.links
+        if one_peak and fit.method == "mle" and fit.outcomes and not model.charts:
+            return replace(self, theta=fit.outcomes.theta[fit.member])
+        return self
 
     @property
     def sample(self) -> Sample:
@@ -84,7 +94,11 @@ class Recipe:
 
     def solve(self, sample: Sample) -> Outcomes:
         """The maximum likelihood outcomes, or posterior modes, for each group."""
-        return solve(build_problem(replace(self.prepared, sample=sample), self.options))
+        problem = build_problem(replace(self.prepared, sample=sample), self.options)
+        if self.theta is None or problem.kinked:
+            return solve(problem)
+        with np.errstate(all="ignore"):
+            return search(problem, np.tile(self.theta, (1, problem.count, 1)))
 
     def fits(self, sample: Sample) -> list[Fit | None]:
         """A fit for each group in turn, or None where there is no estimate."""
@@ -117,12 +131,14 @@ def undebiased(fit: Fit) -> Fit:
     return replace(fit, params=fit.by_name(fit.search("Resampling").estimates[0][fit.member]), extras=extras)
 
 
-def nearest_turn(family: str, centre: Mapping[str, Any], estimates: Array) -> Array:
+def nearest_turn(model: object, centre: Mapping[str, Any], estimates: Array) -> Array:
     """Rows of estimates, with each angle on the turn of the circle that is nearest to its value in `centre`."""
-    if not (family.endswith("von_mises") and "mu" in centre):
+    if not isinstance(model, Model) or not (angles := model.tidy(At(**dict.fromkeys(model.parameters, 0.0)))):
         return estimates
-    is_angle = np.array([name == "mu" for name in centre])
-    return np.where(is_angle, estimates - 2 * np.pi * np.round((estimates - centre["mu"]) / (2 * np.pi)), estimates)
+    # In a regression, the intercept and the effect of a label are angles too; a slope is not.
+    pattern = rf"({'|'.join(angles)})(\.(Intercept|[^:]*\]))?"
+    is_angle, values = [bool(re.fullmatch(pattern, name)) for name in centre], np.array(list(centre.values()))
+    return np.where(is_angle, estimates - 2 * np.pi * np.round((estimates - values) / (2 * np.pi)), estimates)
 
 
 def attempt(estimate: Callable[..., Any], *arguments: Any) -> Any:

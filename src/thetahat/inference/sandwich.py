@@ -22,6 +22,7 @@ from thetahat.estimate.objective import Regression
 from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, Outcomes
 from thetahat.estimate.problem import unpack
 from thetahat.inference.intervals import BY_LIKELIHOOD
+from thetahat.inference.pipeline import options_of
 from thetahat.inference.predict import limiting
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def sandwich(fit: Fit, cluster: Any = None) -> Fit:
             "method's own covariance; for one free of the model, use fit.bootstrap(kind='nonparametric')."
         )
     outcomes = fit.search("A sandwich")
-    sampling = getattr(fit.extras.get("options"), "weight_kind", "") == "sampling"
+    sampling = options_of(fit).weight_kind == "sampling"
     codes = None if cluster is None else _cluster_codes(fit, cluster)
     note = f"{ROBUST}."
     if codes is not None:
@@ -136,13 +137,10 @@ def _cluster_codes(fit: Fit, cluster: Any) -> Array:
     if len(labels) != size or isinstance(cluster, str):
         # The labels are those of the input, before rows were dropped or split into groups.
         rows = np.arange(first, first + size) if kept is None else kept[first : first + size]
-        whole = (
-            len(table)
-            if table is not None
-            else problem.rows.sum()
-            if kept is None
-            else max(kept.max() + 1, len(labels))
-        )
+        if table is not None:
+            whole = len(table)
+        else:
+            whole = problem.rows.sum() if kept is None else max(kept.max() + 1, len(labels))
         if len(labels) != whole:
             raise DataError(
                 f"cluster has {len(labels):,} labels and the data has {whole:,} rows; they must be as many."

@@ -48,7 +48,7 @@ def extremes(measure: Measure, index: Array, sign: Array, floor: Array) -> tuple
 def _is_steady(measure: Measure, index: Array, sign: Array, theta: Array) -> Array:
     """Whether each quantity moves one way from the origin to `theta`. If not, that point may lie across a pole."""
     way = measure.values(_along(measure.face, theta, [0, 0.25, 0.5, 0.75, 1]), np.tile(index, 5)).reshape(5, -1)
-    return (sign * np.diff(way, axis=0) > 0).all(axis=0)
+    return (sign * np.diff(way, axis=0)).min(axis=0) > 0
 
 
 def _is_pole(measure: Measure, index: Array, sign: Array, floor: Array, theta: Array) -> Array:

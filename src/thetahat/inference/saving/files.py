@@ -14,7 +14,7 @@ from thetahat.estimate.priors import spelled
 from thetahat.families.model import Model
 from thetahat.families.multivariate import Joint
 from thetahat.inference.fit import Fit
-from thetahat.inference.pipeline import Options
+from thetahat.inference.pipeline import Options, options_of
 from thetahat.inference.predict import filled, limiting
 from thetahat.inference.saving.formulas import read_design, write_design
 from thetahat.inference.saving.models import read_model, users_own, write_model
@@ -67,9 +67,8 @@ def load(path: Any, family: Any = None) -> Fit:
 
 
 def _written(fit: Fit) -> dict[str, Any]:
-    limit, extras, options = limiting(fit), fit.extras, fit.extras.get("options")
+    limit, extras, options = limiting(fit), fit.extras, options_of(fit)
     has_model = isinstance(fit.model, Model | Joint)
-    prior = getattr(options, "prior", None)
     stored: dict[str, Any] = {
         "family": fit.family,
         "status": fit.status,
@@ -83,12 +82,12 @@ def _written(fit: Fit) -> dict[str, Any]:
         "free": int(fit.free),
         "notes": list(fit.notes),
         "ranges": [write_domain(domain) for domain in fit.domains],
-        "weight_kind": getattr(options, "weight_kind", "frequency"),
+        "weight_kind": options.weight_kind,
         "model": write_model(fit.model) if has_model else None,
         "designs": {name: write_design(design) for name, design in fit.designs.items()},
     }
-    if isinstance(prior, Mapping):
-        stored["notes"] += [f"The prior of {name} is {spelled(belief)}." for name, belief in prior.items()]
+    if isinstance(options.prior, Mapping):
+        stored["notes"] += [f"The prior of {name} is {spelled(belief)}." for name, belief in options.prior.items()]
     if limit is not fit:
         stored["limit"] = _written(limit)
     elif has_model:
