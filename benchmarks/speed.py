@@ -11,7 +11,7 @@ from pathlib import Path
 from timing import best_time
 
 AREAS = sorted(path.stem for path in Path(__file__).with_name("rows").glob("*.py"))
-SWEEPS = ("families", "commands")
+SWEEPS = ("families", "features", "processes")
 
 
 def duration(seconds):
@@ -42,9 +42,10 @@ def main():
         for row in import_module(f"rows.{area}").rows():
             if args.k in row.name:
                 ours, theirs, no_lower = measure(row, args.seconds)
-                remark = "LOWER LIKELIHOOD" if not no_lower else "missed" if theirs / ours < row.target else ""
+                remark = "LOWER LIKELIHOOD" if not no_lower else "missed" if theirs / ours < (row.target or 0) else ""
                 ratio = f"{theirs / ours:,.{1 if theirs / ours < 20 else 0}f}x"
-                cells = [row.name, duration(ours), row.peer, duration(theirs), ratio, f"{row.target:g}x", remark]
+                target = f"{row.target:g}x" if row.target else "none"
+                cells = [row.name, duration(ours), row.peer, duration(theirs), ratio, target, remark]
                 print("|", " | ".join(cells), "|", flush=True)
                 sound &= no_lower
     return int(not sound)

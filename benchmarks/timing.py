@@ -20,7 +20,7 @@ class Row:
 
     name: str
     peer: str
-    target: float
+    target: float | None
     jobs: Callable[[], tuple[Callable[[], Any], Callable[[], Any]]]
     peer_repeats: float = 1
 

@@ -29,7 +29,7 @@ def ours(*args, **keywords):
 
 def against_scipy(model, n):
     """Our fit and SciPy's of the same family."""
-    y, (name, fixed) = model.sample(n, seed=n), scipy_call(model)
+    y, (name, fixed) = model.sample(n, seed=n + 1), scipy_call(model)
     dist = getattr(stats, name)
 
     def theirs():
