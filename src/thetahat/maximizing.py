@@ -12,6 +12,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.arrays import as_floats, require_whole_number, show
 from thetahat.errors import DataError, require_choice
+from thetahat.estimate.outcomes import DRIFTED
 from thetahat.estimate.problem import Problem
 from thetahat.estimate.solve import solve
 from thetahat.estimate.user_objective import UserLikelihood
@@ -71,8 +72,13 @@ def _fit(own: UserLikelihood, options: Options, nobs: float) -> Fit:
         from thetahat.estimate.penalised import penalise
 
         problem = penalise(own, options.prior)
+    outcomes = solve(problem, options.solver)
+    if outcomes.kind[0] == DRIFTED:
+        # Noise in the function can tilt the last step, but a parameter that stayed near its start is at no edge.
+        travelled = np.where(own.linear, 0.0, np.abs(outcomes.theta - own.first))
+        outcomes.heading = np.where(travelled < 0.1 * travelled.max(), 0.0, outcomes.heading)
     return fit_from(
-        solve(problem, options.solver),
+        outcomes,
         0,
         ("The function gives only a sum, so nobs and BIC are unknown; nobs= gives them.",) * bool(np.isnan(nobs)),
         nobs=nobs,

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize
+from scipy import optimize, special
 
 import thetahat as th
 
@@ -169,3 +169,15 @@ def test_curve_errors_do_not_depend_on_the_level(level):
     cov = optimize.curve_fit(raised, X, W, [3, 0.7, 0])[1]
     fit = th.fit_curve(raised, X, W + level, {"a": 1, "b": 1, "c": level})
     assert_allclose(list(fit.se.values()), np.sqrt(np.diag(cov)), rtol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_sends_no_other_parameter_to_an_edge(seed):
+    y = np.random.default_rng(seed).binomial(30, 0.2, 1000)
+
+    def counts(m, k):
+        return special.gammaln(y + k) - special.gammaln(k) + k * np.log(k / (k + m)) + y * np.log(m / (k + m))
+
+    fit = th.maximize(counts, {"m": 5, "k": 5}, {"m": th.positive, "k": th.positive})
+    assert fit.params["m"] == pytest.approx(y.mean(), rel=0.02)
+    assert fit.params["k"] > 1e5

@@ -55,7 +55,7 @@ class Points:
     @classmethod
     def of(cls, model: Model, at: At, near: Points | None = None) -> Points:
         """Points for integrating over a model. Those of a model `near` it save a search by bisection."""
-        if near is not None and near.smooth and type(model).inverse is Model.inverse:
+        if near is not None and near.smooth and not model.declares("inverse"):
             return cls(_quantiles_from(near.x, model, at), WEIGHTS, True)
         if not model.discrete:
             return cls(model.inverse(LEVELS, at), WEIGHTS, True)
