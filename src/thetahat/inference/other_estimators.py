@@ -14,6 +14,7 @@ from thetahat.estimate.methods.matching import match
 from thetahat.estimate.methods.spacings import spacings
 from thetahat.estimate.outcomes import PEAK, Outcomes
 from thetahat.estimate.prepare import Prepared
+from thetahat.estimate.solve import likelihood_for
 from thetahat.inference.fit import Fit
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ def _checked(prepared: Prepared, options: Options) -> Likelihood:
     ):
         if unfit:
             raise DataError(f"method={options.method!r} cannot {what}. Use method='mle'.")
-    problem = Likelihood(model, sample, prepared.designs, guess=options.start)
+    problem = likelihood_for(model, sample, prepared.designs, options.start, options.seed)
     if not problem.size:
         raise DataError(f"{model!r} has nothing for method={options.method!r} to estimate. Leave a parameter out.")
     return problem
