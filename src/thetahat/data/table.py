@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -46,12 +47,22 @@ class Table:
             f"<table of {len(self):,} rows: {', '.join(map(str, self.names[:20]))}{', ...' * (len(self.names) > 20)}>"
         )
 
+    @cached_property
+    def _fetched(self) -> dict[str, Any]:
+        return {}
+
+    def _native(self, name: str) -> Any:
+        # A data frame builds a new object each time that it is asked for a column.
+        if name not in self._fetched:
+            self._fetched[name] = self.source[name]
+        return self._fetched[name]
+
     def column(self, name: str) -> Array:
         """A column of any kind of value."""
         require_choice("column", name, self.names)
         if self.names.count(name) > 1:
             raise DataError(f"{self.names.count(name)} columns are called {name!r}. Rename all but one.")
-        column = self.source[name]
+        column = self._native(name)
         return np.atleast_1d(column.to_numpy() if hasattr(column, "to_numpy") else as_array(column, f"column {name!r}"))
 
     def numbers(self, name: str) -> Array:
@@ -66,7 +77,7 @@ class Table:
 
     def levels(self, name: str) -> Sequence[Any] | None:
         """The declared order of a pandas categorical, Polars enum or Arrow dictionary column."""
-        column = self.source[name]
+        column = self._native(name)
         if (
             hasattr(column, "implementation")
             and column.implementation.is_pyarrow()

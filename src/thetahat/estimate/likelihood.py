@@ -12,7 +12,7 @@ from thetahat.aliases import Array, Real
 from thetahat.data.arrays import show
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError, Error, require_choice
-from thetahat.estimate import objective
+from thetahat.estimate import doubts, objective
 from thetahat.estimate.edges import corner_edges, declared_edges, pinned_edges
 from thetahat.estimate.layout import Role, columns_of, layout_for, stack
 from thetahat.estimate.problem import FAR, Edge, Problem
@@ -25,8 +25,6 @@ from thetahat.families.registry import users_families
 from thetahat.families.summary import Summary
 from thetahat.models.design import Design
 
-FEW_ROWS = 40  # below this, single rows can raise peaks of their own
-SOME_ROWS = 1000  # and below this, outliers, ties or censoring can
 SCOUTED_WORK = 120_000  # rows times entries of the Hessian: below this, a few more passes cost less than a pilot
 
 
@@ -129,6 +127,11 @@ class Likelihood(Problem):
         """What the family's starts are computed from."""
         return self._summarised[0]
 
+    @property
+    def trends(self) -> dict[str, Array]:
+        """For a regression whose trend was taken out of the summary, that trend's coordinates."""
+        return self._summarised[1]
+
     def summarise_all(self) -> bool:
         """Base the starts on every row, if they can all be laid side by side."""
         self.small = self.sample.about_median()
@@ -181,16 +184,21 @@ class Likelihood(Problem):
         ends = columns_of(self.constants)[-3:-1]
         theta = stack(layout.locate(values, *ends) + [0.0] * (self.size - len(layout.coordinates)), self.count)
         for name, slot in self.slots.items():
-            columns, trends = self.small.columns, trends or self._summarised[1]
-            design, offset = columns[f"design:{name}"], 0.0 if name in trends else columns.get(f"offset:{name}", 0.0)
-            solve = np.linalg.pinv(design @ design.T, hermitian=True)
-            level = np.nan_to_num(self.model.link(name).forward(values[name]), posinf=5, neginf=-5)
-            theta[:, slot] = np.multiply.outer(level, solve @ design.sum(axis=1)) + trends.get(name, 0.0)
-            if np.ndim(offset):
-                theta[:, slot] -= solve @ design.sum(axis=1) * np.mean(offset)
+            trends, level = trends or self.trends, self.model.link(name).forward(values[name])
+            if not np.isfinite(level).all():
+                level = np.nan_to_num(level, posinf=5, neginf=-5)
+            if name not in trends:
+                level = level - np.mean(self.small.columns.get(f"offset:{name}", 0.0))
+            theta[:, slot] = np.multiply.outer(level, self._constants_of_designs[name]) + trends.get(name, 0.0)
         if not np.isfinite(np.add.reduce(theta, axis=None)):
             theta = np.nan_to_num(theta, posinf=5, neginf=-5)  # a guess on an edge; the solver will go back there
         return theta
+
+    @cached_property
+    def _constants_of_designs(self) -> dict[str, Array]:
+        """For each regression, the coordinates that come nearest to a predictor of 1 in every row."""
+        designs = {name: self.small.columns[f"design:{name}"] for name in self.slots}
+        return {name: np.linalg.lstsq(x @ x.T, x.sum(axis=1), rcond=None)[0] for name, x in designs.items()}
 
     @cached_property
     def _first_guesses(self) -> list[Values]:
@@ -216,18 +224,10 @@ class Likelihood(Problem):
             theta[:, slot] = np.linalg.solve(self.designs[name].basis, stack(wanted, self.count).T).T
         return theta
 
-    @property
-    def _may_be_misled(self) -> bool:
-        """Whether a location's least-squares trend may lie under another peak than the highest."""
-        if not (self.slots and self.model.forgives_outliers):
-            return False
-        return any(self.model.parameters[name].role == "location" for name in self._summarised[1])
-
     def more_starts(self) -> tuple[Array, int | None]:
         guesses = self.model.more_starts(self.summary) + (self._first_guesses if self.guess else [])
         located = [self.locate(guess) for guess in guesses]
-        if self._may_be_misled:
-            (name,) = self._summarised[1]
+        if name := doubts.misled_trend(self):
             for trend, residuals, width in resistant_trends(self.model, self.small, name):
                 near = {name: 0.0, **dict.fromkeys(self.layout.scales if width else (), width)}
                 summary = self.summary.of(residuals, residuals.min(), residuals.max()).knowing(**near)
@@ -269,78 +269,14 @@ class Likelihood(Problem):
         np.minimum(frame[:, 2 * size :], theta + reach, out=frame[:, 2 * size :])
         return frame
 
-    @property
-    def _has_one_peak(self) -> bool:
-        model = self.model
-        return model.single_peaked and (not self.slots or (len(self.slots) == 1 and not model.links))
-
-    @cached_property
-    def _distinct_rows(self) -> Array:
-        return np.minimum(self.rows, self.nobs) if "weights" in self.sample.columns else self.rows
-
-    @property
-    def _fixes_some(self) -> bool:
-        return any(self.model.parameters[name].role != "data" for name in (*self.layout.constant, *self.layout.column))
-
-    @property
-    def _is_plain(self) -> bool:
-        """Whether the family's starts were made for this: all parameters free and constant, and every value seen."""
-        return not (self.slots or self.sample.censored or self._fixes_some or self.model.is_truncated)
-
-    @property
-    def _rugged_below(self) -> int:
-        """The number of rows below which the family's starts may miss the highest peak."""
-        if self._is_plain:
-            return 0
-        # Resistant trends lead a location past its outliers, but nothing leads a scale.
-        return SOME_ROWS if self.slots and self.model.forgives_outliers and not self._may_be_misled else FEW_ROWS
-
     def doubtful(self, theta: Array, which: Array) -> Any:
-        if self._has_one_peak:
-            return False
-        if self._may_be_misled or self.guess:
-            return True
-        rows, doubt = self._distinct_rows[which], False
-        if self.model.declares("may_have_other_peaks"):
-            doubt = self.model.may_have_other_peaks(self.at(theta, which), rows, self.layout.estimated)
-        if self._is_plain:
-            return doubt
-        # The first start takes little account of fixed parameters, of censoring or of a regression.
-        if self.model.swept in self.layout.coordinates:
-            return doubt | (rows < SOME_ROWS) | self._fixes_some
-        return doubt | (rows < self._rugged_below)
+        return doubts.doubtful(self, theta, which)
 
     def rugged(self, estimated: Array) -> Array:
-        if self._has_one_peak or self.model.is_mixture:
-            return super().rugged(estimated)
-        return self._distinct_rows < np.maximum(self._rugged_below, np.where(estimated, 0, 4 * FEW_ROWS))
+        return doubts.rugged(self, estimated)
 
     def degenerate(self, theta: Array, which: Array, converged: Array) -> Any:
-        model, layout = self.model, self.layout
-        if self.is_probability or (not self.slots and not model.declares("degenerate") and converged.all()):
-            return False
-        at = self.at(theta, which)
-        found = model.degenerate(at, self.summary if self.count == 1 else self.summary.columns(which))
-        if any(domain.role == "location" for domain in model.parameters.values()):
-            rounding = 4e-15 * np.maximum(np.abs(self.sample.low), np.abs(self.sample.high))[which]
-            smallest = np.where(converged, 0, 1e-6 * np.broadcast_to(self.unit, self.count)[which])
-            shrunk = [
-                self._least(name, theta, at) < np.maximum(smallest, rounding if self.slots else 0)
-                if name in layout.estimated
-                else np.zeros(len(theta), bool)
-                for name in layout.scales
-            ]
-            # Any one of a family's scales keeps its density spread out, but each component of a mixture has its own.
-            found = found | (bool(shrunk) & (np.any if model.is_mixture else np.all)(shrunk, axis=0))
-        return found
-
-    def _least(self, name: str, theta: Array, at: At) -> Array:
-        """The smallest value that a parameter takes in any row."""
-        if name not in self.slots:
-            return getattr(at, name)
-        columns = self.small.columns
-        predictors = theta[:, self.slots[name]] @ columns[f"design:{name}"] + columns.get(f"offset:{name}", 0)
-        return self.model.link(name).inverse(predictors.min(axis=1))
+        return doubts.degenerate(self, theta, which, converged)
 
     def overflows(self, theta: Array, which: Array) -> Any:
         if self.model.swept is None or not self.model.charts:

@@ -69,7 +69,7 @@ class Regression:
         ends = np.cumsum([0] + [1] * self.scalars + [len(design) for design in self.designs]).tolist()
         self.slots = [slice(first, last) for first, last in pairwise(ends)]
         self.size = ends[-1]
-        self.above = np.triu(np.ones((self.size, self.size), bool))
+        self.above = np.arange(self.size)[:, None] <= np.arange(self.size)
 
     def _inputs(self, theta: Array, rows: slice | Array) -> tuple[list[Array], list[Array]]:
         """The kernel's columns for some rows, and for each slot the matrix, (..., coordinates, rows), that it scales.
@@ -113,7 +113,7 @@ class Regression:
             self._accumulate(total, terms, matrices)
         return total
 
-    def _add_side_by_side(self, total: Array, theta: Array, which: Array) -> None:
+    def _add_side_by_side(self, theta: Array, which: Array) -> Array:
         """Many short runs in one call of NumPy. Rows that pad a shorter group count for nothing."""
         steps = np.arange(self.sizes[which].max())
         real = steps < self.sizes[which, None]
@@ -123,20 +123,21 @@ class Regression:
         terms = np.empty((len(self.kernel.outputs), *rows.shape))
         for j, term in enumerate(self.kernel.numpy(*scalars.T[..., None], *columns)):
             terms[j] = term if self.weights is None else term * self.weights[rows]
-        terms[:, ~real] = 0
+        terms[:, ~real], total = 0, np.zeros((len(theta), 1 + self.size + self.size**2))
         self._accumulate(total, terms, matrices)
+        return total
 
     def __call__(self, theta: Array, which: Array) -> Array:
-        out, sizes = np.zeros((len(theta), 1 + self.size + self.size**2)), self.sizes[which]
-        together = (sizes <= SHORT) & (len(theta) > 3)
-        short, width = np.flatnonzero(together), 2 * BLOCK // sizes.max(where=together, initial=1)
-        for first in range(0, len(short), width):
-            runs = short[first : first + width]
-            self._add_side_by_side(total := out[runs], theta[runs], which[runs])
-            out[runs] = total
-        for k in np.flatnonzero(~together).tolist():
-            first, last = self.part.offsets[which[k] : which[k] + 2]
-            out[k] += sum(spread(partial(self._add_piece, theta[k], which[k]), range(first, last, PIECE)))
+        out, alone = np.zeros((len(theta), 1 + self.size + self.size**2)), list(range(len(theta)))
+        if len(theta) > 3 and (together := self.sizes[which] <= SHORT).any():
+            short, alone = np.flatnonzero(together), np.flatnonzero(~together).tolist()
+            width = 2 * BLOCK // max(self.sizes[which[short]].max(), 1)
+            for runs in np.split(short, range(width, len(short), width)):
+                out[runs] = self._add_side_by_side(theta[runs], which[runs])
+        for k in alone:
+            add = partial(self._add_piece, theta[k], which[k])
+            first, last = self.part.offsets[which[k] : which[k] + 2].tolist()
+            out[k] = add(first) if last - first <= PIECE else sum(spread(add, range(first, last, PIECE)))
         hessian = unpack(out, self.size)[2]
         hessian[:] = np.where(self.above, hessian, hessian.swapaxes(1, 2))
         return out
