@@ -140,3 +140,8 @@ def test_built_in_formulas_stand_in_faithfully(name, shapes):
     model = th.from_scipy(frozen)
     for method in ("pdf", "cdf", "sf"):
         assert_allclose(getattr(model, method)(x), getattr(frozen, method)(x), rtol=1e-8, atol=1e-14)
+
+
+def test_a_threshold_very_near_the_data_is_found():
+    y = 1 + stats.lognorm(5).ppf((np.arange(500) + 0.5) / 500) * (np.arange(500) > 0) + 3e-8
+    assert_allclose(th.fit(y, stats.lognorm).loglik, th.fit(y, th.Shifted("lognormal")).loglik, atol=1e-5)

@@ -14,9 +14,10 @@ from thetahat.errors import DataError, require_choice
 from thetahat.families import domains, guessing
 from thetahat.families.declaration import At, Values
 from thetahat.families.domains import Domain
-from thetahat.families.guessed import ALL_STARTS, Guessed, gap_walls, power_from
+from thetahat.families.guessed import ALL_STARTS, Guessed, power_from
 from thetahat.families.registry import UsersFamily
 from thetahat.families.summary import Summary
+from thetahat.families.thresholds import least_log_gap
 from thetahat.families.user_function import name_of
 from thetahat.families.user_source import Source, Version
 from thetahat.kernels.graph import Node
@@ -160,7 +161,7 @@ class Custom(Guessed, UsersFamily):
         return moving.get("low", self.support.low), moving.get("high", self.support.high)
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
-        return {threshold: gap_walls(y)} if (threshold := self.version.threshold) else {}
+        return {threshold: (least_log_gap(y, 1), np.inf)} if (threshold := self.version.threshold) else {}
 
     def edge_power(self, at: At) -> Real:
         version = self.version

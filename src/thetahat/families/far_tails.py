@@ -3,16 +3,17 @@
 Most have infinite mass without the truncation limit, which is therefore one of their parameters.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from thetahat.aliases import Real
-from thetahat.families.declaration import At, Chart, Values
+from thetahat.families.declaration import At, Values
 from thetahat.families.domains import location, positive, real, scale
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
+from thetahat.families.thresholds import gap_chart
 from thetahat.kernels.ops import LOG_2, exp, log, log1mexp, sqrt
 from thetahat.kernels.stable import log_scaled_ndtr
 from thetahat.kernels.tails import log_gamma_tail
@@ -110,14 +111,6 @@ class PowerTail(FarTail):
         return {"index": 1 / np.abs(y.mean(np.log(y.x / y.known[LOWER])))}
 
 
-def _from_gap(log_gap: Real, low: Real, high: Real) -> Sequence[Real]:
-    return [high + exp(log_gap)]
-
-
-def _to_gap(end: Real, low: Real, high: Real) -> Sequence[Real]:
-    return [np.log(end - high)]
-
-
 class BoundedTail(FarTail):
     """A power of the distance to an upper `end`: the far tail of a GEV or Pearson III distribution that has one."""
 
@@ -126,7 +119,7 @@ class BoundedTail(FarTail):
     scipy_equivalent = "beta(1, power, truncation_lower, end - truncation_lower)"
     parameters = {"power": positive, "end": location, **_ANY_LOWER}
     moving_support, swept, end_parameters = True, "end", {"end": "high"}
-    charts = (Chart(("end",), _from_gap, _to_gap),)
+    charts = (gap_chart("end", -1),)
 
     def log_height(self, x: Real, at: At) -> Real:
         return self.log_area(x, at) + log(at.power) - log(at.end - x)

@@ -24,12 +24,13 @@ from thetahat.families.catalogue import (
 )
 from thetahat.families.declaration import At, Chart, Limit, Values
 from thetahat.families.domains import Domain
-from thetahat.families.guessed import ALL_STARTS, Guessed, gap_walls, power_from
+from thetahat.families.guessed import ALL_STARTS, Guessed, power_from
 from thetahat.families.model import Model
 from thetahat.families.scipy_ends import OnEnds, end_limits
 from thetahat.families.scipy_standard import Standard, is_scipys_own, quiet, standard_of
 from thetahat.families.shifted import Mirrored, Shifted
 from thetahat.families.summary import Summary
+from thetahat.families.thresholds import least_log_gap
 from thetahat.kernels.graph import Node
 from thetahat.kernels.ops import exp, log, where
 
@@ -294,7 +295,7 @@ class FromScipy(Guessed):
         if not self.sides or (self.limits() and not abrupt) or y.known.keys() & set(self.charts[0].names):
             return {}
         gaps = zip(("loc", "scale"), self.sides, strict=False)
-        return {name: gap_walls(y) for name, side in gaps if side not in abrupt}
+        return {name: (least_log_gap(y, 1 - 2 * side), np.inf) for name, side in gaps if side not in abrupt}
 
     def _power_at(self, side: int, at: At) -> Real:
         """The a for which the density behaves as distance^(a - 1) at one end of the support."""

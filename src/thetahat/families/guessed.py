@@ -9,31 +9,11 @@ import numpy as np
 
 from thetahat.aliases import Array, Real
 from thetahat.families import guessing
-from thetahat.families.declaration import At, Chart, Values
+from thetahat.families.declaration import At, Values
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
-from thetahat.kernels.ops import exp
 
 FIRST_STARTS, ALL_STARTS = 3, 12
-
-
-def gap_walls(y: Summary) -> tuple[Real, Real]:
-    """Bounds on the log of the gap between the data and an end of the support. Nearer, there is only a spike."""
-    rounding = 1e-14 * np.maximum(np.abs(y.low), np.abs(y.high))
-    return np.log(np.clip(rounding, 1e-9 * y.spread(), 1e-5 * y.spread())), np.inf
-
-
-def below_the_data(name: str) -> Chart:
-    """A threshold, as the log of its gap to the smallest value."""
-    return Chart((name,), _from_gap, _to_gap)
-
-
-def _from_gap(gap: Real, *, low: Real, high: Real) -> list[Real]:
-    return [low - exp(gap)]
-
-
-def _to_gap(threshold: Real, *, low: Real, high: Real) -> list[Real]:
-    return [np.log(low - threshold)]
 
 
 def power_from(nearer: Real, near: Real) -> Real:

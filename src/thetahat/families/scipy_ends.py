@@ -11,8 +11,9 @@ import numpy as np
 from thetahat.aliases import Array, Real
 from thetahat.families import domains, guessing
 from thetahat.families.declaration import At, Limit, Values
-from thetahat.families.guessed import ALL_STARTS, Guessed, below_the_data, gap_walls
+from thetahat.families.guessed import ALL_STARTS, Guessed
 from thetahat.families.summary import Summary
+from thetahat.families.thresholds import gap_chart, least_log_gap
 from thetahat.kernels.ops import log, where
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class OnEnds(Guessed):
         self.pinned = {ENDS[side]: "high" if side else "low" for side in setters}
         self.unbounded = family.unbounded
         if family.standard.low == 0 and "loc" in self.parameters and 0 not in setters:  # a threshold
-            self.charts = (below_the_data("loc"),)
+            self.charts = (gap_chart("loc", 1),)
             self.swept = "loc"
         super().__init__()
 
@@ -116,7 +117,7 @@ class OnEnds(Guessed):
         return [vars(self.original(At(**guess))) for guess in self.guesses(y, wider, known)]
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
-        return {"loc": gap_walls(y)} if self.charts and "loc" not in y.known else {}
+        return {"loc": (least_log_gap(y, 1), np.inf)} if self.charts and "loc" not in y.known else {}
 
     def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
         return self.family.irregular(self.original(at), free, apart=self.setters)

@@ -12,6 +12,7 @@ from thetahat.families import domains
 from thetahat.families.declaration import At, Chart, Limit, Values
 from thetahat.families.summary import Summary
 from thetahat.families.symmetric import Normal
+from thetahat.families.thresholds import first_step, from_gap, gap_chart, least_log_gap, to_gap
 from thetahat.families.wrapper import Wrapper
 from thetahat.kernels.ops import exp, log
 
@@ -44,24 +45,21 @@ class Shifted(Wrapper):
         if inner.support.has_low:
             self.pinned = self.end_parameters
         else:
-            self.charts, self.swept = (*self.charts, Chart(("shift",), self._from_gap, self._to_gap)), "shift"
+            self.charts, self.swept = (*self.charts, gap_chart("shift", self.side)), "shift"
         if inner.far_limit and not inner.limits() and inner.far_axes.keys() == inner.parameters.keys():
             # The spread and centre of the data barely move along the ridge that leads to a far threshold.
             self.charts = (*self.charts, Chart(("shift", *inner.far_axes), self._from_ridge, self._to_ridge))
 
-    def _from_gap(self, log_gap: Real, low: Real, high: Real) -> Sequence[Real]:
-        return [(low if self.side > 0 else high) - self.side * exp(log_gap)]
-
-    def _to_gap(self, shift: Real, low: Real, high: Real) -> Sequence[Real]:
-        return [np.log(low - shift if self.side > 0 else shift - high)]
-
     def _from_ridge(self, log_gap: Real, log_spread: Real, centre: Real, low: Real, high: Real) -> Sequence[Real]:
         log_ratio, inner = log(exp(log_gap - log_spread) + centre), self.inner
         linked = {name: a * log_spread + (a + b) * log_ratio for name, (a, b) in inner.far_axes.items()}
-        return [*self._from_gap(log_gap, low, high), *(inner.parameters[n].link.inverse(v) for n, v in linked.items())]
+        return [
+            *from_gap(self.side, log_gap, low=low, high=high),
+            *(inner.parameters[n].link.inverse(v) for n, v in linked.items()),
+        ]
 
     def _to_ridge(self, shift: Real, first: Real, second: Real, low: Real, high: Real) -> Sequence[Real]:
-        (log_gap,), inner = self._to_gap(shift, low, high), self.inner
+        (log_gap,), inner = to_gap(self.side, shift, low=low, high=high), self.inner
         u, v = (inner.parameters[n].link.forward(x) for n, x in zip(inner.far_axes, (first, second), strict=True))
         (a, b), (c, d) = inner.far_axes.values()
         log_typical, log_ratio = (d * u - b * v) / (a * d - b * c), (a * v - c * u) / (a * d - b * c)
@@ -106,13 +104,8 @@ class Shifted(Wrapper):
         return self._start_at(y, 0.4)
 
     def more_starts(self, y: Summary) -> list[Values]:
-        close = [share * self._first_step(y) / y.spread() for share in (0.3, 1e-3, 1e-6)]
+        close = [share * first_step(y, self.side) / y.spread() for share in (0.3, 1e-3, 1e-6)]
         return [self._start_at(y, gap) for gap in (*GAPS, *close)]
-
-    def _first_step(self, y: Summary) -> Real:
-        """The distance between the two values nearest the threshold."""
-        excess = self.side * (y.x - (y.low if self.side > 0 else y.high))
-        return np.minimum(np.where(excess > 0, excess, np.inf).min(axis=0), y.spread())
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
         return nobs < 60
@@ -129,16 +122,10 @@ class Shifted(Wrapper):
         return [*lifted, Limit(self.inner.far_limit(), {**moves, "shift": -self.side * np.inf})]
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
-        nearest = np.maximum(1e-8 * self._first_step(y), 1e-12 * np.abs(y.low if self.side > 0 else y.high))
-        nearest = np.minimum(nearest, 1e-5 * y.spread())
-        return {
-            **self.inner.walls(y),
-            **(
-                {}
-                if self.pinned
-                else {"shift": (np.log(nearest), np.log(FARTHEST * np.abs(y.high - y.low) + FARTHEST * y.spread()))}
-            ),
-        }
+        if self.pinned:
+            return self.inner.walls(y)
+        farthest = np.log(FARTHEST * (np.abs(y.high - y.low) + y.spread()))
+        return {**self.inner.walls(y), "shift": (least_log_gap(y, self.side), farthest)}
 
     def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
         if "shift" not in free or self.pinned:

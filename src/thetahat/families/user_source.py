@@ -14,9 +14,9 @@ from thetahat.aliases import Real
 from thetahat.families import guessing
 from thetahat.families.declaration import Chart
 from thetahat.families.domains import Domain
-from thetahat.families.guessed import below_the_data
 from thetahat.families.horizon import horizon_charts
 from thetahat.families.quadrature import Integrated
+from thetahat.families.thresholds import gap_chart
 from thetahat.families.user_function import Elementwise, Formula, name_of, probes
 from thetahat.kernels.corner import with_corner
 from thetahat.kernels.ops import log1mexp, where
@@ -108,7 +108,7 @@ class Version:
         with np.errstate(all="ignore"):
             if (np.isfinite(self.density(*points)) == (points[0] > points[j + 1])).all():
                 self.threshold = name
-                self.charts.append(below_the_data(name))
+                self.charts.append(gap_chart(name, 1))
 
     @cached_property
     def tails(self) -> tuple[Callable[..., Real], Callable[..., Real]]:
