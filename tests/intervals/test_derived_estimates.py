@@ -218,3 +218,10 @@ def test_a_step_function_of_an_end_of_the_data():
     stepped = th.fit(y, th.Uniform(lower=0)).derive(lambda p: np.ceil(10 * p["upper"]))
     assert np.isnan(stepped.se)
     assert stepped.confint() == approx(np.ceil(10 * y.max() * np.array([1, 0.05 ** (-1 / 15)])))
+
+
+def test_the_mean_of_a_truncated_count_at_its_limit():
+    y = [1, 1, 1, 1, 1, 1, 1, 2, 2, 3, 9, 30]
+    ends = th.fit(y, th.Truncated(th.NegativeBinomial(), lower=0)).mean().confint()
+    shares = np.array(th.fit(y, "log_series").confint()["p"])
+    assert ends == approx(stats.logser.mean(shares), rel=1e-4)

@@ -12,9 +12,9 @@ from thetahat.errors import DataError, require_choice
 from thetahat.inference.ends import degrees_of_freedom
 from thetahat.inference.intervals import cutoff, interval, profile_interval, profiled
 from thetahat.inference.quantities import Formula, Measure, OfParameters
-from thetahat.inference.region import Face, faces
+from thetahat.inference.region import faces
 from thetahat.inference.scale import Scale
-from thetahat.inference.springs import footholds, hold
+from thetahat.inference.springs import DEEPEST, footholds, hold
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -109,9 +109,7 @@ def profile(fit: Fit, name: str, other: str | None = None) -> Profile | Surface:
         held = np.array([mesh.ravel() for mesh in np.meshgrid(*axes)])
         if other is not None and np.linalg.matrix_rank(_directions(whole), 1e-7) < 2:
             raise DataError(f"{name} and {other} fix each other, so they have no surface. Use profile({name!r}).")
-        loglik = np.fmax.reduce(
-            [hold(m, held, _starts(m.face)) for m in measures if m is whole or _can_hold(m, maximum)]
-        )
+        loglik = np.fmax.reduce([hold(m, held) for m in measures if m is whole or _can_hold(m, maximum)])
         values = [chosen.scale.inverse(axis, i) for i, axis in enumerate(axes)]
         degrees = int(degrees_of_freedom(outcomes, member, chosen).sum())
     estimates = chosen.values.tolist()
@@ -120,10 +118,6 @@ def profile(fit: Fit, name: str, other: str | None = None) -> Profile | Surface:
     return Surface(
         (name, other), values[0], values[1], loglik.reshape(SURFACE_POINTS, -1), tuple(estimates), maximum, degrees
     )
-
-
-def _starts(face: Face) -> Array:
-    return np.vstack([face.origin, face.starts]) if face.is_doubtful else face.origin[None]
 
 
 def _directions(measure: Measure) -> Array:
@@ -135,7 +129,7 @@ def _directions(measure: Measure) -> Array:
 def _can_hold(measure: Measure, maximum: float) -> bool:
     """Whether a limit is high enough to matter, and the parameters still move on it."""
     face = measure.face
-    return bool(face.problem.size and face.height > maximum - 10 and np.isfinite(_directions(measure)).all())
+    return bool(face.problem.size and face.height > maximum - DEEPEST and np.isfinite(_directions(measure)).all())
 
 
 def _grid(measure: Measure, chosen: OfParameters, i: int, ends: Array, points: int) -> Array:

@@ -17,7 +17,6 @@ from thetahat.estimate.outcomes import AT_LIMIT, PEAK, Outcomes
 from thetahat.estimate.problem import Edge, Problem, unpack
 from thetahat.estimate.wrapped import Wrapped
 from thetahat.families.declaration import Values
-from thetahat.families.model import Model
 from thetahat.inference.scale import Scale
 
 OFF_THE_END = 0.3  # where a folded coordinate starts: at zero nothing depends on it
@@ -178,7 +177,7 @@ class Face:
     @cached_property
     def _tidied(self) -> Values:
         """The angles at the origin, on the turn of the circle that the fit reports."""
-        if (likelihood := self.likelihood) is None or type(likelihood.model).tidy is Model.tidy:
+        if (likelihood := self.likelihood) is None or not likelihood.model.declares("tidy"):
             return {}
         return likelihood.model.tidy(likelihood.at(self.origin[None], self.which(1)))
 

@@ -20,6 +20,8 @@ from thetahat.inference.region import Face
 
 STIFFNESS = 50.0  # of a spring, beside a profile whose curvature is about 1
 LEASH = 1e-6  # keeps a parameter that runs to an edge where the likelihood still has digits
+DEEPEST = 10.0  # a drop in log-likelihood that is below any curve or surface
+SLACK = 1e-3  # a leash that hardly moves a peak, but soon ends a run to a limit, which is a face of its own
 LOOSE, FIRM = 0.02, 0.5  # leashes that end a run near an edge, and well inside
 ROUNDINGS = (0.03, 1e-3, 3e-5, 1e-6)  # of a kink, in units of the scale
 
@@ -63,7 +65,12 @@ class Pulled(Problem):
 
 
 def settle(
-    face: Face, starts: Array, springs: Sequence[Spring], centre: Array | None = None, leash: float = LEASH
+    face: Face,
+    starts: Array,
+    springs: Sequence[Spring],
+    centre: Array | None = None,
+    leash: float = LEASH,
+    bar: Array | None = None,
 ) -> tuple[Array, Array, Array]:
     """Where each run comes to rest, the face's own objective there, and how the run ended."""
     count, problem = len(starts), face.problem
@@ -79,7 +86,7 @@ def settle(
     theta[:, face.folds] = np.maximum(np.abs(theta[:, face.folds]), 0.05)  # zero may have become a saddle
     for stage in stages:
         pulled = Pulled(face, stage, count, springs, face.origin if centre is None else centre, leash)
-        ended = newton(pulled, theta, runs, frame)
+        ended = newton(pulled, theta, runs, frame, bar=bar)
         theta, status = ended.theta, ended.status
     # Past a wall there is either a spike, or a level stretch on the way to a limit. On that, stay at the wall.
     beyond = (theta < low) | (theta > high)
@@ -89,6 +96,15 @@ def settle(
         ended = newton(pulled, np.clip(theta[level], low, high), level, frame[level])
         theta[level], status[level] = ended.theta, ended.status
     return theta, face.heights(theta), status
+
+
+def rests(face: Face, starts: Array, springs: Sequence[Spring], floor: float) -> tuple[Array, Array]:
+    """The peaks that some runs find, and their heights; -inf for a run that is on its way to a spike.
+
+    A run that cannot hope to reach `floor` ends early.
+    """
+    theta, heights, status = settle(face, starts, springs, starts[0], SLACK, np.full(len(starts), floor - 0.1))
+    return theta, np.where((status < ESCAPED) & (status != RUNNING) & ~face.on_spike(theta), heights, -np.inf)
 
 
 def footholds(face: Face) -> list[Face]:
@@ -113,11 +129,11 @@ def footholds(face: Face) -> list[Face]:
     return found
 
 
-def hold(measure: Measure, held: Array, starts: Array) -> Array:
-    """The profile with quantity `i` held at each of `held[i]`, the highest from any start; NaN if none gets there."""
-    face, points = measure.face, held.shape[1]
-    theta, held, count = starts.repeat(points, axis=0), np.tile(held, len(starts)), points * len(starts)
+def hold(measure: Measure, held: Array) -> Array:
+    """The profile with quantity `i` held at each of `held[i]`. NaN where those values cannot be reached."""
+    face, count = measure.face, held.shape[1]
     heights, width = np.full(count, np.nan), np.ptp(held, axis=1, keepdims=True) / 40
+    theta = _best_starts(measure, held, width) if face.is_doubtful else face.origins(count)
     tension, left, missed = np.zeros_like(held), np.arange(count), np.full(count, np.inf)
     for firmer in (width / 2**stage for stage in range(8)):
         anchors = held[:, left] + tension[:, left] * firmer**2 / STIFFNESS
@@ -134,4 +150,17 @@ def hold(measure: Measure, held: Array, starts: Array) -> Array:
         nearing, missed[left] = error < 0.7 * missed[left], error
         if not len(left := left[sound & ~done & nearing]):
             break
-    return np.fmax.reduce(heights.reshape(-1, points))
+    return heights
+
+
+def _best_starts(measure: Measure, held: Array, width: Array) -> Array:
+    """For each set of held values, the point near it on the highest peak that any start leads to."""
+    face, count = measure.face, held.shape[1]
+    starts = np.vstack([face.origin, face.starts])
+    anchors, runs = np.tile(held, len(starts)), count * len(starts)
+    springs = [Spring(measure, np.full(runs, i), anchors[i], width[i].repeat(runs)) for i in range(len(held))]
+    theta, heights = rests(face, starts.repeat(count, axis=0), springs, face.top - DEEPEST)
+    heights -= STIFFNESS * (((measure.table(theta, np.arange(len(held))) - anchors) / width) ** 2).sum(axis=0) / 2
+    heights = np.nan_to_num(heights, nan=-np.inf, neginf=-np.inf).reshape(len(starts), count)
+    best = theta[heights.argmax(axis=0) * count + np.arange(count)]
+    return np.where((heights.max(axis=0) > -np.inf)[:, None], best, face.origin)

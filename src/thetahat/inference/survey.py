@@ -14,7 +14,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.errors import DataError
 from thetahat.families import domains
-from thetahat.inference.quantities import Formula, Measure
+from thetahat.inference.quantities import Formula, Measure, Slopes
 from thetahat.inference.region import Face
 from thetahat.inference.scale import Scale
 from thetahat.inference.tracing import extremes, further
@@ -46,6 +46,21 @@ def surveyed(measure: Measure, index: Array, sign: Array, floor: Array, ends: Ar
     return ends
 
 
+class _Blend(Formula):
+    """Weighted sums of the inputs' links. Their exact slopes let a run follow a narrow ridge far out."""
+
+    def __init__(self, matrix: Array, links: Scale, weights: Array) -> None:
+        super().__init__(matrix)
+        self.links, self.weights = links, weights
+
+    def __call__(self, named: Array, index: Array) -> Array:
+        return (self.links.forward(named[:, self.matrix[0].argmax(axis=1)])[0] * self.weights[index]).sum(axis=1)
+
+    def slopes(self, inputs: Array, index: Array, steps: Array, second: bool) -> Slopes:
+        linked, slope, bend = (part * self.weights[index] for part in self.links.forward(inputs))
+        return Slopes(linked.sum(axis=1), slope, bend[:, None] * np.eye(inputs.shape[1]), np.zeros(len(index)))
+
+
 class _Fan:
     """The `rank` independent directions in which some named values can move, each about one standard error long."""
 
@@ -61,13 +76,12 @@ class _Fan:
 
     def rim(self, directions: Array) -> Array:
         """The moves from the origin to the points of the region that lie furthest in each direction."""
-        face, count, weights = self.face, len(directions), directions @ self.weights
-
-        def distance(values: Array, index: Array) -> Array:
-            return (face.links.forward(values, self.inputs)[0] * weights[index]).sum(axis=1)
-
-        picks = np.eye(len(face.source.names))[self.inputs]
-        formula = Formula(np.broadcast_to(picks, (count, *picks.shape)), distance)
+        face, count = self.face, len(directions)
+        picks, links = (
+            np.eye(len(face.source.names))[self.inputs],
+            Scale.of([face.source.domains[i] for i in self.inputs]),
+        )
+        formula = _Blend(np.broadcast_to(picks, (count, *picks.shape)), links, directions @ self.weights)
         measure = Measure(face, formula, Scale.common(domains.real, count))
         near = np.full(count, self.floor + JUST_INSIDE * (face.height - self.floor))
         return extremes(measure, np.arange(count), np.ones(count), near)[1] - face.origin

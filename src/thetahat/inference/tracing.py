@@ -7,6 +7,7 @@ draws the quantity outward, step by step, while the solver maximises over everyt
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from thetahat.estimate.newton_step import ESCAPED, INFEASIBLE, RUNNING
 from thetahat.inference.end_equations import solve_ends
 from thetahat.inference.quantities import Measure
 from thetahat.inference.region import Face
-from thetahat.inference.springs import STIFFNESS, Spring, settle
+from thetahat.inference.springs import STIFFNESS, Spring, rests, settle
 
 MOST_STEPS = 80
 MOST_FAILURES = 6  # steps that end on a spike or where the likelihood is zero, before a profile is given up
@@ -83,9 +84,10 @@ def on_other_peaks(measure: Measure, index: Array, sign: Array, floor: Array, en
     if not len(runs):
         return ends
     held = runs.repeat(len(starts))
-    peaks, heights = _rests(measure.face, starts, (), top)
+    peaks, heights = rests(measure.face, starts, (), floor.min())
     spring = Spring(measure, index[held], ends[held], spread[held])
-    points, levels = _rests(measure.face, np.tile(starts, (len(runs), 1)), [spring], top)
+    points, levels = rests(measure.face, np.tile(starts, (len(runs), 1)), [spring], floor.min())
+    heights[heights > top + CLEAR], levels[levels > top + CLEAR] = -np.inf, -np.inf  # only a spike is so high
     # A spring stops a little short. Its tension is the profile's slope, which gives the height at the end itself.
     short = np.maximum(sign[held] * (ends[held] - measure.values(points, index[held])), 0)
     levels -= STIFFNESS * (short / spread[held]) ** 2
@@ -101,11 +103,17 @@ def on_other_peaks(measure: Measure, index: Array, sign: Array, floor: Array, en
     return ends
 
 
-def _rests(face: Face, starts: Array, springs: Sequence[Spring], top: float) -> tuple[Array, Array]:
-    """Where some runs come to rest, and their heights; -inf for one that is on its way to a spike."""
-    theta, heights, status = settle(face, starts, springs)
-    sound = (status < ESCAPED) & (status != RUNNING) & ~face.on_spike(theta) & (heights < top + CLEAR)
-    return theta, np.where(sound, heights, -np.inf)
+class _Rest(NamedTuple):
+    """Where some runs came to rest: a point of the profile at `here`, with its height and its downward slope."""
+
+    theta: Array
+    here: Array
+    height: Array
+    slope: Array
+    within: Array  # whether it is a sound point above the floor
+    failed: Array
+    spike: Array
+    unsettled: Array
 
 
 class _Trace:
@@ -136,48 +144,56 @@ class _Trace:
         return self.sign * np.where(unfinished, self.outside, self.ends), self.theta
 
     def _step(self, runs: Array) -> None:
-        face, index, sign, floor = self.measure.face, self.index[runs], self.sign[runs], self.floor[runs]
-        aim, width, before = self.aim[runs], self.width[runs], self.inside[runs]
-        anchor = aim + self.tension[runs] * width**2 / STIFFNESS
-        theta, height, status = settle(face, self.theta[runs], [Spring(self.measure, index, sign * anchor, width)])
-        here = sign * self.measure.values(theta, index)
-        slope, spare = STIFFNESS * (anchor - here) / width**2, height - floor
-        spike = (spare > 0) & ((status == ESCAPED) | face.on_spike(theta))
-        failed = spike | (status == INFEASIBLE) | ((status == RUNNING) & (spare < 0)) | ~np.isfinite(here + height)
-        within = ~failed & (spare >= 0)
-        reach = np.abs(here - self.start[runs]) + self.unit[runs]
-        level = (np.abs(height - self.height[runs]) < 0.01 * spare) & (np.abs(slope) * reach < 2e-3 * spare)
-        self.theta[runs[within]], self.height[runs[within]] = theta[within], height[within]
+        """Pull each run to its aim, narrow its bracket, and either end it or aim again."""
+        before, last_height = self.inside[runs], self.height[runs]
+        rest = self._pull(runs)
+        here, spare, within = rest.here, rest.height - self.floor[runs], rest.within
+        self.theta[runs[within]], self.height[runs[within]] = rest.theta[within], rest.height[within]
         inside = self.inside[runs] = np.where(within, here, before)
-        outside = np.where(~failed & ~within, here, self.outside[runs])
+        outside = np.where(~rest.failed & ~within, here, self.outside[runs])
         outside = self.outside[runs] = np.where(outside > inside, outside, np.inf)
-        self.failures[runs] += failed
+        self.failures[runs] += rest.failed
 
         # Newton's step: on the root of the drop where that is nearly straight, and on the drop itself elsewhere.
-        root, depth = np.sqrt(2 * (face.height - height)), np.sqrt(2 * (face.height - floor))
-        move = np.where(slope > 0, np.where(root > depth / 2, (depth - root) * root, spare) / slope, np.inf)
-        bracketed = outside < np.inf
-        trusted = ~failed & (here + move > inside) & (here + move < outside)
-        trusted &= bracketed | (move < 3 * np.maximum(aim - before, 0) + 3 * width)
-        growth = np.where(status == RUNNING, 1, 3)
-        stride = np.where(bracketed, (outside - inside) / 2, growth * np.maximum(aim - before, width))
-        # A long stride on a log scale could pass the level stretch, and land where a formula has no digits left.
-        stride = np.minimum(stride, np.where(self.is_linked[runs] & ~bracketed, 2 + reach / 10, np.inf))
-        stride = np.where(failed, (aim - before) / 4, stride)
-        self.aim[runs] = np.where(trusted, here + move, inside + stride)
-        self.width[runs] = np.where(trusted, np.minimum(2 / slope, np.maximum(np.abs(move), width)), stride)
-        self.tension[runs] = np.where(trusted & (np.abs(spare) < 1), slope, 0)
+        face = self.measure.face
+        root, depth = np.sqrt(2 * (face.height - rest.height)), np.sqrt(2 * (face.height - self.floor[runs]))
+        move = np.where(rest.slope > 0, np.where(root > depth / 2, (depth - root) * root, spare) / rest.slope, np.inf)
+        reach = np.abs(here - self.start[runs]) + self.unit[runs]
+        self._aim(runs, rest, move, before, reach)
 
+        level = (np.abs(rest.height - last_height) < 0.01 * spare) & (np.abs(rest.slope) * reach < 2e-3 * spare)
         # From near an edge, the way back is level too until it has undone the distance travelled.
         far = reach > 4 * self.unit[runs] + (0 if face.is_peak else 2 * np.abs(self.start[runs]))
-        ends = np.where(within & level & far & ~bracketed, np.inf, np.nan)
-        stuck = (
-            (within & (move < 1e-9 * reach)) | (outside - inside < 1e-9 * reach) | (self.failures[runs] > MOST_FAILURES)
-        )
-        if stuck.any():
-            ends[stuck] = self._dead_ends(runs[stuck], theta[stuck], spike[stuck])
-        found = ~failed & (np.abs(spare) < 1e-4 * depth**2) & (np.abs(move) < 1e-3 * reach)
-        self.ends[runs], self.theta[runs[found]] = np.where(found, here + move, ends), theta[found]
+        ends = np.where(within & level & far & (outside == np.inf), np.inf, np.nan)
+        stuck = (within & (move < 1e-9 * reach)) | (outside - inside < 1e-9 * reach)
+        if (stuck := stuck | (self.failures[runs] > MOST_FAILURES)).any():
+            ends[stuck] = self._dead_ends(runs[stuck], rest.theta[stuck], rest.spike[stuck])
+        found = ~rest.failed & (np.abs(spare) < 1e-4 * depth**2) & (np.abs(move) < 1e-3 * reach)
+        self.ends[runs], self.theta[runs[found]] = np.where(found, here + move, ends), rest.theta[found]
+
+    def _pull(self, runs: Array) -> _Rest:
+        face, index, sign, width = self.measure.face, self.index[runs], self.sign[runs], self.width[runs]
+        anchor = self.aim[runs] + self.tension[runs] * width**2 / STIFFNESS
+        theta, height, status = settle(face, self.theta[runs], [Spring(self.measure, index, sign * anchor, width)])
+        here, spare = sign * self.measure.values(theta, index), height - self.floor[runs]
+        spike = (spare > 0) & ((status == ESCAPED) | face.on_spike(theta))
+        failed = spike | (status == INFEASIBLE) | ((status == RUNNING) & (spare < 0)) | ~np.isfinite(here + height)
+        slope = STIFFNESS * (anchor - here) / width**2
+        return _Rest(theta, here, height, slope, ~failed & (spare >= 0), failed, spike, status == RUNNING)
+
+    def _aim(self, runs: Array, rest: _Rest, move: Array, before: Array, reach: Array) -> None:
+        """Take Newton's `move` where it stays in the bracket; otherwise halve the bracket, or stride further out."""
+        inside, outside, width = self.inside[runs], self.outside[runs], self.width[runs]
+        target, last, bracketed = rest.here + move, self.aim[runs] - before, outside < np.inf
+        trusted = ~rest.failed & (target > inside) & (target < outside)
+        trusted &= bracketed | (move < 3 * np.maximum(last, 0) + 3 * width)
+        stride = np.where(bracketed, (outside - inside) / 2, np.where(rest.unsettled, 1, 3) * np.maximum(last, width))
+        # A long stride on a log scale could pass the level stretch, and land where a formula has no digits left.
+        stride = np.minimum(stride, np.where(self.is_linked[runs] & ~bracketed, 2 + reach / 10, np.inf))
+        stride = np.where(rest.failed, last / 4, stride)
+        self.aim[runs] = np.where(trusted, target, inside + stride)
+        self.width[runs] = np.where(trusted, np.minimum(2 / rest.slope, np.maximum(np.abs(move), width)), stride)
+        self.tension[runs] = np.where(trusted & (np.abs(rest.height - self.floor[runs]) < 1), rest.slope, 0)
 
     def _dead_ends(self, runs: Array, theta: Array, spike: Array) -> Array:
         """The ends of profiles that stop short of the drop. Those at a pole of the quantity or on a spike are open."""
