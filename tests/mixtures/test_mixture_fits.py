@@ -57,6 +57,23 @@ def test_no_independent_search_finds_a_higher_proper_peak(seed):
     assert th.fit(x, th.Mixture("normal", k=k)).loglik > many_start_em(x, k, rng) - 1e-6
 
 
+@pytest.mark.parametrize("seed", [0, 2, 3, 4, 11])
+def test_a_spare_component_finds_the_best_stretch_of_ten_rows_or_more(seed, n=300):
+    x = np.sort(np.random.default_rng(seed).normal(size=n))
+    windows = [(first, size) for size in (11, 16, 30) for first in range(0, n - size + 1, size // 3)]
+    share = 0.9 * np.array([(np.arange(n) >= first) & (np.arange(n) < first + size) for first, size in windows])
+    shares = np.stack([share, 1 - share], axis=1)
+    with np.errstate(under="ignore"):
+        for _ in range(150):
+            sizes = shares.sum(axis=2, keepdims=True)
+            offsets = x - (shares @ x)[..., None] / sizes
+            variance = (shares * offsets**2).sum(axis=2, keepdims=True) / sizes + 1e-18
+            parts = sizes / n * np.exp(-0.5 * offsets**2 / variance) / np.sqrt(2 * np.pi * variance) + 1e-200
+            shares, before = parts / parts.sum(axis=1, keepdims=True), shares
+    proper = (sizes.min(axis=(1, 2)) > 10) & (np.abs(shares - before).max(axis=(1, 2)) < 1e-4)
+    assert th.fit(x, TWO).loglik > np.log(parts.sum(axis=1)).sum(axis=1)[proper].max() - 1e-6
+
+
 def test_two_normals(engine):
     x = two_groups()
     loglik = lambda w, a, s, b, t: np.log(w * stats.norm.pdf(x, a, s) + (1 - w) * stats.norm.pdf(x, b, t)).sum()  # noqa: E731
@@ -163,7 +180,8 @@ def test_plain_em_never_falls_and_ends_at_the_same_peak(family, start):
 def test_near_ties_inside_the_data_are_no_cluster_but_far_ones_are():
     x, tight = two_groups(), np.array([0.0, 1e-6, 3e-6])
     inside = th.fit(np.r_[x, 0.5 + tight], th.Mixture("normal", k=3))
-    assert min(inside.params[f"sigma_{j}"] for j in (1, 2, 3)) > 0.05
+    assert inside.responsibilities(np.r_[x, 0.5 + tight]).sum(axis=0).min() > 10
+    assert inside.params[f"sigma_{inside.responsibilities(0.5).argmax() + 1}"] > 0.5
     far = th.fit(np.r_[x, 50 + tight], th.Mixture("normal", k=3))
     assert far.params["sigma_3"] == pytest.approx(tight.std(), rel=1e-5)
 
@@ -334,3 +352,57 @@ def test_components_that_merge_slowly_leave_a_weight_of_zero():
 def test_a_component_fixed_at_no_weight_is_not_identified():
     with pytest.raises(th.NotIdentified, match="mu_2, sigma_2"):
         th.fit(two_groups(), TWO(weight_1=1))
+
+
+@pytest.mark.parametrize(
+    ("name", "prior", "log_prior"),
+    [
+        ("mu_1", th.Normal(mu=4, sigma=10), stats.norm(4, 10).logpdf),
+        ("mu_1", th.Uniform(lower=2.5, upper=6), stats.uniform(2.5, 3.5).logpdf),
+        ("sigma_2", th.Gamma(shape=2, scale=3), stats.gamma(2, scale=3).logpdf),
+    ],
+)
+def test_a_prior_on_one_component_goes_to_the_one_that_it_suits(name, prior, log_prior):
+    x, names = two_groups(), ["weight_1", "mu_1", "sigma_1", "mu_2", "sigma_2"]
+
+    def loss(values):
+        w, a, s, b, t = values
+        mixed = w * stats.norm.pdf(x, a, s) + (1 - w) * stats.norm.pdf(x, b, t)
+        return -np.log(mixed).sum() - log_prior(values[names.index(name)])
+
+    fit, best = (
+        th.fit(x, TWO, prior={name: prior}),
+        optimize.minimize(loss, [0.4, 4, 0.6, 0.1, 1], method="Nelder-Mead", tol=1e-6),
+    )
+    assert best.fun < loss([1 - best.x[0], *best.x[3:], *best.x[1:3]])
+    assert [fit.params[name] for name in names] == pytest.approx(best.x, abs=1e-4)
+
+
+def test_components_that_a_prior_treats_alike_stay_in_order():
+    x, model = np.r_[two_groups(), two_groups(1, 60) / 4 + 10], th.Mixture("normal", k=3)
+    singled = th.fit(x, model, prior={"mu_1": th.Normal(mu=10, sigma=20)}).params
+    assert singled["mu_2"] < singled["mu_3"] < singled["mu_1"]
+    shared = th.fit(x, model, prior={"mu": th.Normal(mu=10, sigma=20)}).params
+    assert shared["mu_1"] < shared["mu_2"] < shared["mu_3"]
+
+
+@pytest.mark.parametrize("k", [2, 3])
+@pytest.mark.parametrize("counts", [[41, 8, 1], [9, 0, 0]])
+def test_a_slight_excess_of_zeros_is_a_first_component_of_rate_zero(k, counts):
+    y = np.repeat(np.arange(3), counts)
+    fit = th.fit(y, th.Mixture("poisson", k=k))
+    loss = lambda v: -np.log(v[0] * (y == 0) + (1 - v[0]) * stats.poisson.pmf(y, v[1])).sum()  # noqa: E731
+    best = optimize.minimize(loss, [0.1, 0.3], method="Nelder-Mead", bounds=[(0, 0.9), (1e-12, 1)], tol=1e-9)
+    assert (fit.status, fit.params["rate_1"], fit.loglik) == ("boundary", 0, pytest.approx(-best.fun, abs=1e-5))
+
+
+def test_a_narrow_weibull_component_climbs_past_an_outlier_that_overflows_it():
+    ranks = (np.arange(40) + 0.5) / 40
+    line = stats.weibull_min.ppf(ranks[1::3], 250, scale=9)
+    y = np.r_[stats.weibull_min.ppf(ranks, 0.6, scale=8), line, 500]
+    fit = th.fit(y, th.Mixture("weibull", k=2))
+    weight, shape, scale = fit.vector.reshape(2, 3).T
+    with np.errstate(all="ignore"):
+        logs = stats.weibull_min.logpdf(y[:, None], shape, scale=scale)
+        assert fit.loglik == pytest.approx(special.logsumexp(logs, b=weight, axis=1).sum())
+    assert (shape[1], scale[1]) == (pytest.approx(250, rel=0.2), pytest.approx(9, rel=1e-3))

@@ -223,3 +223,32 @@ def test_labels_that_are_numbers_have_tails_and_moments():
         assert getattr(die, method)(x) == pytest.approx(getattr(peer, method)(x))
     assert die.quantile([0.1, 0.5, 0.51, 1]).tolist() == [1, 3, 4, 6] and die.hazard(5) == pytest.approx(0.5)
     assert (die.mean(), die.var(), die.to_scipy().mean()) == pytest.approx((3.5, 35 / 12, 3.5))
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_spare_multinomial_components_are_a_boundary(k, tmp_path):
+    y = np.tile([[3, 3, 4], [4, 3, 3], [3, 4, 3], [2, 4, 4]], (6, 1))
+    fit, p = th.fit(y, th.Mixture("multinomial", k=k)), y.sum(axis=0) / y.sum()
+    assert (fit.status, fit.params["weight_1"], fit.params[f"weight_{k}"], fit.free) == ("boundary", 1, 0, 3 * k - 1)
+    assert fit.params["p_1"] == pytest.approx(p) and np.isnan(fit.params[f"p_{k}"]).all()
+    assert fit.se["p_1"] == pytest.approx(np.sqrt(p * (1 - p) / y.sum()))
+    assert fit.loglik == pytest.approx(stats.multinomial(10, p).logpmf(y).sum())
+    fit.save(tmp_path / "fit.json")
+    assert th.load(tmp_path / "fit.json").dist.loglik(y) == pytest.approx(fit.loglik)
+
+
+def test_single_draws_cannot_tell_components_apart():
+    with pytest.raises(th.NotIdentified):
+        th.fit(np.eye(3).repeat([5, 7, 9], axis=0), th.Mixture("multinomial", k=2))
+
+
+def test_a_weak_prior_on_one_component_goes_to_the_one_that_it_suits():
+    rows, model = np.r_[ONE, ONE[:80] + 9], th.Mixture("multivariate_normal", k=2)
+    fit = th.fit(rows, model, prior={"mean_1": th.MultivariateNormal(mean=[10, 11, 12], cov=1e4 * np.eye(3))})
+    assert fit.params["mean_1"] == pytest.approx(rows[120:].mean(axis=0), abs=1e-3)
+
+
+def test_one_odd_row_of_counts_gets_a_component():
+    y = np.r_[np.tile([[3, 2, 1, 0], [2, 3, 0, 1], [2, 2, 1, 1]], (40, 1)), [[0, 0, 6, 0]]]
+    fit, p = th.fit(y, th.Mixture("multinomial", k=2)), y[:-1].sum(axis=0) / y[:-1].sum()
+    assert fit.loglik >= np.log(stats.multinomial(6, p).pmf(y) * 120 / 121 + (y[:, 2] == 6) / 121).sum() - 1e-6

@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 def without(problem: MixtureLikelihood, j: int) -> Edge:
     """The edge at which component j has no weight. It is held at a guess, which then does not matter."""
     own = unnumbered(dict.fromkeys(problem.layout.estimated), j)
-    values = numbered({name: float(np.ravel(problem.plain_guess[f"{name}_{j + 1}"])[0]) for name in own}, j)
+    # The way through the coordinates moves a guess off an edge, such as a rate of zero.
+    guess = unnumbered(vars(problem.at(problem.locate(problem.plain_guess)[:1], np.zeros(1, int))), j)
+    values = numbered({name: float(np.ravel(guess[name])[0]) for name in own}, j)
     model = _rewrapped(problem.model, problem.mixture(**values, **{f"weight_{j + 1}": 0.0}))
     inner = problem.changed(
         model=model, designs={n: d for n, d in problem.designs.items() if n not in values}, guess=None

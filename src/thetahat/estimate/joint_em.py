@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 
 from thetahat.aliases import Array
 from thetahat.data.sample import spread_rows
@@ -23,12 +25,21 @@ from thetahat.estimate.joint import (
     require_few,
     share_out,
 )
-from thetahat.estimate.partitions import Partitions, accelerated
+from thetahat.estimate.partitions import Partitions, accelerated, founded
 from thetahat.estimate.statistics import STATISTICS
 from thetahat.families.multivariate import Dirichlet, Joint, MultivariateNormal
 from thetahat.kernels.threads import spread
 from thetahat.models.components import normalise, sorting
 from thetahat.models.spikes import counted
+
+ODD_ROWS = 6
+
+
+def _oddest(counts: Array, logs: Array) -> list[Array]:
+    """Marks on the copies of each row that would gain most over its log density `logs` from a component of its own."""
+    gains = scipy.special.xlogy(counts, counts / np.maximum(counts.sum(axis=0), 1)).sum(axis=0) - logs
+    firsts = np.unique(counts, axis=1, return_index=True)[1]
+    return [(counts == counts[:, [row]]).all(axis=0) for row in firsts[gains[firsts].argsort()[-ODD_ROWS:]]]
 
 
 class JointEM:
@@ -124,7 +135,12 @@ class JointEM:
 
         partitions = Partitions(self.statistics.points(x), weights, self.k, np.random.default_rng(seed))
         count = int(np.clip(24_000 // len(share), 12, 16 * self.k))
-        heights, pool = partitions.explore(step, count, 6, len(set(self.kinds)) == 1, 0.01)
+        explore = partial(partitions.explore, step, count, 6, len(set(self.kinds)) == 1, 0.01)
+        heights, pool = explore()
+        if self.model.discrete and len(pool):  # one odd row of counts may deserve a component, and makes no spike
+            logs = normalise(self._natural(states(pool[:1]))[0] @ features)
+            moved = [founded(pool[0], j, rows + 1e-4) for rows in _oddest(x, logs) for j in range(self.k)]
+            heights, pool = explore(np.concatenate([pool, moved]))
         if not len(pool):
             raise NoMaximum(
                 f"The likelihood of {self.model.name} has no maximum: from every start it grows without limit. "
@@ -158,7 +174,8 @@ class JointEM:
             # EM only approaches a probability of zero.
             for place, j in enumerate(order):
                 if "p" not in self.components[j].given:
-                    p = np.where(state[j, 1:] * self.rows < 1e-5, 0.0, parts[place]["p"])
+                    counts = state[j, 1:] * self.rows
+                    p = np.where(counts < 1e-5 * min(counts.sum(), 1), 0.0, parts[place]["p"])
                     parts[place] = {"p": p / p.sum()}
         return JointLikelihood(self.model, self.x, self.weights, (weights, parts))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -13,38 +13,28 @@ from thetahat.data.condensed import bumps, condense
 from thetahat.data.sample import Sample
 from thetahat.data.scanning import Scan
 from thetahat.errors import Error, NotIdentified
-from thetahat.estimate.climb import climb
 from thetahat.estimate.edges import declared_edges
-from thetahat.estimate.em import expect, for_all_runs, maximise
+from thetahat.estimate.em import expect
 from thetahat.estimate.empty_component import without
 from thetahat.estimate.layout import columns_of, stack
 from thetahat.estimate.likelihood import Likelihood
-from thetahat.estimate.mixture_starts import MANY_PEAKS, blurred, refitted, scattered, screened
-from thetahat.estimate.newton import Runs, grain
-from thetahat.estimate.newton_step import CONVERGED, ESCAPED
+from thetahat.estimate.mixture_scouting import Scouted, scout
+from thetahat.estimate.mixture_starts import MANY_PEAKS, inherited, merged, refitted, screened
 from thetahat.estimate.problem import Edge, Problem
 from thetahat.estimate.starting import stand_ins
 from thetahat.families.declaration import Values
 from thetahat.models.components import numbered, relabellings, sorting, unnumbered
 from thetahat.models.mixture import Mixture, mixture_in
-from thetahat.models.spikes import counted, spiked
+from thetahat.models.spikes import FEW, counted, spiked
 
 CONDENSED_FROM = 1500  # rows
 CELLS = 2**18  # rows times runs that are judged at once
-MOST_LEADS = 3
-
-
-class Scouted(NamedTuple):
-    """The starts that are worth a full climb, and each member's best run on the way to them."""
-
-    starts: Array
-    theta: Array
-    heading: Array
-    unsettled: Array
+RESOLUTION = 1e-9  # a width, over the size of the values, below which their rounding shows
 
 
 class MixtureLikelihood(Likelihood):
     """`seed` drives the search for starts. A limit takes them from `heir_of`: a problem and its coordinates.
+    A lone problem that has lost a component adds some from the `fuller` one.
 
     Where a prior tells like components apart, `labels` has a number for each, equal for those that it treats alike.
     """
@@ -52,6 +42,7 @@ class MixtureLikelihood(Likelihood):
     seed, ridges_are_limits = 0, True
     labels: tuple[int, ...] = ()
     heir_of: tuple[MixtureLikelihood, Array] | None = None
+    fuller: tuple[MixtureLikelihood, Array] | None = None
 
     def changed(self, **changes: Any) -> Self:
         labels = changes.pop("labels", self.labels)
@@ -151,12 +142,13 @@ class MixtureLikelihood(Likelihood):
         return Sample({"y": values, "weights": weights}, scanned=Scan(sample.low[0], sample.high[0], None))
 
     @cached_property
-    def _trial(self) -> MixtureLikelihood:
+    def trial(self) -> MixtureLikelihood:
         """The same problem on the small sample."""
         if self.small is self.sample:
             return self
         trial = self.changed(sample=self.small)
         trial.small, trial._summarised, trial.counted = self.small, self._summarised, self.counted
+        trial.heir_of = self.heir_of
         return trial
 
     def pilot(self) -> Problem | None:
@@ -185,25 +177,19 @@ class MixtureLikelihood(Likelihood):
     def _own_starts(self) -> Array:
         if self.heir_of:
             parent, theta = self.heir_of
-            return np.array([[self._inherited(parent, theta, member) for member in range(self.count)]])
+            each = np.arange(self.count)[:, None]
+            return np.vstack([inherited(self.subset(b).trial, parent.subset(b), theta[b]) for b in each])[None]
         if self.count > 1 or len(self.active) == 1:
             guesses = [self.plain_guess, *(self.mixture.more_starts(self.summary) if len(self.active) > 1 else ())]
             return np.array([self.locate({**self.plain_guess, **guess}) for guess in guesses])
-        rng, trial = np.random.default_rng(self.seed), self._trial
+        rng, trial = np.random.default_rng(self.seed), self.trial
         whole = self if type(self.sample) is Sample else trial
         starts = [] if self.slots else [screened(trial, rng, bumps(np.sort(whole.stand_ins)))]
         if not self.exact_steps and "shift" not in self.model.parameters:
             starts.append(refitted(trial, rng, (5 if self.slots else 3) * len(self.active)))
+        if self.fuller:
+            starts.append(merged(trial, *self.fuller))
         return np.concatenate(starts or [self.locate(self.plain_guess)])[:, None]
-
-    def _inherited(self, parent: MixtureLikelihood, theta: Array, member: int) -> Array:
-        alone = self.subset(np.array([member]))
-        columns = for_all_runs(parent.subset(np.array([member])).small)
-        shares = expect(parent, theta[[member]], np.array([member]), columns)[2]
-        if self.model.discrete:
-            weights = alone.small.columns.get("weights", np.ones(shares.shape[2]))
-            shares = blurred(shares, weights / weights.sum())
-        return maximise(alone._trial, shares)[0]
 
     @cached_property
     def raw_starts(self) -> Array:
@@ -213,64 +199,11 @@ class MixtureLikelihood(Likelihood):
 
     @cached_property
     def _scouted(self) -> Scouted:
-        trial, raw, members = self._trial, self.raw_starts, np.arange(self.count)
-        runs = climb(trial, raw, flat=1e-7)
-        heights = self._heights(trial, runs)
-        if self.count == 1 and len(self.active) > 1 and not (heights > -np.inf).any():
-            raw = np.concatenate([raw, scattered(trial, np.random.default_rng(self.seed))[:, None]])
-            heights = self._heights(trial, runs := climb(trial, raw, flat=1e-7))
-        # Among equal peaks the first start's comes first, and it is the user's.
-        ranks = np.argsort(-np.round(heights / (1e-5 * grain(trial))), axis=0, kind="stable")
-        if self.count == 1:
-            ranks = ranks[self._contenders(heights[ranks[:, 0], 0], runs.status[ranks[:, 0]] == CONVERGED)]
-        else:
-            ranks = np.vstack(
-                [ranks[0], np.where(runs.status.reshape(raw.shape[:2]) == CONVERGED, heights, -np.inf).argmax(0)]
-            )
-        chosen = (ranks * self.count + members).ravel()
-        theta, which, settled = runs.theta[chosen], runs.which[chosen], runs.status[chosen] == CONVERGED
-        # The verdict has to see an unsettled run travel, and a lone small problem keeps its path for the history.
-        finished = settled & (trial is not self or self.count > 1)
-        order = self.order(theta, which)
-        starts = self.permuted(np.where(finished[:, None], theta, raw.reshape(-1, self.size)[chosen]), order)
-        best = slice(self.count)
-        ends, ahead = (self.permuted(t[best], order[best]) for t in (theta, theta + runs.heading[chosen]))
-        unsettled = ~settled[best] & (heights.ravel()[chosen[best]] > -np.inf)
-        if self.count == 1 and (run := self._escapee(runs, heights.max())) is not None:
-            order, unsettled = self.order(raw[run], members), np.array([True])
-            ends, ahead = (self.permuted(t, order) for t in (raw[run], runs.theta[[run]]))
-        return Scouted(starts.reshape(-1, self.count, self.size), ends, ahead - ends, unsettled)
-
-    def _escapee(self, runs: Runs, best: float) -> int | None:
-        """The highest run that beat the rest by passing a wall, where a component may be on the way to a limit."""
-        if not any(family.limits() for family in self.mixture.families):
-            return None
-        higher = np.flatnonzero((runs.status == ESCAPED) & (runs.sums[:, 0] > best))
-        if len(higher) and self.shrinks.any():
-            higher = higher[
-                ~self._trial.degenerate(runs.theta[higher], runs.which[higher], np.zeros(len(higher), bool))
-            ]
-        return int(higher[runs.sums[higher, 0].argmax()]) if len(higher) else None
-
-    def _heights(self, trial: MixtureLikelihood, runs: Runs) -> Array:
-        unusable = trial.degenerate(runs.theta, runs.which, runs.status == CONVERGED) | (runs.status >= ESCAPED)
-        return np.where(unusable, -np.inf, runs.sums[:, 0]).reshape(-1, self.count)
-
-    def _contenders(self, heights: Array, settled: Array) -> list[int]:
-        """Of runs in falling order: the best, the best peak, and those that the whole sample might prefer."""
-        trial = self._trial
-        margin = 0 if trial is self else 4 * grain(trial)
-        kept = [0]
-        for i in np.flatnonzero(heights > -np.inf):
-            first_peak = settled[i] and not settled[kept].any()
-            close = heights[0] - heights[i] < margin and heights[kept[-1]] - heights[i] > 1e-3 * margin
-            if first_peak or (close and settled[i] and len(kept) < MOST_LEADS):
-                kept.append(int(i))
-        return kept
+        return scout(self)
 
     def starts(self) -> Array:
         # The user's start may point to a feature that the small sample has lost.
-        own = self.raw_starts[: int(bool(self.guess) and self._trial is not self)]
+        own = self.raw_starts[: int(bool(self.guess) and self.trial is not self)]
         starts = np.concatenate([own, self._scouted.starts])
         if not self.labels:
             return starts
@@ -337,14 +270,17 @@ class MixtureLikelihood(Likelihood):
         for some, columns, logs, weights, shares in self._expectations(theta, which):
             # The way inward from a component that could shrink, but is spare, leads only to a spike.
             found[some] |= (self._spare(logs, weights, shares) & self.shrinks).any(axis=1)
+            held, due = ((part * columns["weights"][:, None]).sum(axis=2) for part in (shares, np.exp(weights)))
             if self.model is self.mixture:
                 # A component with weight but no rows has become too narrow for floating-point numbers to hit.
-                held, due = ((part * columns["weights"][:, None]).sum(axis=2) for part in (shares, np.exp(weights)))
                 found[some] |= (~(held > 1e-6 * due) & self.shrinks).any(axis=1)
             # An interval counts as a value with its mean density; an open one says nothing of a component's width.
             length = (columns.get("upper", columns["y"]) - columns["y"])[:, None]
             logs = np.where(length < np.inf, logs - np.log(np.where(length > 0, length, 1.0)), 0.0)
             x, counts = stand_ins(columns, self.model.support), columns["weights"] * (length[:, 0] < np.inf)
+            # Rounding keeps a run from settling on a few values that agree in most of their digits.
+            fine = ((logs + np.log(np.abs(x))[:, None]).max(axis=2) > -np.log(RESOLUTION)) & (held < FEW)
+            found[some] |= (fine & self.shrinks).any(axis=1) & ~converged[some]
             mean_weights = np.broadcast_to(np.exp(weights).mean(axis=2), logs.shape[:2])
             found[some] |= spiked(x, counts, logs, mean_weights, shares, self.shrinks, self.positive)
         return found
@@ -390,6 +326,8 @@ class MixtureLikelihood(Likelihood):
             without(self, max(j for j in self.active if self.kinds[j] == kind))
             for kind in dict.fromkeys(self.kinds[j] for j in np.flatnonzero(suspect))
         ]
+        for edge in edges if self.count == 1 and "shift" not in self.model.parameters else ():
+            cast(MixtureLikelihood, edge.problem).fuller = self, theta
         pace = np.abs(scouted.heading / self.frame(theta, members)[:, : self.size])[
             scouted.unsettled & ~spare.any(axis=1)
         ]

@@ -10,16 +10,16 @@ from thetahat.estimate.climb import climb
 from thetahat.estimate.em import plain_em
 from thetahat.estimate.mixture import MixtureLikelihood
 from thetahat.estimate.newton import grain
-from thetahat.estimate.outcomes import PEAK, Outcomes
+from thetahat.estimate.outcomes import DRIFTED, PEAK, Outcomes
 from thetahat.estimate.verdict import search
 from thetahat.estimate.wrapped import Wrapped
 
 
 def labelled(problem: Wrapped, mixture: MixtureLikelihood) -> tuple[int, ...]:
-    """The `labels` of a mixture that has a prior, or none if no swap of like components changes the objective."""
+    """The `labels` of a mixture that has a prior, or none if every component can take the place of any other."""
     k, kinds = mixture.mixture.k, mixture.kinds
     if len(set(kinds)) == k or problem.refusals():
-        return ()
+        return tuple(range(k))  # unlike components may become alike in a limit
     # Two points, since components may coincide at one, or the prior may rule one out.
     theta, which = (
         np.vstack([mixture.locate(mixture.plain_guess), problem.starts()[0]]),
@@ -33,22 +33,30 @@ def labelled(problem: Wrapped, mixture: MixtureLikelihood) -> tuple[int, ...]:
             swapped = problem.evaluate(mixture.permuted(theta, order), which)[:, 0]
             if np.allclose(swapped, height, rtol=1e-12, atol=1e-8, equal_nan=True):
                 labels[j] = i
-    return tuple(labels) if len(set(labels)) > len(set(kinds)) else ()
+    return tuple(labels) if len(set(labels)) > 1 else ()
 
 
-def in_order(mixture: MixtureLikelihood, found: Outcomes) -> Outcomes:
-    """The same outcomes with like components ordered by median, in case a climb has swapped two."""
-    members = np.flatnonzero(found.kind == PEAK)
-    if len(members) and ((order := mixture.order(found.theta[members], members)) != np.arange(mixture.mixture.k)).any():
-        path, theta = found.path(), mixture.permuted(found.theta[members], order)
-        found.update(members, Outcomes.at(found.problem.subset(members), theta))
+def in_order(found: Outcomes) -> Outcomes:
+    """The same outcomes with like components ordered by median, at the edges too, in case a climb has swapped two."""
+    mixture = found.problem.base if isinstance(found.problem, Wrapped) else found.problem
+    for _, limit in found.limits:
+        in_order(limit)
+    members = np.flatnonzero((found.kind == PEAK) | (found.kind == DRIFTED))
+    if not (isinstance(mixture, MixtureLikelihood) and len(members) and mixture.size):
+        return found
+    if ((order := mixture.order(found.theta[members], members)) != np.arange(mixture.mixture.k)).any():
+        path = found.path()
+        moved = Outcomes.at(found.problem.subset(members), mixture.permuted(found.theta[members], order))
+        moved.kind, moved.status = found.kind[members], found.status[members]
+        moved.heading = mixture.permuted(found.heading[members], order)
+        found.update(members, moved)
         found.earlier = [(mixture.permuted(point[None], order)[0], value) for point, value in path]
     return found
 
 
 def by_plain_em(problem: MixtureLikelihood) -> Outcomes:
     """The outcomes, with a lone problem's history that of plain EM to the best peak, which Newton's method confirms."""
-    best = in_order(problem, search(problem))
+    best = in_order(search(problem))
     if problem.count > 1 or best.kind[0] != PEAK or not problem.size:
         return best
     only = np.zeros(1, np.int64)

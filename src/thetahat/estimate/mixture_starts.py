@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.condensed import condense
-from thetahat.estimate.em import assemble, component_logs, maximise
+from thetahat.estimate.em import assemble, component_logs, expect, for_all_runs, maximise
 from thetahat.estimate.partitions import Partitions, dissolved, founded
 from thetahat.families.declaration import At, Values
 from thetahat.families.summary import Summary
@@ -20,7 +21,9 @@ if TYPE_CHECKING:
     from thetahat.estimate.mixture import MixtureLikelihood
 
 MANY_PEAKS = 1000  # rows up to which a sample has shallow peaks that compete with the plain ones
-MOST_MOVES = 240  # starts on a stretch of the values, times their components
+MOST_MOVES = 1440  # starts on a stretch of the values, times the square of their components
+SIZES = (2, 3, 4, 5, 6, 8, 10, 13, 17, 24, 34, 50, 75, 110, 170, 260)  # among few values, each may make a peak
+LIGHT = 0.02  # a share so small that the start lies above the ridge on which two components are one
 CROWDS = 3  # stretches of each size that get a start
 
 
@@ -45,8 +48,9 @@ class _QuickEM:
         y = Summary(columns, self.share[:, None], x.min() * ends, x.max() * ends, self.known, False)
         return self.mixture.guess(y, {j: partitions[:, place].T for place, j in enumerate(self.active)})
 
-    def logs(self, guess: Values, runs: int) -> tuple[Array, Array]:
-        """The active components' log densities, (runs, components, rows), and their log weights."""
+    def logs(self, partitions: Array) -> tuple[Array, Array]:
+        """After an M step, the active components' log densities, (runs, components, rows), and their log weights."""
+        guess, runs = self.guess(partitions), len(partitions)
         at = At(
             **{name: value.T if name in self.by_row else np.reshape(value, (-1, 1)) for name, value in guess.items()}
         )
@@ -56,7 +60,7 @@ class _QuickEM:
 
     def step(self, partitions: Array) -> tuple[Array, Array]:
         """The log-likelihoods, which are -inf where degenerate, and the next partitions."""
-        logs, weights = self.logs(self.guess(partitions), len(partitions))
+        logs, weights = self.logs(partitions)
         heights = normalise(shares := logs + weights, 1) @ self.counts
         if (shrinks := self.problem.shrinks[self.active]).any():
             rows = self.x[None], self.counts[None]
@@ -84,11 +88,10 @@ def screened(problem: MixtureLikelihood, rng: np.random.Generator, dense: list[t
         pool = np.concatenate([pool, em.step(partitions.varied(pool, 0))[1]])
     if not (problem.exact_steps and len(pool)):
         pool = np.concatenate([pool, partitions.fresh(3 * k)])
-    if problem.mixture.discrete:  # a few extra counts at either end of the range may deserve a component
-        pool = np.concatenate([pool, [founded(pool[0], j, x == end) for end in (x.min(), x.max()) for j in range(k)]])
-    if rows > MANY_PEAKS:
-        return em.starts(pool)
-    return np.concatenate([em.starts(pool), _windowed(problem, em.guess(pool[:1]), rng)])
+    if not problem.shrinks.any():  # a few extra values at either end of the range may deserve a component
+        moves = product(range(k), (x == x.min(), x == x.max()), (0.9, LIGHT))
+        pool = np.concatenate([pool, [founded(pool[0], *move) for move in moves]])
+    return em.starts(pool)
 
 
 def blurred(partitions: Array, share: Array, trace: float = 1e-2) -> Array:
@@ -100,20 +103,23 @@ def blurred(partitions: Array, share: Array, trace: float = 1e-2) -> Array:
     return partitions / partitions.sum(axis=-2, keepdims=True)
 
 
-def _windowed(problem: MixtureLikelihood, best: Values, rng: np.random.Generator) -> Array:
+def windowed(problem: MixtureLikelihood, best: Array, rng: np.random.Generator) -> Array:
     """Starts in which one component of the `best` mixture has moved to a stretch of the sorted values.
 
     Newton's method climbs these directly: EM with a rough M step drifts off a shallow peak before it is seen.
     """
     em, k = _QuickEM(problem, condensed=False), len(problem.active)
-    normalise(partition := np.add(*em.logs(best, 1))[0])
+    partition = _partition(problem, best[None])[problem.active]
     # With two like components, it makes no difference which of them moves.
     movers = range(1 if problem.alike and k == 2 else k)
     rests = np.array([dissolved(partition, j) for j in movers])
-    backgrounds = normalise(np.add(*em.logs(em.guess(rests), len(rests))), 1)
-    even = _even(em.x, em.share)
-    moves = [(j, window) for j in movers for window in (*_crowded(em.x, em.counts, backgrounds[j]), *even)]
-    chosen = (moves[i] for i in np.sort(rng.permutation(len(moves))[: MOST_MOVES // k]))
+    backgrounds = normalise(np.add(*em.logs(rests)), 1)
+    even, moves = _even(em.x, em.share), []
+    for j, background in zip(movers, backgrounds, strict=True):
+        # Only a component that can shrink has a use for a few close values. Ties make many windows the same.
+        crowded = _crowded(em.x, em.counts, background) if problem.shrinks[problem.active[j]] else ()
+        moves += [(j, window) for window in {window.tobytes(): window for window in (*crowded, *even)}.values()]
+    chosen = (moves[i] for i in np.sort(rng.permutation(len(moves))[: max(MOST_MOVES // k**2, 20)]))
     return em.starts(np.array([founded(partition, j, window) for j, window in chosen]))
 
 
@@ -131,8 +137,7 @@ def _crowded(x: Array, counts: Array, logs: Array) -> Iterator[Array]:
     counts, logs = np.bincount(places, counts), np.clip(logs[firsts], -700, 700)
     seen = np.r_[0, counts.cumsum()]
     due = seen[-1] * np.r_[0, (np.diff(values) * np.exp((logs[1:] + logs[:-1]) / 2)).cumsum()]
-    size = 2
-    while size < 0.4 * len(values):
+    for size in (size for size in SIZES if size < 0.4 * len(values)):
         held = seen[size:] - seen[:-size]
         # The values of a stretch span one gap fewer than their number; it is given one more on each side.
         expected = np.maximum(due[size - 1 :] - due[: 1 - size], 1e-12) * (size + 1) / (size - 1)
@@ -142,7 +147,6 @@ def _crowded(x: Array, counts: Array, logs: Array) -> Iterator[Array]:
                 break
             yield (x >= values[first]) & (x <= values[first + size - 1])
             gain[max(first - size + 1, 0) : first + size] = 0
-        size = size * 3 // 2
 
 
 def scattered(problem: MixtureLikelihood, rng: np.random.Generator) -> Array:
@@ -174,3 +178,29 @@ def refitted(problem: MixtureLikelihood, rng: np.random.Generator, count: int) -
     whole = np.zeros((len(shares), problem.mixture.k, len(x)))
     whole[:, problem.active] = shares
     return maximise(problem, whole)
+
+
+def inherited(problem: MixtureLikelihood, parent: MixtureLikelihood, theta: Array) -> Array:
+    """The start for a limit: each component fitted to the rows that it holds in the `parent`, at `theta`."""
+    return _fitted(problem, _partition(parent, theta)[None])
+
+
+def merged(problem: MixtureLikelihood, fuller: MixtureLikelihood, theta: Array) -> Array:
+    """Starts from a mixture that has one component more, with each that could be the spare one dissolved in turn."""
+    (gone,), partition = set(fuller.active) - set(problem.active), _partition(fuller, theta)
+    partitions = []
+    for j in fuller.active:
+        if fuller.kinds[j] == fuller.kinds[gone]:
+            partitions.append(rest := dissolved(partition, j))
+            rest[[j, gone]] = rest[[gone, j]]
+    return _fitted(problem, np.array(partitions))
+
+
+def _partition(problem: MixtureLikelihood, theta: Array) -> Array:
+    """The responsibilities for a lone problem's small sample, at one row of coordinates."""
+    return expect(problem, theta, np.zeros(1, int), for_all_runs(problem.small))[2][0]
+
+
+def _fitted(problem: MixtureLikelihood, partitions: Array) -> Array:
+    weights = problem.sample.columns.get("weights", np.ones(problem.sample.size))
+    return maximise(problem, blurred(partitions, weights / weights.sum()) if problem.model.discrete else partitions)

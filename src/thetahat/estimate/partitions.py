@@ -59,10 +59,10 @@ def dissolved(partition: Array, j: int) -> Array:
     return rest / rest.sum(axis=0)
 
 
-def founded(partition: Array, j: int, rows: Array) -> Array:
-    """The partition in which component j has left its place, and holds most of each of the marked `rows`."""
-    moved = dissolved(partition, j) * (1 - 0.9 * rows)
-    moved[j] = np.maximum(0.9 * rows, 1e-100)
+def founded(partition: Array, j: int, rows: Array, share: float = 0.9) -> Array:
+    """The partition in which component j has left its place, and holds this `share` of each of the marked `rows`."""
+    moved = dissolved(partition, j) * (1 - share * rows)
+    moved[j] = np.maximum(share * rows, 1e-100)
     return moved
 
 
@@ -164,9 +164,15 @@ class Partitions:
                 kept.append(i)
         return kept
 
-    def explore(self, step: Step, count: int, most: int, alike: bool, tolerance: float) -> tuple[Array, Array]:
-        """The `most` best partitions and their log-likelihoods, from rounds of `count` while they improve."""
-        heights, pool, proposed = np.empty(0), np.empty((0, self.k, len(self.share))), self.fresh(count)
+    def explore(
+        self, step: Step, count: int, most: int, alike: bool, tolerance: float, first: Array | None = None
+    ) -> tuple[Array, Array]:
+        """The `most` best partitions and their log-likelihoods, from rounds of `count` while they improve.
+
+        The `first` round is of fresh partitions, unless it is given.
+        """
+        heights, pool = np.empty(0), np.empty((0, self.k, len(self.share)))
+        proposed = self.fresh(count) if first is None else first
         for _ in range(MOST_ROUNDS):
             best = heights.max(initial=-np.inf)
             reached, improved = accelerated(step, proposed, 4, _as_partitions, tolerance)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 # The parameter that "y ~ x" regresses: the first of these that the family has.
 REGRESSED = ("mu", "loc", "meanlog", "mean", "p", "rate", "scale")
+WORTH_THREADS = 100_000  # cells
 WITHIN_LIMITS = "a truncated value must be above its lower limit and not above its upper one"
 
 
@@ -164,7 +165,9 @@ def complete_rows(
     if not columns:
         return None, 0
     unused: Any = False
-    for label, absent in zip(columns, spread(is_missing, list(columns.values())), strict=True):
+    each = list(columns.values())
+    checked = spread(is_missing, each) if len(each) * len(each[0]) > WORTH_THREADS else map(is_missing, each)
+    for label, absent in zip(columns, checked, strict=True):
         if absent.any():
             if missing == "raise":
                 raise DataError(

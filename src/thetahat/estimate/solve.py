@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from thetahat.estimate.outcomes import PEAK, Outcomes
 from thetahat.estimate.problem import Problem
 from thetahat.estimate.solvers import SOLVERS
 from thetahat.estimate.verdict import search
+from thetahat.estimate.wrapped import Wrapped
 from thetahat.families.model import Model
+from thetahat.models.design import Design
 
 NO_CLOSED_FORM = "{} has no closed-form estimate for this data. Use solver='auto'."
 NO_EM = (
@@ -34,9 +36,15 @@ def has_closed_form(problem: Problem) -> bool:
     )
 
 
-def likelihood_for(model: Model, sample: Sample, designs: Any = None, guess: Any = None, seed: int = 0) -> Likelihood:
-    """A model's likelihood; for a mixture, one that searches for its starts."""
-    if not is_mixture(model):
+def likelihood_for(
+    model: Model,
+    sample: Sample,
+    designs: Mapping[str, Design] | None = None,
+    guess: Mapping[str, float] | None = None,
+    seed: int = 0,
+) -> Likelihood:
+    """A model's likelihood; for a mixture, one that searches for its starts, which a plain fit never imports."""
+    if not model.is_mixture:
         return Likelihood(model, sample, designs, guess=guess)
     from thetahat.estimate.mixture import MixtureLikelihood
 
@@ -45,47 +53,45 @@ def likelihood_for(model: Model, sample: Sample, designs: Any = None, guess: Any
     return problem
 
 
-def is_mixture(model: Any) -> bool:
-    """Whether a model is a mixture of single numbers, or wraps one. A plain fit must not pay for importing them."""
-    return hasattr(model, "families") or (hasattr(model, "inner") and is_mixture(model.inner))
-
-
-def solve(problem: Problem, solver: str = "auto", seed: int = 0) -> Outcomes:
+def solve(problem: Problem, solver: str = "auto") -> Outcomes:
     """The outcomes for a batch. Whichever solver leads the way, the same verdict checks and finishes its work."""
     require_choice("solver", solver, ("auto", "closed_form", "newton", "em", *SOLVERS))
     if solver == "closed_form" and not has_closed_form(problem):
         raise DataError(NO_CLOSED_FORM.format(problem.family))
-    if isinstance(problem, Likelihood) and is_mixture(problem.model):
-        return _solve_mixture(problem, solver, seed)
-    if solver == "em":
-        raise DataError(NO_EM.format(problem.family))
-    return _solve(problem, solver)
-
-
-def _solve_mixture(problem: Any, solver: str, seed: int) -> Outcomes:
-    from thetahat.estimate.mixture_solving import by_plain_em, in_order
-
-    if type(problem) is Likelihood:
-        own = likelihood_for(problem.model, problem.sample, problem.designs, problem.guess, seed)
-        problem = own.changed(fixed=problem.fixed)
-    if solver == "em" and (problem.model is not problem.mixture or type(problem.sample) is not Sample):
-        raise DataError(NO_EM.format(problem.family))
+    likelihood = problem.base if isinstance(problem, Wrapped) else problem
     with np.errstate(all="ignore"):
-        return by_plain_em(problem) if solver == "em" else in_order(problem, _solve(problem, solver))
+        if isinstance(likelihood, Likelihood) and likelihood.model.is_mixture:
+            return _solve_mixture(problem, likelihood, solver)
+        return _solve(problem, solver)
+
+
+def _solve_mixture(problem: Problem, likelihood: Likelihood, solver: str) -> Outcomes:
+    """`problem` is the `likelihood` of a mixture, or that with a prior."""
+    from thetahat.estimate.mixture import MixtureLikelihood
+    from thetahat.estimate.mixture_solving import by_plain_em, in_order, labelled
+
+    if not isinstance(likelihood, MixtureLikelihood):
+        return _solve(problem, solver)
+    if solver == "em" and problem is likelihood and likelihood.suits_plain_em:
+        return by_plain_em(likelihood)
+    if isinstance(problem, Wrapped) and (labels := labelled(problem, likelihood)):
+        problem = problem.changed(labels=labels)
+    return in_order(_solve(problem, solver))
 
 
 def _solve(problem: Problem, solver: str) -> Outcomes:
-    with np.errstate(all="ignore"):
-        if problem.kinked and solver in ("auto", "closed_form") and (found := _on_kink(problem)):
-            return found
-        if solver not in SOLVERS or not problem.has_interior or not problem.size or problem.refusals():
-            return search(problem)
-        starts, members = problem.starts()[0], np.arange(problem.count)
-        starts = feasible(problem, starts, members)
-        paths = [SOLVERS[solver](problem.subset(members[[b]]), starts[b]) for b in members]
-        found = search(problem, np.array([[path[-1][0] for path in paths]]))
-        found.earlier = paths[0][:-1] + found.earlier
+    if solver == "em":
+        raise DataError(NO_EM.format(problem.family))
+    if problem.kinked and solver in ("auto", "closed_form") and (found := _on_kink(problem)):
         return found
+    if solver not in SOLVERS or not problem.has_interior or not problem.size or problem.refusals():
+        return search(problem)
+    starts, members = problem.starts()[0], np.arange(problem.count)
+    starts = feasible(problem, starts, members)
+    paths = [SOLVERS[solver](problem.subset(members[[b]]), starts[b]) for b in members]
+    found = search(problem, np.array([[path[-1][0] for path in paths]]))
+    found.earlier = paths[0][:-1] + found.earlier
+    return found
 
 
 def _on_kink(problem: Problem) -> Outcomes | None:

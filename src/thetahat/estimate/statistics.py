@@ -113,7 +113,7 @@ class NormalStatistics(Statistics):
         width, k = len(self.root), len(components)
         floor = FLOOR * (1 + (means**2).sum(axis=2))
         flat = np.isnan(_cholesky(covs - 4 * floor[..., None, None] * np.eye(width))[..., 0, 0])
-        spiked: Array = ((flat | ((counts < width + 0.5) & (k > 1))) & self.shrinks).any(axis=1)
+        spiked = np.asarray(((flat | ((counts < width + 0.5) & (k > 1))) & self.shrinks).any(axis=1))
         few = FEW + 2.5 * (width - 1)
         for run, j in np.argwhere((counts < 2 * few) & self.shrinks & ~spiked[:, None] & (k > 1)):
             others = np.arange(k) != j

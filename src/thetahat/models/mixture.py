@@ -179,6 +179,9 @@ class Mixture(Model):
                 value = where(x < support.low if support.has_low else x <= support.low, -np.inf, value)
             if not moves and (support.high, support.has_high) != (self.support.high, self.support.has_high):
                 value = where(support.high < x if support.has_high else support.high <= x, -np.inf, value)
+            if isinstance(value, Node) and not family.closed_form:
+                # A tail such as exp(-exp(z)) has derivatives that overflow, which a share of zero would not cancel.
+                value = where(value < -1e100, -np.inf, value)
             logs.append(value)
         return logs
 
