@@ -197,7 +197,7 @@ def mean(fit: Fit, at: Any) -> Estimate:
 
 
 def _joint_mean(dist: Joint, params: Mapping[str, Any]) -> Any:
-    values = dict(params)
+    values = {name: params[name] for name in params if not name.startswith("cov")}  # each input read costs time
     if isinstance(dist, Categorical):  # a step in one probability leaves a total that a distribution would refuse
         return np.array([(dist.given | values)[name] for name in dist.parameters]) @ np.array(dist.labels, float)
     return dist.replaced(dist.given | values).mean()
