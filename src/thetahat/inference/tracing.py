@@ -78,21 +78,23 @@ def on_other_peaks(measure: Measure, index: Array, sign: Array, floor: Array, en
     Every start climbs once freely, and once for each end with the quantity held there.
     """
     starts, ends = measure.face.starts, ends.copy()
-    measure = measure.moved(starts[0])
-    spread = measure.spread(measure.face.origins(len(index)), index)
-    runs = np.flatnonzero((spread > 0) & np.isfinite(ends))
-    if not len(runs):
+    # A quantity can be far better known on one peak than on another, so each start has springs to suit it.
+    views = [measure.moved(start) for start in starts]
+    spreads = np.array([view.spread(view.face.origins(len(index)), index) for view in views])
+    start, held = np.nonzero((spreads > 0) & (spreads < np.inf) & np.isfinite(ends))
+    if not len(held):
         return ends
-    held = runs.repeat(len(starts))
+    measure, width = views[0], spreads[start, held]
     peaks, heights = rests(measure.face, starts, (), floor.min())
-    spring = Spring(measure, index[held], ends[held], spread[held])
-    points, levels = rests(measure.face, np.tile(starts, (len(runs), 1)), [spring], floor.min())
+    points, levels = rests(measure.face, starts[start], [Spring(measure, index[held], ends[held], width)], floor.min())
     heights[heights > top + CLEAR], levels[levels > top + CLEAR] = -np.inf, -np.inf  # only a spike is so high
     # A spring stops a little short. Its tension is the profile's slope, which gives the height at the end itself.
     short = np.maximum(sign[held] * (ends[held] - measure.values(points, index[held])), 0)
-    levels -= STIFFNESS * (short / spread[held]) ** 2
-    beyond = sign[:, None] * (measure.table(peaks, index) - ends[:, None])
-    for run in runs:
+    levels -= STIFFNESS * (short / width) ** 2
+    # A peak just short of an end is followed too: beside a limit it can be too narrow for a spring to find.
+    margin = np.where(spreads > 0, spreads, np.inf).min(axis=0)
+    beyond = sign[:, None] * (measure.table(peaks, index) - ends[:, None]) + margin[:, None] / 2
+    for run in np.unique(held):
         footholds = []
         if (spare := np.where((held == run) & (levels > floor[run] + CLEAR), levels, -np.inf)).max() > -np.inf:
             footholds.append(points[spare.argmax()])
