@@ -16,7 +16,6 @@ from scipy import stats
 from sweep_oracle import Case, best_peak, loglik
 
 import thetahat as th
-from thetahat.estimate.prepare import REGRESSED
 from thetahat.families.catalogue import UNIVARIATE
 
 SIZES = {10: 0.2, 20: 0.25, 50: 0.25, 100: 0.15, 300: 0.11, 1000: 0.03, 5000: 0.01}
@@ -91,6 +90,8 @@ def make_case(seed):
             | {f"{k}_1": v for k, v in truth.items()}
             | {f"{k}_2": v for k, v in other.given.items()}
         )
+    elif spoilt == "clean" and not family.discrete and seed % 5 == 0:
+        spoilt = "two clusters"
     _spoil(case, spoilt, rng)
     _vary(case, member, rng)
     return case, f"{spoilt}, {len(case.y)} rows"
@@ -104,12 +105,15 @@ def _spoil(case, spoilt, rng):
         y = np.ceil(y / (width / 6)) * (width / 6)
     elif spoilt == "outlier" and "trials" not in case.family.parameters:
         y[0] = y.max() + (np.ceil if case.family.discrete else float)(width * 10 ** rng.uniform(0.5, 2))
+    elif spoilt == "two clusters":
+        some = int(len(y) * rng.uniform(0.2, 0.7))
+        y[:some] = y[-1] + (y[:some] - np.median(y)) * 10 ** rng.uniform(-2.5, -0.5)
     case.y = np.where(case.family.support.contains(y), y, case.y)
 
 
 def _vary(case, member, rng):
     family, y = case.family, case.y
-    regressed = next((name for name in REGRESSED if name in family.parameters and name not in family.pinned), None)
+    regressed = None if family.regressand in family.pinned else family.regressand
     # Angles have no order, and a slope in an angle has aliases without end.
     if family.name == "von_mises" or (family.name == "bernoulli" and case.variant != "regressed"):
         case.variant = "plain"

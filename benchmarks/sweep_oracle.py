@@ -109,9 +109,9 @@ def _derivatives(f, points, step=2e-4):
 
 
 def _is_smooth(f, point, curvature):
-    """Whether a finer difference sees the same curvature. At a spike it sees far more, and beside a cusp far less."""
-    finer = -_derivatives(f, point, 2e-5)[2][0]
-    return np.isfinite(finer).all() and 2 / 3 < np.linalg.eigvalsh(finer)[-1] / curvature < 3 / 2
+    """Whether finer differences see the same curvature. At a spike it sees far more, and beside a cusp far less."""
+    finer = [-_derivatives(f, point, step)[2][0] for step in (6e-5, 2e-5)]
+    return all(np.isfinite(h).all() and 2 / 3 < np.linalg.eigvalsh(h)[-1] / curvature < 3 / 2 for h in finer)
 
 
 def best_peak(case, hints, rng):

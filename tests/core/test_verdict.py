@@ -189,6 +189,16 @@ def test_every_kind_of_table_keeps_the_order_of_its_categories():
     assert all("mu.g[T.a]" in th.fit("y ~ g", "normal", data=table).params for table in tables)
 
 
+@pytest.mark.parametrize("rows", [35, 200])
+def test_a_tight_cluster_holds_the_highest_peak(rows):
+    grid = (np.arange(rows // 5) + 0.5) / (rows // 5)
+    y = np.concatenate([np.repeat(stats.norm.ppf(grid), 3) + np.tile([0, 0.01, 0.02], len(grid)), 1.5 + 1e-3 * grid])
+    y = np.concatenate([y, 1.5 - 1e-3 * grid])
+    best = optimize.minimize(lambda v: stats.t.nnlf((v[0], 1.5 + v[1], np.exp(v[2])), y), [0.3, 0, -7], method="Powell")
+    assert -best.fun > th.fit(y, "normal").loglik + 10
+    assert_allclose(th.fit(y, "student_t").loglik, -best.fun, atol=1e-2)
+
+
 def test_the_highest_of_several_peaks_is_found():
     y = np.array([-30, -29.5, -29, -10, 0, 11, 25, 40, 70])
     grid = np.linspace(-40, 80, 120_001)

@@ -14,7 +14,7 @@ from thetahat.cli.models import CLASSES, build_model, build_prior, family, numbe
 from thetahat.data.censored import Censored
 from thetahat.data.reading.columns import TextTable
 from thetahat.errors import DataError
-from thetahat.estimate.prepare import REGRESSED
+from thetahat.families.declaration import regressand_among
 
 ONE_FAMILY_ONLY = ("prior", "method", "solver", "start")
 NAMED_FAMILIES_ONLY = ("fix", "link", "mixture")
@@ -57,7 +57,7 @@ def build_request(arguments: Namespace, names: list[str], data: Known) -> Call:
         own = _parameters(name)
         values = given | regressed | ({"trials": trials} if trials is not None and (names or "trials" in own) else {})
         if terms:  # a censored response cannot stand in a formula, so the formula goes on the parameter
-            if (location := next((parameter for parameter in REGRESSED if parameter in own), None)) is None:
+            if (location := regressand_among(own)) is None:
                 raise DataError(f'{name} has no location or scale. Name a parameter: --formula "{own[0]} ~{terms}".')
             values[location] = "~" + terms
         return build_model(name, arguments, values)

@@ -82,17 +82,20 @@ def _climb_kinked(problem: Any, theta: Array, which: Array, flat: float, most: i
     trail: list[Any] = []
     frame, heading, smooth = problem.frame(theta, which), np.zeros_like(theta), np.zeros(len(theta), bool)
     # A start beyond the data is on no corner, and a wide rounding would only draw it away from its own peak.
-    centre, sample = getattr(problem.at(theta, which), problem.model.kink), problem.sample
+    start, sample = problem.at(theta, which), problem.sample
+    centre = getattr(start, problem.model.kink)
     among = (centre >= sample.low[which]) & (centre <= sample.high[which]) | (sample.low >= sample.high)[which]
     among |= bool(problem.guess or problem.slots)
-    waiting = frame.copy()
-    waiting[~among, : problem.size] = 0
+    # Nor does a start take part in a stage that would blur it away.
+    scales = problem.layout.scales
+    sharpness = getattr(start, scales[0]) / np.broadcast_to(problem.unit, problem.count)[which] if scales else 1.0
+    widest = np.where(among, sharpness, 1e-5)
     for width in WIDTHS:
         if width > WIDTHS[-1] and np.all(smooth):
             continue
-        stage = (waiting if width > 1e-5 else frame).copy()
+        stage = frame.copy()
         if width > WIDTHS[-1]:
-            stage[smooth, : problem.size] = 0  # a run that has left the corner behind needs no stages
+            stage[smooth | (width > widest), : problem.size] = 0  # a run that has left the corner needs no stages
         runs = newton(_rounded(problem, width), theta, which, stage, flat=flat, most=most)
         # A run that falls into one value's spike may still have a peak on another value, so it is held back.
         theta, trail = np.where((runs.status == ESCAPED)[:, None], theta, runs.theta), trail + runs.trail

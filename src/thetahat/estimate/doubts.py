@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.estimate.prepare import REGRESSED
 from thetahat.families.declaration import At
 
 if TYPE_CHECKING:
@@ -27,12 +26,14 @@ def doubtful(problem: Likelihood, theta: Array, which: Array) -> Any:
     rows, doubt = _distinct_rows(problem)[which], False
     if model.declares("may_have_other_peaks"):
         doubt = model.may_have_other_peaks(problem.at(theta, which), rows, problem.layout.estimated)
+        if not model.discrete:
+            doubt = doubt | np.atleast_1d(problem.summary.is_lumpy(_distinct_rows(problem)))[which]
     if _is_plain(problem):
         return doubt
     # The first start takes little account of fixed parameters, of censoring or of a regression.
-    if model.swept in problem.layout.coordinates:
-        return doubt | (rows < SOME_ROWS) | _fixes_some(problem)
-    return doubt | (rows < _rugged_below(problem))
+    if model.swept in problem.layout.coordinates and _fixes_some(problem):
+        return True
+    return doubt | (rows < (SOME_ROWS if model.declares("may_have_other_peaks") else _rugged_below(problem)))
 
 
 def rugged(problem: Likelihood, estimated: Array) -> Array:
@@ -53,7 +54,7 @@ def _has_one_peak(problem: Likelihood) -> bool:
     model = problem.model
     if not (model.single_peaked and problem.slots):
         return model.single_peaked
-    return not model.links and list(problem.slots) == [name for name in REGRESSED if name in model.parameters][:1]
+    return not model.links and list(problem.slots) == [model.regressand]
 
 
 def _distinct_rows(problem: Likelihood) -> Array:

@@ -24,8 +24,6 @@ from thetahat.models.design import Design, build_design, evaluate, variables
 if TYPE_CHECKING:
     from thetahat.models.mixture import Mixture
 
-# The parameter that "y ~ x" regresses: the first of these that the family has.
-REGRESSED = ("mu", "loc", "meanlog", "mean", "p", "rate", "scale")
 WORTH_THREADS = 100_000  # cells
 WITHIN_LIMITS = "a truncated value must be above its lower limit and not above its upper one"
 
@@ -48,7 +46,7 @@ def _locations(model: Model) -> list[str]:
     while isinstance(model, Wrapper):
         model = model.inner
     if not model.is_mixture:
-        return [name for name in REGRESSED if name in model.parameters][:1]
+        return [model.regressand] if model.regressand else []
     return [f"{name}_{j}" for j, part in enumerate(cast("Mixture", model).families, 1) for name in _locations(part)]
 
 

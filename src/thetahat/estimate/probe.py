@@ -67,9 +67,13 @@ def probe(problem: Problem, found: Outcomes) -> None:
     loss, loss_ahead = ((found.value[members] - runs.sums[:, 0]) / scale for runs in (behind, ahead))
     # A run that is stuck on a corner has levelled off too, but loses on both sides.
     cornered = np.isfinite(loss_ahead) & (loss_ahead > 1e-3) & ((distance < AT_EDGE) | problem.has_poles)
+    # So does one on a peak with no curvature, but there the slope is zero.
+    blunt = cornered & (np.abs(unpack(found.sums[members], size)[1] * unit).max(axis=1) < 1e-4 * scale)
     for row, member in enumerate(members.tolist()):
         if abs(loss[row]) < TIE:
             found.kind[member], found.heading[member] = RIDGE, behind.theta[row] - theta[row]
+        elif loss[row] > 0 and blunt[row] and found.kind[member] == UNSETTLED:
+            found.kind[member] = PEAK
         elif found.kind[member] == UNSETTLED and loss[row] > 0 and not cornered[row]:
             if distance[row] > AT_EDGE:  # so far out, a last step across the ridge is noise
                 along = onward[row] * (np.abs(onward[row] / unit[row]) > 1e-3)

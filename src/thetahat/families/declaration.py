@@ -38,6 +38,11 @@ class Limit:
     slopes: Mapping[str, tuple[str, int]] = field(default_factory=dict)
 
 
+def regressand_among(names: Collection[str]) -> str | None:
+    """Which of some parameters "y ~ x" regresses: a location, or the nearest thing to one."""
+    return next((name for name in ("mu", "loc", "meanlog", "mean", "p", "rate", "scale") if name in names), None)
+
+
 def reciprocal_of(name: str, at: At) -> Real:
     """For `Limit.derives`, which must pickle and so cannot hold a lambda."""
     return 1 / getattr(at, name)
@@ -95,6 +100,11 @@ class Declaration:
     def discrete(self) -> bool:
         """Whether the family describes whole numbers."""
         return self.support.whole
+
+    @property
+    def regressand(self) -> str | None:
+        """The parameter that "y ~ x" regresses."""
+        return regressand_among(self.parameters)
 
     @property
     def is_truncated(self) -> bool:

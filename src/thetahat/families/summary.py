@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
 from thetahat.aliases import Array, Real
+
+TENTHS = np.linspace(0.05, 0.95, 10).tolist()  # quantiles with a tenth of the sample between each and the next
 
 
 class Summary:
@@ -57,19 +60,37 @@ class Summary:
         z = (self.x - mean) / sd
         return self.mean(z * z * z)
 
-    def quantile(self, q: float) -> Real:
-        """The smallest value with at least this share of the sample at or below it."""
+    def _in_order(self) -> tuple[Array, Array | None]:
+        """The sorted values and, unless their shares are even, the share at or below each."""
         if self._sorted is None:
             if self.even:
                 self._sorted = np.sort(self.x, axis=0), None
             else:
                 order = self.x.argsort(axis=0)
                 self._sorted = np.take_along_axis(self.x, order, 0), np.take_along_axis(self.share, order, 0).cumsum(0)
-        values, reached = self._sorted
+        return self._sorted
+
+    def quantile(self, q: float) -> Real:
+        """The smallest value with at least this share of the sample at or below it."""
+        values, reached = self._in_order()
         if reached is None:
-            return values[max(int(-(-(q - 1e-12) * len(values) // 1)) - 1, 0)]
+            return values[max(math.ceil((q - 1e-12) * len(values)) - 1, 0)]
         first = np.minimum((reached < q - 1e-12).sum(axis=0, keepdims=True), len(values) - 1)
         return np.take_along_axis(values, first, 0)[0]
+
+    def is_lumpy(self, rows: Real) -> Real:
+        """Whether the density jumps between neighbouring tenths of a sample of this many rows, as by a cluster."""
+        widths = np.diff([self.quantile(q) for q in TENTHS], axis=0)
+        jumps = np.abs(np.log(widths[1:] / widths[:-1])).max(axis=0)
+        # A smooth tail can double the width; the rest is three standard errors of the log of a ratio of two.
+        return ~(jumps < 0.7 + 3 * np.sqrt(20 / np.minimum(rows, len(self.x))))
+
+    def densest(self) -> tuple[Real, Real]:
+        """The middle and the width of the narrowest stretch that holds a sixth of the sample, ties apart."""
+        cuts = np.array([self.quantile(q) for q in np.linspace(0, 1, 19).tolist()])
+        widths = cuts[3:] - cuts[:-3]
+        first = np.where(widths > 0, widths, np.inf).argmin(axis=0, keepdims=True)
+        return np.take_along_axis(cuts, first + 1, 0)[0], np.take_along_axis(widths, first, 0)[0]
 
     def median(self) -> Real:
         """The median: the midpoint, where a range of values would serve."""

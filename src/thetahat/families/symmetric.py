@@ -69,10 +69,11 @@ class StudentT(LocationScale):
     def more_starts(self, y: Summary) -> list[Values]:
         mean, sd = y.mean_sd()
         narrow = [{"mu": y.quantile(q), "sigma": y.spread() / 4, "df": 1.0} for q in CLUSTERS]
-        return [{"mu": mean, "sigma": sd, "df": 30.0}, *narrow]
+        clump, width = y.densest()
+        return [{"mu": mean, "sigma": sd, "df": 30.0}, {"mu": clump, "sigma": width / 2, "df": 0.4}, *narrow]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return (at.df < 1.2) | (nobs < 30) | ("sigma" not in free)
+        return (at.df < 1.2) | (nobs < np.where(at.df > 30, 60, 30)) | ("sigma" not in free)
 
     def limits(self) -> Sequence[Limit]:
         return [Limit(Normal(), {"df": np.inf})]
@@ -246,7 +247,9 @@ class GeneralizedNormal(LocationScale):
         flanks = [
             {"loc": loc, "scale": abs(y.median() - loc) * k ** (1 / k), "shape": k} for loc in ends for k in (0.4, 3.0)
         ]
-        return [*flat, {"loc": y.median(), "scale": y.spread(), "shape": 0.8}, *flanks]
+        (clump, width), lumpy = y.densest(), y.is_lumpy(len(y.x))
+        peaked = {"loc": np.where(lumpy, clump, y.median()), "scale": np.where(lumpy, width / 30, y.spread())}
+        return [*flat, peaked | {"shape": np.where(lumpy, 0.3, 0.8)}, *flanks]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
         return (nobs < 60) | (at.shape > 5) | ("scale" not in free)
@@ -299,6 +302,13 @@ class VonMises(Model):
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
         return at.mu + rng.vonmises(0, at.kappa, size)
+
+    def moments(self, at: At) -> tuple[Real, Real]:
+        # Gauss's rule on one side of `mu`, as far out as there is any mass.
+        nodes, weights = np.polynomial.legendre.leggauss(48)
+        angles = np.multiply.outer(nodes + 1, np.minimum(np.pi, 14 / np.sqrt(at.kappa)) / 2)
+        mass = np.exp(-2 * at.kappa * np.sin(angles / 2) ** 2)
+        return at.mu, np.tensordot(weights, mass * angles**2, 1) / np.tensordot(weights, mass, 1)
 
     def start(self, y: Summary) -> Values:
         mu = y.known.get("mu", np.arctan2(y.mean(np.sin(y.x)), y.mean(np.cos(y.x))))
