@@ -194,7 +194,9 @@ def test_a_tight_cluster_holds_the_highest_peak(rows):
     grid = (np.arange(rows // 5) + 0.5) / (rows // 5)
     y = np.concatenate([np.repeat(stats.norm.ppf(grid), 3) + np.tile([0, 0.01, 0.02], len(grid)), 1.5 + 1e-3 * grid])
     y = np.concatenate([y, 1.5 - 1e-3 * grid])
-    best = optimize.minimize(lambda v: stats.t.nnlf((v[0], 1.5 + v[1], np.exp(v[2])), y), [0.3, 0, -7], method="Powell")
+    best = optimize.minimize(
+        lambda v: stats.t.nnlf((v[0], 1.5 + v[1] / 1e3, np.exp(v[2])), y), [0.2, 0, -7], method="Nelder-Mead"
+    )
     assert -best.fun > th.fit(y, "normal").loglik + 10
     assert_allclose(th.fit(y, "student_t").loglik, -best.fun, atol=1e-2)
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.estimate.newton import TIGHT, Runs, newton
-from thetahat.estimate.newton_step import CONVERGED, ESCAPED, FLAT, INFEASIBLE, WEAK
+from thetahat.estimate.newton_step import CONVERGED, ESCAPED, FLAT, INFEASIBLE, RUNNING, WEAK
 from thetahat.estimate.problem import Problem
 
 WIDTHS = (0.2, 0.02, 1e-3, 3e-5, 1e-6, 3e-8, 1e-9)  # of a rounded kink, in units of the scale
 NEIGHBOURS = 24  # values on which a kink is tried
-SCATTERED = 48  # starts in a cloud
+SCATTERED = 60  # starts in a cloud
 
 
 def climb(
@@ -45,9 +45,9 @@ def climb_scattered(problem: Problem, flat: float, bar: Array) -> Runs:
     """Run from a fixed cloud of starts, near and far, round the problem's first start and its others."""
     first, members = problem.starts()[:1], np.arange(problem.count)
     centres = np.concatenate([first, problem.more_starts()[0]])
-    count = SCATTERED // 3 if problem.kinked or problem.size == 1 else SCATTERED
+    count = SCATTERED // 4 if problem.kinked or problem.size == 1 else SCATTERED
     rng = np.random.default_rng(0)
-    cloud = rng.normal(size=(count, 1, problem.size)) * np.geomspace(0.5, 5, count)[:, None, None]
+    cloud = rng.normal(size=(count, 1, problem.size)) * np.geomspace(0.5, 8, count)[:, None, None]
     centres = np.where(np.arange(count)[:, None, None] % 2, first, centres[rng.integers(len(centres), size=count)])
     starts = centres + cloud * problem.frame(first[0], members)[:, : problem.size]
     runs = climb(problem, starts, flat=flat, most=60, bar=bar)
@@ -102,7 +102,9 @@ def _climb_kinked(problem: Any, theta: Array, which: Array, flat: float, most: i
         heading = np.where(runs.heading.any(axis=1, keepdims=True), runs.heading, heading)
         smooth = np.broadcast_to(problem.model.is_smooth(problem.at(theta, which)), len(theta))
     runs = replace(runs, trail=trail, heading=heading)
-    if len(sharp := np.flatnonzero(~(smooth & (runs.status != ESCAPED)) & (runs.status != INFEASIBLE))):
+    # Just past a corner, the density is still pointed enough for Newton's steps to hop across a value for ever.
+    hopping = (runs.status == RUNNING) & (np.abs(heading) < 1e-3 * frame[:, : problem.size]).all(axis=1)
+    if len(sharp := np.flatnonzero((~smooth | hopping | (runs.status == ESCAPED)) & (runs.status != INFEASIBLE))):
         settled = _settle_on_kink(problem, theta[sharp], which[sharp])
         runs.theta[sharp], runs.sums[sharp], runs.status[sharp] = settled.theta, settled.sums, settled.status
         trail.append((runs.theta, runs.sums[:, 0]))

@@ -64,8 +64,7 @@ def summarise(layout: Layout, sample: Sample, fixed: Mapping[str, Real]) -> tupl
         high = np.maximum(high, values.max(axis=0))
         if trends and "shift" not in model.parameters:
             low, high = values.min(axis=0), values.max(axis=0)
-    summary = Summary(values, share, low, high, fixed, weights is None)
-    summary.complete = not sample.censored and not model.is_truncated
+    summary = Summary(values, share, low, high, fixed, weights is None, not (sample.censored or model.is_truncated))
     for name in layout.column:
         column = arrange(columns[f"given:{name}"])
         summary.known = {

@@ -35,11 +35,11 @@ class Gumbel(LocationScale):
         return at.loc + self.side * np.euler_gamma * at.scale, (GUMBEL_SD * at.scale) ** 2
 
     def start(self, y: Summary) -> Values:
-        mean, sd = y.mean_sd()
-        width = y.known.get("scale", sd / GUMBEL_SD)
-        # The best location for this scale, so that no outlier in the short tail overflows.
-        pull = np.log(y.mean(np.exp(np.minimum(self.side * (mean - y.x) / width, 700))))
-        return {"loc": mean - self.side * width * pull, "scale": width}
+        width = y.known["scale"] if "scale" in y.known else y.mean_sd()[1] / GUMBEL_SD
+        # The best location for this scale, measured from the end of the short tail so that nothing overflows.
+        end = (np.minimum if self.side > 0 else np.maximum).reduce(y.x)
+        pull = np.log(y.mean(np.exp((end - y.x) * (self.side / width))))
+        return {"loc": end - self.side * width * pull, "scale": width}
 
 
 class GumbelMin(Gumbel):

@@ -141,8 +141,8 @@ class JohnsonSU(Transformed):
         inside = [
             self._start_at(y, y.quantile(q), width) for q in (0.03, 0.25, 0.5, 0.75, 0.97) for width in (0.2, 2.0)
         ]
-        clump, width = y.densest()
-        inside.append(self._start_at(y, clump, width / y.spread() / 3))
+        clumps = [y.densest(first, first + 0.45) for first in (0, 0.275, 0.55)]
+        inside += [self._start_at(y, clump, width / y.spread() / 3) for clump, width in clumps]
         return [*inside, *(self._start_at(y, loc, 0.2) for loc in (y.low - y.spread(), y.high + y.spread()))]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:

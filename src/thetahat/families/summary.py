@@ -20,24 +20,36 @@ class Summary:
     that are fixed. Statistics are numbers for one sample and vectors for a batch.
     """
 
-    complete = True  # false where censoring or truncation may hide the most extreme values
-
-    def __init__(self, x: Array, share: Array, low: Real, high: Real, known: Mapping[str, Real], even: bool) -> None:
+    def __init__(
+        self,
+        x: Array,
+        share: Array,
+        low: Real,
+        high: Real,
+        known: Mapping[str, Real],
+        even: bool,
+        complete: bool = True,
+    ) -> None:
         self.x, self.share, self.low, self.high, self.known, self.even = x, share, low, high, known, even
+        self.complete = complete  # false where censoring or truncation may hide the most extreme values
         self._sorted: tuple[Array, Array | None] | None = None
 
     def of(self, x: Array, low: Real = np.nan, high: Real = np.nan) -> Summary:
         """The same rows with other values."""
-        return Summary(x, self.share, low, high, self.known, self.even)
+        return Summary(x, self.share, low, high, self.known, self.even, self.complete)
 
     def knowing(self, **values: Real) -> Summary:
         """The same sample with more parameters known."""
-        return Summary(self.x, self.share, self.low, self.high, {**values, **self.known}, self.even)
+        same = self.of(self.x, self.low, self.high)
+        same.known, same._sorted = {**values, **self.known}, self._sorted
+        return same
 
     def columns(self, which: Array) -> Summary:
         """Some samples of a batch."""
-        known = {name: value[..., which] if np.ndim(value) else value for name, value in self.known.items()}
-        return Summary(self.x[:, which], self.share[:, which], self.low[which], self.high[which], known, self.even)
+        some = self.of(self.x[:, which], self.low[which], self.high[which])
+        some.share = self.share[:, which]
+        some.known = {name: value[..., which] if np.ndim(value) else value for name, value in self.known.items()}
+        return some
 
     def logs(self) -> Summary:
         """The logs of the values."""
@@ -85,12 +97,12 @@ class Summary:
         # A smooth tail can double the width; the rest is three standard errors of the log of a ratio of two.
         return ~(jumps < 0.7 + 3 * np.sqrt(20 / np.minimum(rows, len(self.x))))
 
-    def densest(self) -> tuple[Real, Real]:
-        """The middle and the width of the narrowest stretch that holds a sixth of the sample, ties apart."""
-        cuts = np.array([self.quantile(q) for q in np.linspace(0, 1, 19).tolist()])
+    def densest(self, first: float = 0, last: float = 1) -> tuple[Real, Real]:
+        """The middle and width of the narrowest sixth of the sample, ties apart, that lies between two quantiles."""
+        cuts = np.array([self.quantile(step / 18) for step in range(round(18 * first), round(18 * last) + 1)])
         widths = cuts[3:] - cuts[:-3]
-        first = np.where(widths > 0, widths, np.inf).argmin(axis=0, keepdims=True)
-        return np.take_along_axis(cuts, first + 1, 0)[0], np.take_along_axis(widths, first, 0)[0]
+        best = np.where(widths > 0, widths, np.inf).argmin(axis=0, keepdims=True)
+        return np.take_along_axis(cuts, best + 1, 0)[0], np.take_along_axis(widths, best, 0)[0]
 
     def median(self) -> Real:
         """The median: the midpoint, where a range of values would serve."""
