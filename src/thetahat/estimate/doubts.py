@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.families.declaration import At
+from thetahat.families.model import Model
 
 if TYPE_CHECKING:
     from thetahat.estimate.likelihood import Likelihood
@@ -19,7 +21,7 @@ SOME_ROWS = 1000  # and below this, outliers, ties or censoring can
 def doubtful(problem: Likelihood, theta: Array, which: Array) -> Any:
     """Whether the family's other starts should be tried."""
     model = problem.model
-    if _has_one_peak(problem):
+    if has_one_peak(model, problem.slots):
         return False
     if problem.guess or misled_trend(problem):
         return True
@@ -38,7 +40,7 @@ def doubtful(problem: Likelihood, theta: Array, which: Array) -> Any:
 
 def rugged(problem: Likelihood, estimated: Array) -> Array:
     """Whether starts should also be scattered. It takes more to say that there is no estimate."""
-    if _has_one_peak(problem) or problem.model.is_mixture:
+    if has_one_peak(problem.model, problem.slots) or problem.model.is_mixture:
         return np.zeros(problem.count, bool)
     return _distinct_rows(problem) < np.maximum(_rugged_below(problem), np.where(estimated, 0, 4 * FEW_ROWS))
 
@@ -50,11 +52,9 @@ def misled_trend(problem: Likelihood) -> str | None:
     return next((name for name in problem.trends if problem.model.parameters[name].role == "location"), None)
 
 
-def _has_one_peak(problem: Likelihood) -> bool:
-    model = problem.model
-    if not (model.single_peaked and problem.slots):
-        return model.single_peaked
-    return not model.links and list(problem.slots) == [model.regressand]
+def has_one_peak(model: Model, regressed: Collection[str]) -> bool:
+    """Whether the likelihood cannot have two peaks, when these parameters have formulas."""
+    return model.single_peaked and (not regressed or (not model.links and list(regressed) == [model.regressand]))
 
 
 def _distinct_rows(problem: Likelihood) -> Array:

@@ -85,6 +85,7 @@ class Declaration:
     single_peaked: bool = False  # whether the likelihood has one peak at most: also censored, or with one formula
     forgives_outliers: bool = False  # whether far values lose their pull, so that a regression can have many peaks
     kink: str | None = None  # the location at which the density has a corner
+    kinks: Sequence[str] = ()  # for a mixture, the `kink` of each component that has one
     swept: str | None = None  # the parameter that `more_starts` steps through
     unbounded: str = ""  # why the likelihood can be unbounded, and what to do
     far_limit: Callable[[], Any] | None = None  # what it becomes as a threshold moves far away

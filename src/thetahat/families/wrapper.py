@@ -29,7 +29,7 @@ class Wrapper(Model):
         self.support, self.moving_support, self.pinned = inner.support, inner.moving_support, inner.pinned
         self.charts, self.kink, self.swept, self.unbounded = inner.charts, inner.kink, inner.swept, inner.unbounded
         self.end_parameters, self.forgives_outliers = inner.end_parameters, inner.forgives_outliers
-        self.is_mixture = inner.is_mixture
+        self.is_mixture, self.kinks = inner.is_mixture, inner.kinks
         super().__init__(link={**inner.links, **(link or {})}, **inner.given, **given)
 
     @property
