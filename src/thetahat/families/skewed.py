@@ -148,6 +148,9 @@ class JohnsonSU(Transformed):
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
         return (nobs < 60) | (at.b < 0.6) | ((at.b > 10) & (nobs < 1000)) | (len(free) < 4)
 
+    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+        return {"b": (-np.inf, np.log(1e6))}  # further towards the normal limit, a + b asinh z cancels
+
     def degenerate(self, at: At, y: Summary) -> Real:
         if not np.any(at.scale < NEEDLE * y.spread()):
             return False
