@@ -80,7 +80,7 @@ if TYPE_CHECKING:  # editors and type checkers see the names in _LAZY too
     from thetahat.ranking import rank as rank
     from thetahat.studies import study as study
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "GEV",
