@@ -2,17 +2,24 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from thetahat.errors import require_choice
 
 IMPORT_SECONDS = 0.4  # of Numba
+WARM_UP_SECONDS = 0.8  # what a process's first compilation costs besides, with that import
 COMPILE_SECONDS = 0.5  # for a short program; twice that at DOUBLING_OPERATIONS, and rising as their square
 DOUBLING_OPERATIONS = 1000
 LOAD_SECONDS = 0.005  # from the cache
 LARGE_SECONDS = 0.0015  # for one pass over the rows
 MOST_FORESIGHT_LARGE, MOST_FORESIGHT_SMALL = 40, 6  # how many times over a repeated job's time may count
+JOBS_PER_FIT = 2  # a large fit has a subsample
+NEW_SIZE = 4  # a pass this many times slower than any before it belongs to a new kind of job
+
+_WILL_RETURN = ContextVar("will_return", default=True)
 
 
 def forced() -> str:
@@ -20,6 +27,16 @@ def forced() -> str:
     choice = os.environ.get("THETAHAT_ENGINE") or "auto"
     require_choice("THETAHAT_ENGINE", choice, ("auto", "numpy", "compiled"))
     return choice
+
+
+@contextmanager
+def last_jobs() -> Iterator[None]:
+    """For work with which the process ends: its jobs will not come back, so time counts only as it is spent."""
+    token = _WILL_RETURN.set(False)
+    try:
+        yield
+    finally:
+        _WILL_RETURN.reset(token)
 
 
 class Switch:
@@ -33,8 +50,8 @@ class Switch:
         self.build, self.is_cached = build, is_cached
         self.compile_seconds = COMPILE_SECONDS * (1 + (operations / DOUBLING_OPERATIONS) ** 2)
         self.compiled: Callable[..., Any] | None = None
-        self.cost: float | None = None
-        self.spent, self.jobs = 0.0, 0
+        self.cached: bool | None = None
+        self.spent, self.slowest, self.jobs = 0.0, 0.0, 0
 
     def begin(self) -> str:
         """Count a new job, and say which runner it must use."""
@@ -43,8 +60,11 @@ class Switch:
 
     def charge(self, seconds: float) -> None:
         """Record time spent uncompiled."""
+        if seconds > NEW_SIZE * self.slowest:
+            self.jobs = min(self.jobs, JOBS_PER_FIT)
+        self.slowest = max(self.slowest, seconds)
         # A job that keeps coming back will come back more, so its past counts extra: more so if it is large.
-        repeats = max(self.jobs / 2, 1)  # a large fit is two jobs, with its subsample
+        repeats = max(self.jobs / JOBS_PER_FIT, 1) if _WILL_RETURN.get() else 1
         large = seconds > LARGE_SECONDS
         seconds *= min(repeats**4, MOST_FORESIGHT_LARGE) if large else min(repeats, MOST_FORESIGHT_SMALL)
         self.spent += seconds
@@ -61,8 +81,10 @@ class Switch:
     def _pays(self, expected: float) -> bool:
         if self.spent + expected < LOAD_SECONDS:
             return False
-        if "numba" not in sys.modules and Switch.all_spent + expected < IMPORT_SECONDS:
+        imported = "numba" in sys.modules
+        if not imported and Switch.all_spent + expected < IMPORT_SECONDS:
             return False
-        if self.cost is None:
-            self.cost = LOAD_SECONDS if self.is_cached() else self.compile_seconds
-        return self.spent + expected >= self.cost
+        if self.cached is None:
+            self.cached = self.is_cached()
+        # What is `expected` is a whole job, of which what was `spent` may be the greater part.
+        return self.cached or max(self.spent, expected) >= self.compile_seconds + (0 if imported else WARM_UP_SECONDS)
