@@ -246,3 +246,15 @@ def test_beta_binomial_tails_with_parameters_for_each_row():
 def test_the_hazard_keeps_its_digits_far_in_the_tail(model, exact):
     x = np.array([3e3, 1e6, 1e9, 1e15, 1e40])
     assert_allclose(model.hazard(x), exact(x), rtol=1e-8)
+
+
+@pytest.mark.parametrize("kappa", [1e4, 1e12, 1e20, 1e200])
+def test_the_von_mises_tail_is_its_density_over_its_slope_far_out(kappa):
+    x = np.array([0.5, 2, 3])
+    exact = -2 * kappa * np.sin(x / 2) ** 2 - np.log(2 * np.pi * kappa) / 2 - np.log(np.sin(x))
+    assert_allclose(th.VonMises(mu=0, kappa=kappa).logsf(x), exact, rtol=1e-3 / kappa**0.5 + 1e-14)
+
+
+def test_a_beta_quantile_is_found_where_scipy_gives_up():
+    # Near 0 the CDF is 10 y^3.
+    assert_allclose(th.Beta(a=3, b=3).quantile([1e-300, 0.5, np.nan]), [1e-301 ** (1 / 3), 0.5, np.nan], rtol=1e-12)

@@ -10,8 +10,10 @@ from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.prepare import prepare
 from thetahat.estimate.problem import unpack
 from thetahat.kernels import ops
+from thetahat.kernels.engine import Switch, last_jobs
 from thetahat.kernels.graph import symbol
 from thetahat.kernels.kernel import RowKernel
+from thetahat.kernels.tails import log_beta_tail, log_gamma_tail
 
 ONLY = np.zeros(1, int)
 
@@ -127,3 +129,45 @@ def test_results_do_not_depend_on_the_number_of_threads(engine, monkeypatch):
         fit = th.fit(y, "weibull")
         results.append((fit.params, fit.se, fit.loglik))
     assert results[0] == results[1]
+
+
+def _exact_gamma_tail(a, w, side):
+    return mp.gammainc(a, *((0, a * mp.exp(w)) if side < 0 else (a * mp.exp(w), mp.inf)), regularized=True)
+
+
+def _exact_beta_tail(a, b, s, side):
+    return mp.betainc(*((a, b) if side < 0 else (b, a)), 0, 1 / (1 + mp.exp(side * s)), regularized=True)
+
+
+@pytest.mark.parametrize(
+    ("tail", "exact", "axes"),
+    [
+        (log_gamma_tail, _exact_gamma_tail, ([1e-5, 0.3, 7, 900, 1100], [-800, -3, -0.01, 0.1, 2])),
+        (log_beta_tail, _exact_beta_tail, ([1e-5, 0.5, 600], [0.01, 3, 500], [-40, -1, 0.2, 7])),
+    ],
+    ids=["gamma", "beta"],
+)
+def test_tails_match_mpmath_on_numbers_and_in_a_kernel(tail, exact, axes):
+    columns = [grid.ravel() for grid in np.meshgrid(*axes, [-1.0, 1.0])]
+    symbols = [symbol(f"argument {j}") for j in range(len(columns))]
+    with mp.workdps(40):
+        expected = [float(mp.log(exact(*map(mp.mpf, row)))) for row in zip(*columns, strict=True)]
+    with np.errstate(all="ignore"):
+        results = [tail(*columns), *RowKernel([tail(*symbols)], [], symbols).numpy(*columns)]
+    assert_allclose(results, [expected] * 2, rtol=1e-10, atol=1e-28)
+
+
+def test_only_a_job_that_has_come_back_is_compiled_on_foresight():
+    def compiles(passes_of_jobs):
+        switch = Switch(lambda: print, lambda: False)
+        for passes in passes_of_jobs:
+            switch.begin()
+            for seconds in passes:
+                switch.charge(seconds)
+        return switch.choose("auto", 0.4) is not None
+
+    subsample, whole = [1e-4] * 5, [0.05] * 3
+    assert not compiles([subsample] * 6 + [whole])
+    assert compiles([subsample, whole] * 2)
+    with last_jobs():
+        assert not compiles([subsample, whole] * 2)

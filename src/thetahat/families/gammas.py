@@ -265,7 +265,9 @@ class Beta(Model):
         return log_beta_tail(at.a, at.b, log(x) - log1p(-x), 1.0)
 
     def inverse(self, q: Real, at: At) -> Real:
-        return scipy.special.betaincinv(at.a, at.b, q)
+        x = scipy.special.betaincinv(at.a, at.b, q)
+        lost = np.isnan(x) & ~np.isnan(q)  # SciPy gives up far in a tail
+        return np.where(lost, super().inverse(q, at), x) if lost.any() else x
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
         return np.clip(rng.beta(at.a, at.b, size), np.finfo(float).tiny, 1 - 2.0**-53)

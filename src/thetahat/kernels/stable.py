@@ -115,11 +115,20 @@ def arcsinh(z: Real) -> Real:
     return where(z < 0, -value, value)
 
 
+def _mills_series(z: Real) -> Real:
+    return polynomial(1 / (z * z), (0, -1, 5 / 2, -37 / 3, 353 / 4, -4081 / 5, 55205 / 6))
+
+
 @macro()
 def log_scaled_ndtr(z: Real) -> Real:
     """log_ndtr(z) + z^2 / 2, for z <= 0."""
-    series = polynomial(1 / (z * z), (0, -1, 5 / 2, -37 / 3, 353 / 4, -4081 / 5, 55205 / 6))
-    return where(z < -30, series - log(-z) - LOG_ROOT_2PI, log_ndtr_over_bell(z))
+    return where(z < -30, _mills_series(z) - log(-z) - LOG_ROOT_2PI, log_ndtr_over_bell(z))
+
+
+@macro()
+def log_mills_share(z: Real) -> Real:
+    """The log of the normal CDF over its bound, the density over -z. It is for z < 0, and tends to 0 far out."""
+    return where(z < -30, _mills_series(z), log_ndtr_over_bell(z) + log(-z) + LOG_ROOT_2PI)
 
 
 @macro()

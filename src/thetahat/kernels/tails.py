@@ -9,16 +9,19 @@ mode; the other tail is the complement. The derivatives in a shape come from the
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
+import scipy
 
 from thetahat.aliases import Real
-from thetahat.kernels.graph import Op, Rule
+from thetahat.kernels.graph import Node, Op, Rule
 from thetahat.kernels.integrals import Integral
 from thetahat.kernels.ops import (
     LOG_2,
     LOG_ROOT_2PI,
     arctan,
+    cos,
     digamma,
     exp,
     expit,
@@ -36,24 +39,48 @@ from thetahat.kernels.ops import (
     sqrt,
     where,
 )
+from thetahat.kernels.precision import LARGE_IN_NUMBERS
 from thetahat.kernels.stable import log_gamma_density, log_i0e, log_logit_beta_density, log_rising_ratio
 
 FADED = 36.0  # a fall in a log density after which the rest of a tail adds nothing
 TINY_SHAPE = 0.02  # below it, nearly all the mass lies to the left, and a plain complement would lose the rest
+LEAST_PLAIN, MOST_PLAIN = 1e-200, 0.995  # between these a probability and its complement both hold their digits
 
 
-def _tail(position: int, slope: Rule) -> Callable[[Rule], Op]:
-    """Make an op of a log tail whose derivative in its point, the argument at `position`, is known to be `slope`."""
+class _Tail(Op):
+    """A log tail whose derivative in its point, the argument at `position`, is known to be `slope`.
 
-    def declare(formula: Rule) -> Op:
+    Plain numbers need no derivatives, so they take the `shortcut`. It gives the values, and where they are in doubt.
+    """
+
+    def __init__(self, position: int, slope: Rule, shortcut: Rule | None, formula: Rule) -> None:
         known = Op(f"{formula.__name__}_slope", "macro", slope)
-        op = Op(formula.__name__, "macro", formula, {position: known.node})
+        super().__init__(formula.__name__, "macro", formula, {position: known.node})
+        self.shortcut = shortcut
         for shape in set(range(len(inspect.signature(formula).parameters))) - {position}:
-            first = op.derived(shape)
-            op.partials[shape], first.partials[position] = first.node, known.derived(shape).node
-        return op
+            first = self.derived(shape)
+            self.partials[shape], first.partials[position] = first.node, known.derived(shape).node
 
-    return declare
+    def __call__(self, *args: Real) -> Real:
+        if not self.shortcut or Node in map(type, args):
+            return super().__call__(*args)
+        values, doubtful = self.shortcut(*args)
+        if doubtful.all():
+            return self.function(*args)
+        if doubtful.any():
+            values[doubtful] = self.function(
+                *(np.broadcast_to(arg, values.shape)[doubtful] if np.ndim(arg) else arg for arg in args)
+            )
+        return values
+
+
+def _tail(position: int, slope: Rule, shortcut: Rule | None = None) -> Callable[[Rule], Op]:
+    return partial(_Tail, position, slope, shortcut)
+
+
+def _from_probability(p: Real, is_wanted: Real, out_of_range: Real) -> tuple[Real, Real]:
+    """The log of a probability from SciPy or of its complement, and where either has lost digits."""
+    return np.where(is_wanted, np.log(p), np.log1p(-p)), out_of_range | (p < LEAST_PLAIN) | (p > MOST_PLAIN)
 
 
 def _either_tail(near: Real, is_wanted: Real) -> Real:
@@ -86,7 +113,12 @@ def _gamma_shortfall(t: Real, a: Real, x: Real) -> Real:
     return exp(-a * t) * expm1(-x * exp(-t))
 
 
-@_tail(1, lambda a, w, side: -side * exp(log_gamma_density(a, w) - log_gamma_tail(a, w, side)))
+def _gamma_shortcut(a: Real, w: Real, side: Real) -> tuple[Real, Real]:
+    x = a * np.exp(w)
+    return _from_probability(scipy.special.gammainc(a, x), side < 0, (a > LARGE_IN_NUMBERS) | (x < LEAST_PLAIN))
+
+
+@_tail(1, lambda a, w, side: -side * exp(log_gamma_density(a, w) - log_gamma_tail(a, w, side)), _gamma_shortcut)
 def log_gamma_tail(a: Real, w: Real, side: Real) -> Real:
     """The tail of log(G / a) beyond w, where G is a standard gamma variable: lower for side -1, upper for 1."""
     ratio, excess = exp(w), a * expm1(w)
@@ -114,12 +146,28 @@ def _beta_shortfall(t: Real, a: Real, b: Real, x: Real) -> Real:
     return exp(-a * t) * expm1((b - 1) * log1p(-x * exp(-t)))
 
 
-@_tail(2, lambda a, b, s, side: -side * exp(log_logit_beta_density(a, b, s) - log_beta_tail(a, b, s, side)))
+def _turned(a: Real, b: Real, s: Real) -> tuple[Real, Real, Real, Real]:
+    """Whether the point is below the middle, and the arguments that put it there: those of 1 - X if need be."""
+    below = s < log((a + 1) / (b + 1))
+    return below, where(below, a, b), where(below, b, a), where(below, s, -s)
+
+
+def _beta_shortcut(a: Real, b: Real, s: Real, side: Real) -> tuple[Real, Real]:
+    below, a, b, s = _turned(a, b, s)
+    x = 1 / (1 + np.exp(-s))
+    out_of_range = (a + b > LARGE_IN_NUMBERS) | (x < LEAST_PLAIN)
+    return _from_probability(scipy.special.betainc(a, b, x), below == (side < 0), out_of_range)
+
+
+def _beta_slope(a: Real, b: Real, s: Real, side: Real) -> Real:
+    return -side * exp(log_logit_beta_density(a, b, s) - log_beta_tail(a, b, s, side))
+
+
+@_tail(2, _beta_slope, _beta_shortcut)
 def log_beta_tail(a: Real, b: Real, s: Real, side: Real) -> Real:
     """The tail of a beta variable beyond the x whose logit is s: lower for side -1, upper for 1."""
-    density, below = log_logit_beta_density(a, b, s), s < log(a + 1) - log(b + 1)
-    # From here on the tail is the lower one, of 1 - X if need be. As for the gamma, it takes one step in a.
-    a, b, s = where(below, a, b), where(below, b, a), where(below, s, -s)
+    density = log_logit_beta_density(a, b, s)
+    below, a, b, s = _turned(a, b, s)  # as for the gamma, this lower tail takes one step in a
     x, rest, tiny, total = expit(s), expit(-s), a < TINY_SHAPE, a + b + 1
     reach = _fading_distance(abs((a + 1) * rest - b * x), total * x * rest)
     reach = where(tiny, 0.0, minimum(reach, log1p(expm1((FADED + b * reach) / total) / rest)))
@@ -213,6 +261,11 @@ def _von_mises_fall(t: Real, angle: Real, kappa: Real) -> Real:
 def log_von_mises_tail(angle: Real, kappa: Real) -> Real:
     """The log of the probability between an angle and pi."""
     size = abs(angle)
-    faded = minimum(sin(size / 2) ** 2 + FADED / (2 * kappa), 1.0)  # the squared sine of half the angle there
-    area = _von_mises_fall(2 * arctan(sqrt(faded / (1 - faded))) - size, size, kappa)
+    # The density has faded once the squared sine of half the angle has grown by `gain`.
+    sine, cosine = sin(size / 2), cos(size / 2)
+    gain = minimum(FADED / (2 * kappa), cosine * cosine)
+    far_sine, far_cosine = sqrt(sine * sine + gain), sqrt(maximum(cosine * cosine - gain, 0.0))
+    # The difference of the two half angles, in a form that does not cancel.
+    reach = 2 * arctan(gain / (far_sine * cosine + far_cosine * sine) / (far_cosine * cosine + far_sine * sine))
+    area = _von_mises_fall(reach, size, kappa)
     return _either_tail(log_von_mises_density(size, kappa) + log(area), angle > 0)
