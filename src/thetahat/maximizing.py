@@ -12,6 +12,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.arrays import as_floats, require_whole_number, show
 from thetahat.errors import DataError, require_choice
+from thetahat.estimate.noise import retreat_from_noise
 from thetahat.estimate.outcomes import DRIFTED
 from thetahat.estimate.problem import Problem
 from thetahat.estimate.solve import solve
@@ -77,6 +78,8 @@ def _fit(own: UserLikelihood, options: Options, nobs: float) -> Fit:
         # Noise in the function can tilt the last step, but a parameter that stayed near its start is at no edge.
         travelled = np.where(own.linear, 0.0, np.abs(outcomes.theta - own.first))
         outcomes.heading = np.where(travelled < 0.1 * travelled.max(), 0.0, outcomes.heading)
+    with np.errstate(all="ignore"):
+        retreat_from_noise(outcomes)
     return fit_from(
         outcomes,
         0,

@@ -1,9 +1,10 @@
 import pickle
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 import thetahat as th
 
@@ -66,8 +67,10 @@ def test_corners_get_no_standard_errors(size):
 
 def test_a_level_stretch_between_corners_is_no_runaway():
     y = np.random.default_rng(0).laplace(size=50)
-    with pytest.raises(th.NotConverged):
-        th.maximize(lambda m, s: -np.abs(y - m) / s - np.log(2 * s), {"m": 1, "s": 1}, BOUNDS)
+    with suppress(th.NotConverged):  # rounding decides whether the search settles on the stretch
+        fit = th.maximize(lambda m, s: -np.abs(y - m) / s - np.log(2 * s), {"m": 1, "s": 1}, BOUNDS)
+        assert np.sort(y)[24] <= fit.params["m"] <= np.sort(y)[25]
+        assert np.isnan(fit.se["m"])
 
 
 def test_changed_data_is_noticed():
@@ -181,3 +184,34 @@ def test_noise_sends_no_other_parameter_to_an_edge(seed):
     fit = th.maximize(counts, {"m": 5, "k": 5}, {"m": th.positive, "k": th.positive})
     assert fit.params["m"] == pytest.approx(y.mean(), rel=0.02)
     assert fit.params["k"] > 1e5
+
+
+def student(x, m, s, df):
+    constant = special.gammaln((df + 1) / 2) - special.gammaln(df / 2) - np.log(df * np.pi) / 2
+    return constant - np.log(s) - (df + 1) / 2 * np.log1p(((np.asarray(x, float) - m) / s) ** 2 / df)
+
+
+def student_fit(y, how):
+    ranges = {"s": th.positive, "df": th.positive}
+    if how == "untraced":
+        return th.fit(y, th.family(**ranges)(student))
+    total = np.sum if how == "sum" else np.asarray
+    return th.maximize(lambda m, s, df: total(student(y, m, s, df)), START | {"df": 5}, ranges)
+
+
+@pytest.mark.parametrize("how", ["rows", "sum", "untraced"])
+@pytest.mark.parametrize("size", [30, 200])
+def test_a_peak_in_rounding_noise_is_the_edge_beyond_it(how, size):
+    y = np.random.default_rng(0).uniform(size=size)
+    fit = student_fit(y, how)
+    assert (fit.status, fit.params["df"]) == ("boundary", np.inf)
+    assert fit.loglik == pytest.approx(stats.norm.logpdf(y, y.mean(), y.std()).sum(), abs=1e-3)
+    assert (fit.params["m"], fit.se["m"]) == pytest.approx((y.mean(), y.std() / np.sqrt(size)), rel=1e-3)
+
+
+def test_a_faint_true_peak_far_from_the_start_is_kept():
+    y = stats.t.ppf((np.arange(2000) + 0.5) / 2000, 200)
+    fit = student_fit(y, "rows")
+    assert fit.status == "converged" and fit.params["df"] > 5 * np.exp(4)
+    heights = [stats.t.logpdf(y, df, *stats.t.fit(y, f0=df)[1:]).sum() for df in fit.params["df"] * np.r_[0.5, 2]]
+    assert max(heights) < fit.loglik

@@ -11,12 +11,14 @@ from thetahat.data.sample import Sample
 from thetahat.errors import DataError, require_choice
 from thetahat.estimate.climb import feasible
 from thetahat.estimate.likelihood import Likelihood
+from thetahat.estimate.noise import retreat_from_noise
 from thetahat.estimate.outcomes import PEAK, Outcomes
 from thetahat.estimate.problem import Problem
 from thetahat.estimate.solvers import SOLVERS
 from thetahat.estimate.verdict import search
 from thetahat.estimate.wrapped import Wrapped
 from thetahat.families.model import Model
+from thetahat.families.registry import users_families
 from thetahat.models.design import Design
 
 NO_CLOSED_FORM = "{} has no closed-form estimate for this data. Use solver='auto'."
@@ -62,7 +64,10 @@ def solve(problem: Problem, solver: str = "auto") -> Outcomes:
     with np.errstate(all="ignore"):
         if isinstance(likelihood, Likelihood) and likelihood.model.is_mixture:
             return _solve_mixture(problem, likelihood, solver)
-        return _solve(problem, solver)
+        found = _solve(problem, solver)
+        if isinstance(likelihood, Likelihood) and not all(part.traced for part in users_families(likelihood.model)):
+            retreat_from_noise(found)
+        return found
 
 
 def _solve_mixture(problem: Problem, likelihood: Likelihood, solver: str) -> Outcomes:

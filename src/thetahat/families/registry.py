@@ -14,6 +14,11 @@ FAMILIES: dict[str, Callable[..., Model]] = {}
 class UsersFamily(Model):
     """A family whose formulas are a user's function, which may read values that change."""
 
+    @property
+    def traced(self) -> bool:
+        """Whether the density has exact derivatives."""
+        raise NotImplementedError
+
     def refreshed(self) -> Self:
         """A copy that holds the formulas as they stand now."""
         raise NotImplementedError
