@@ -13,6 +13,7 @@ from thetahat.errors import DataError
 Place = Callable[[int], str]
 Rows = Array | slice
 by_position: Place = "row {}".format
+EXACT_INTEGERS = np.float64(2**53)  # from here on, neighbouring integers share a float
 
 
 def through(place: Place, rows: Rows | None) -> Place:
@@ -46,6 +47,17 @@ def as_array(values: Any, name: str = "the input") -> Array:
         return np.asarray(list(values) if hasattr(values, "__next__") else values)
     except ValueError:
         raise DataError(f"The entries of {name} differ in length; it must hold one value for each row.") from None
+
+
+def unrounded(array: Array, source: Any) -> Array:
+    """The array made from `source` or, if a gap turned long integers into floats that merge, the integers."""
+    dtype = getattr(source, "dtype", None)
+    had_floats = getattr(dtype, "kind", "") == "f" or getattr(dtype, "is_float", bool)()
+    if array.dtype.kind != "f" or array.ndim != 1 or had_floats or not (np.abs(array) >= EXACT_INTEGERS).any():
+        return array
+    method = next((name for name in ("to_pylist", "to_list", "tolist") if hasattr(source, name)), None)
+    values = getattr(source, method)() if method else source
+    return np.array(values, object) if any(isinstance(value, int | np.integer) for value in values) else array
 
 
 def is_missing(values: Array) -> Array:

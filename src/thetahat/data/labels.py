@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import as_array, is_missing, show
+from thetahat.data.arrays import as_array, is_missing, show, unrounded
 from thetahat.errors import DataError
 
 
@@ -17,7 +17,7 @@ def label_text(label: Any) -> str:
 def encode(values: Any) -> tuple[list[Any], Array]:
     """The distinct labels in order, and each value's place among them: -1 where it is missing."""
     # A list that mixes text with NaN or numbers would otherwise become all text.
-    array = np.array(values, object) if isinstance(values, list | tuple) else as_array(values)
+    array = np.array(values, object) if isinstance(values, list | tuple) else unrounded(as_array(values), values)
     if array.dtype.kind in "OUS":
         labels, codes = _hashed(array.ravel().tolist())
     elif array.dtype.kind == "i" and array.size and int(array.max()) - int(array.min()) < 4 * array.size:

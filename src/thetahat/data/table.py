@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import Place, as_array, as_vector, by_position
+from thetahat.data.arrays import Place, as_array, as_vector, by_position, unrounded
 from thetahat.errors import DataError, require_choice
 
 
@@ -63,7 +63,8 @@ class Table:
         if self.names.count(name) > 1:
             raise DataError(f"{self.names.count(name)} columns are called {name!r}. Rename all but one.")
         column = self._native(name)
-        return np.atleast_1d(column.to_numpy() if hasattr(column, "to_numpy") else as_array(column, f"column {name!r}"))
+        converts = hasattr(column, "to_numpy") and not hasattr(column, "to_pylist")  # Arrow's refuses to copy
+        return unrounded(np.atleast_1d(column.to_numpy() if converts else as_array(column, f"column {name!r}")), column)
 
     def numbers(self, name: str) -> Array:
         """A column of numbers, with NaN for what is missing."""

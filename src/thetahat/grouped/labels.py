@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import Rows, as_array, list_places
+from thetahat.data.arrays import Rows, as_array, list_places, unrounded
 from thetahat.data.excerpts import Columns
 from thetahat.data.labels import encode
 from thetahat.data.sample import segment_rows
@@ -88,7 +88,7 @@ def label_table(by: Any, table: Table) -> Table:
 
 
 def _labels(part: Any) -> Array:
-    values = as_array(part)
+    values = unrounded(as_array(part), part)
     # NumPy would turn the numbers and NaN in a list of text into text.
     return np.array(part, object) if values.dtype.kind == "U" and isinstance(part, list | tuple) else values
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import keyword
 import math
 import re
@@ -15,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import Place, as_floats, as_vector, is_missing, require_rows, through
+from thetahat.data.arrays import EXACT_INTEGERS, Place, as_floats, as_vector, is_missing, require_rows, through
 from thetahat.data.table import Table
 from thetahat.errors import DataError, require_choice
 from thetahat.models.basis import from_all_rows, from_subsample, transformed
@@ -77,6 +78,7 @@ def variables(formula: str, table: Table) -> list[str]:
             names.append(factor.expr)
         elif factor.eval_method.value == "python":
             _refuse_r_spelling(factor.expr)
+            _refuse_sum_of_truths(factor.expr, table)
             names += [n for n in _names_in(factor.expr) if n in table.names or not (n in CONTEXT or n in TRANSFORMS)]
     for name in names:
         require_choice("column", name, table.names)
@@ -89,6 +91,29 @@ def _refuse_r_spelling(expression: str) -> None:
         raise DataError(f"In {expression}, ^ is Python's exclusive or. Write a power with **, as in I(x**2).")
     if re.search(r"\bfactor\(", code):
         raise DataError(f"The formula holds {expression}, but there is no factor(). Write labels as in C(g).")
+
+
+def _refuse_sum_of_truths(expression: str, table: Table) -> None:
+    """R counts the truth values in a + b, where NumPy asks whether either holds."""
+
+    def stand_in(match: re.Match[str]) -> str:
+        name = "".join(match.groups(""))
+        return "True" if name in table.names and table.column(name).dtype.kind == "b" else "_"
+
+    for node in ast.walk(ast.parse(NAME.sub(stand_in, expression))) if "+" in expression else ():
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add) and _is_truth(node):
+            raise DataError(
+                f"In {expression}, + joins two truth values, which in Python means 'or'. To count them, start the "
+                "sum with a number, as in I(0 + a + b); for 'or', write I(a | b)."
+            )
+
+
+def _is_truth(node: ast.expr) -> bool:
+    if isinstance(node, ast.BinOp):
+        return _is_truth(node.left) and _is_truth(node.right)
+    if isinstance(node, ast.UnaryOp):
+        return _is_truth(node.operand)
+    return isinstance(node, ast.Compare) or (isinstance(node, ast.Constant) and node.value is True)
 
 
 @lru_cache
@@ -135,9 +160,15 @@ def _typed(formula: str, columns: Mapping[str, Array], table: Table, place: Plac
             typed[name] = pandas.Categorical(values)
         elif values.dtype.kind in "bS" or (values.dtype.kind in "iuf" and name in own_type):
             typed[name] = values.astype(int) if values.dtype.kind in "iu" and values.itemsize < 8 else values
+        elif values.dtype.kind == "O" and name in own_type and _are_long_integers(values):
+            typed[name] = np.array(values.tolist())
         else:  # in their own type, integers would wrap round in I(x**2) or x:z, and short floats would lose digits
             typed[name] = as_floats(values, f"Column {name!r}", place)
     return typed
+
+
+def _are_long_integers(values: Array) -> bool:
+    return all(isinstance(value, int | np.integer) for value in values) and abs(values).max(initial=0) >= EXACT_INTEGERS
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.data.arrays import EXACT_INTEGERS
 from thetahat.data.reading import cells as notation
 from thetahat.data.reading.layout import HEAD_ROWS
 from thetahat.data.reading.names import Names, tidy
@@ -97,20 +98,20 @@ class TextTable(Table):
         if self.holds_labels(name):
             return self._labels(name)
         values = self.numbers(name, f" If the column holds labels, say so with read_table(labels=[{name!r}]).")
-        if not (np.rint(values) == values).all() or np.isinf(values).any():
-            return values
-        largest = np.abs(values).max(initial=0)
-        if largest >= 2**53 and self._codes(name):
+        largest = np.fmax.reduce(np.abs(values), initial=0)
+        if EXACT_INTEGERS <= largest < np.inf and self._codes(name):
             return self._labels(name)  # identifiers, which rounding would merge
+        if not (np.rint(values) == values).all() or largest == np.inf:
+            return values
         if self._texts(name).rows_matching(r"^\s*0[0-9]+\s*$") and len(self._codes(name)) > len(np.unique(values)):
             self._note(f"Column {name!r} is read as labels, since some of its cells differ only in leading zeros.")
             return self._labels(name)
         return values.astype(np.int64) if largest < 2**31 else values
 
     def _codes(self, name: str) -> set[str]:
-        """A column's distinct cells, if they hold nothing but digits."""
-        codes = set(map(str.strip, self._texts(name).distinct()[0]))
-        return codes if all(map(str.isdigit, codes)) else set()
+        """A column's distinct cells, if those that are not missing hold nothing but a sign and digits."""
+        codes = {cell.strip() for cell in self._texts(name).distinct()[0] if not self._is_missing(cell)}
+        return codes if all(code.removeprefix("-").isdigit() for code in codes) else set()
 
     def numbers(self, name: str, advice: str = "") -> Array:
         """A column of numbers, with NaN for what is missing. `advice` ends the message about a cell that is neither."""

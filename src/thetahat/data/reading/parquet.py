@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import by_position
+from thetahat.data.arrays import by_position, unrounded
 from thetahat.data.reading.names import Names
 from thetahat.data.table import Table
 from thetahat.errors import DataError
@@ -48,7 +48,8 @@ class ParquetTable(Table):
 
         if (name := self.names.find(name)) not in self.loaded:
             series = self._query(lambda frame: frame.select(polars.nth(self.names.index(name))).collect().to_series())
-            self.loaded[name] = (series.cast(float) if series.dtype.is_decimal() else series).to_numpy()
+            series = series.cast(float) if series.dtype.is_decimal() else series
+            self.loaded[name] = unrounded(series.to_numpy(), series)
         return self.loaded[name]
 
     def levels(self, name: str) -> Sequence[Any] | None:
