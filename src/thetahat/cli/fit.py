@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from argparse import Namespace
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ from thetahat.cli.results import Result, fit_record
 from thetahat.cli.wording import reworded, say
 from thetahat.data.paths import write_bytes
 from thetahat.errors import DataError
+from thetahat.kernels.engine import last_jobs
 
 if TYPE_CHECKING:
     from thetahat.ranking import Ranking
@@ -31,7 +33,8 @@ def fit(arguments: Namespace) -> None:
     ranks_groups = bool(arguments.by) and len(names) != 1
     with opened(arguments, whole=arguments.censored_cells or ranks_groups) as data:
         request = build_request(arguments, names, data)
-        outcome: Any = rank_groups(request, data.value, arguments) if ranks_groups else request.run()
+        with last_jobs() if arguments.by else nullcontext():  # a few large groups look like a job that will recur
+            outcome: Any = rank_groups(request, data.value, arguments) if ranks_groups else request.run()
         if arguments.by:
             best, text = None, describe_groups(outcome, arguments)
         elif request.function == "rank":

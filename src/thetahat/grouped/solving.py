@@ -15,6 +15,7 @@ from thetahat.data.censored import as_censored
 from thetahat.data.sample import PILOT_FROM, Sample
 from thetahat.data.table import resolve
 from thetahat.errors import DataError, Error, NoRows, NotIdentified
+from thetahat.estimate.doubts import has_one_peak
 from thetahat.estimate.outcomes import PEAK
 from thetahat.estimate.prepare import Prepared, split_formula
 from thetahat.estimate.solve import solve
@@ -75,14 +76,15 @@ def _can_batch(inputs: Inputs, options: Options) -> bool:
     if not inputs.univariate or (options.method, options.weight_kind) != ("mle", "frequency"):
         return False
     model = split_formula(inputs.y, inputs.model, inputs.take(slice(0, 0)).table)[1]
-    if not (formulas := [value for value in model.given.values() if is_formula(value)]):
+    if not (formulas := {name: value for name, value in model.given.items() if is_formula(value)}):
         return not model.is_mixture
     # A batch of regressions starts from rougher values, so there must be only one peak to find.
-    one_peak = model.single_peaked and len(formulas) == 1 and not (model.links or model.kink or options.prior)
+    one_peak = has_one_peak(model, formulas) and not (model.kink or options.prior)
     # The left side, too, may depend on a group's rows, as center(y) does.
     response = inputs.y.partition("~")[0].strip().strip("`") if is_formula(inputs.y) else None
     as_given = response is None or response in inputs.table.names
-    return one_peak and as_given and options.solver == "auto" and is_plain(formulas[0], inputs.table)
+    suited = one_peak and as_given and options.solver == "auto"
+    return suited and all(is_plain(formula, inputs.table) for formula in formulas.values())
 
 
 def _suspect(inputs: Inputs, grouping: Grouping) -> Array:
