@@ -21,6 +21,7 @@ from thetahat.inference.springs import STIFFNESS, Spring, rests, settle
 MOST_STEPS = 80
 MOST_FAILURES = 6  # steps that end on a spike or where the likelihood is zero, before a profile is given up
 CLEAR = 2e-3  # a difference in height that is more than the error of a spring
+ALMOST = 0.05  # below the floor, within which a run that is still creeping towards a limit shows where to aim
 BATCH_VALUES = 2**21  # numbers in the Hessians of the ends that are sought together
 
 
@@ -152,9 +153,11 @@ class _Trace:
         here, spare, within = rest.here, rest.height - self.floor[runs], rest.within
         self.theta[runs[within]], self.height[runs[within]] = rest.theta[within], rest.height[within]
         inside = self.inside[runs] = np.where(within, here, before)
-        outside = np.where(~rest.failed & ~within, here, self.outside[runs])
+        outside = np.where(~(rest.failed | rest.unsettled | within), here, self.outside[runs])
         outside = self.outside[runs] = np.where(outside > inside, outside, np.inf)
-        self.failures[runs] += rest.failed
+        # A profile that is still falling towards the floor has an end, however many steps have overshot it.
+        falling = within & (last_height - rest.height > 0.1 * spare)
+        self.failures[runs] = np.where(falling, 0, self.failures[runs] + rest.failed)
 
         # Newton's step: on the root of the drop where that is nearly straight, and on the drop itself elsewhere.
         face = self.measure.face
@@ -179,9 +182,10 @@ class _Trace:
         theta, height, status = settle(face, self.theta[runs], [Spring(self.measure, index, sign * anchor, width)])
         here, spare = sign * self.measure.values(theta, index), height - self.floor[runs]
         spike = (spare > 0) & ((status == ESCAPED) | face.on_spike(theta))
-        failed = spike | (status == INFEASIBLE) | ((status == RUNNING) & (spare < 0)) | ~np.isfinite(here + height)
+        unsettled = status == RUNNING
+        failed = spike | (status == INFEASIBLE) | (unsettled & (spare < -ALMOST)) | ~np.isfinite(here + height)
         slope = STIFFNESS * (anchor - here) / width**2
-        return _Rest(theta, here, height, slope, ~failed & (spare >= 0), failed, spike, status == RUNNING)
+        return _Rest(theta, here, height, slope, ~failed & (spare >= 0), failed, spike, unsettled)
 
     def _aim(self, runs: Array, rest: _Rest, move: Array, before: Array, reach: Array) -> None:
         """Take Newton's `move` where it stays in the bracket; otherwise halve the bracket, or stride further out."""
