@@ -25,6 +25,8 @@ FEW_INPUTS = 6  # with more, the rim is taken to be that of a parabola
 DENSE = 128  # rays for a function that has no slope to follow
 OUTSKIRTS = 1.4  # times the rays' length, which covers the rim between them
 ZOOMS, PIECES = 7, 8  # a stretch of a ray is cut into pieces, and the most uneven piece is cut again
+MANY_STEPS = 24  # distinct values around the region: with so many, a staircase is searched like a slope
+NARROWINGS = (0.25, 0.08, 0.02)  # angles round the best direction so far, within which the rim is read again
 SLIGHT = 1e-4  # of a quantity's range: a jump that does not matter
 
 
@@ -118,12 +120,20 @@ def _without_slope(
     beyond = sign[:, None, None] * (values - ends[:, None, None]) > 0
     if not beyond.any():
         return ends
+    if len(inputs := _inputs_that_matter(measure, fan.inputs, index, points)) == 1:
+        line = _Fan(measure.face, inputs, fan.floor)
+        return _furthest(measure, index, sign, floor, ends, *_read(measure, index, line.rays(_compass(1))))
     ends = _furthest(measure, index, sign, floor, ends, points, values)
     aims = beyond.sum(axis=2) @ directions
     if len(aims := aims[aims.any(axis=1)]):
         ends = _furthest(measure, index, sign, floor, ends, *_read(measure, index, fan.rim(_unit(aims))))
     # A step may be reached in a sliver of the region, unless there is no further one even around it.
     unsure = (sign[:, None, None] * (values - ends[:, None, None]) > 0).any(axis=(1, 2))
+    fine = np.array([len(np.unique(seen)) >= MANY_STEPS for seen in values]) & (fan.rank <= FEW_INPUTS)
+    for run in np.flatnonzero(unsure & fine)[:, None]:
+        best = _best_of_rim(measure, fan, index[run], sign[run], directions)
+        ends[run] = _furthest(measure, index[run], sign[run], floor[run], ends[run], *_read(measure, index[run], best))
+    unsure &= ~fine
     if unsure.any() and (jumps[unsure] | _jumps(measure, index[unsure], points, values[unsure])).any():
         names = ", ".join(measure.face.source.names[place] for place in fan.inputs)
         raise DataError(
@@ -132,6 +142,25 @@ def _without_slope(
             "confint(method='bootstrap')."
         )
     return ends
+
+
+def _inputs_that_matter(measure: Measure, inputs: Array, index: Array, points: Array) -> Array:
+    """Those of the inputs that change some quantity at one of the points. `f(**p)` reads all, and may use few."""
+    face = measure.face
+    named = face.report(points[:, STATIONS // 2 :: STATIONS // 2].reshape(-1, points.shape[2]))[0]
+    rows, every, centre = np.tile(named, (len(index), 1)), index.repeat(len(named)), face.report(face.origin[None])[0]
+    values = measure.formula(rows, every)
+    held = (np.where(np.arange(rows.shape[1]) == place, centre, rows) for place in inputs)
+    return inputs[[not np.array_equal(measure.formula(one, every), values, equal_nan=True) for one in held]]
+
+
+def _best_of_rim(measure: Measure, fan: _Fan, index: Array, sign: Array, directions: Array) -> Array:
+    """The moves to the part of the rim where one quantity is furthest out, found without its slope."""
+    tries = directions
+    for angle in NARROWINGS:
+        values = np.nan_to_num(sign * measure.table(measure.face.origin + fan.rim(tries), index)[0], nan=-np.inf)
+        tries = _unit(tries[values.argmax()] + angle * directions[:: DENSE // 32])
+    return fan.rim(tries)
 
 
 def _read(measure: Measure, index: Array, rays: Array) -> tuple[Array, Array]:
