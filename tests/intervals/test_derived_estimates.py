@@ -190,10 +190,39 @@ def test_a_function_of_several_parameters_that_moves_only_near_the_rim(spread_ou
     assert fit.derive(lambda p: outer(product(p))).confint() == approx([float(outer(end)) for end in ends], abs=1e-4)
 
 
-@pytest.mark.parametrize("outer", [np.ceil, lambda v: np.ceil(100 * v), lambda v: v + (v > 11)])
-def test_steps_in_several_parameters_are_refused(spread_out, outer):
+def test_large_steps_in_several_parameters_are_refused(spread_out):
     with pytest.raises(th.DataError, match="jumps as mu, sigma"):
-        spread_out[0].derive(lambda p: outer(product(p))).confint()
+        spread_out[0].derive(lambda p: np.ceil(product(p) / 2)).confint()
+
+
+@pytest.mark.parametrize("outer", [lambda v: round(v, 2), lambda v: v + (v > 11)])
+def test_small_steps_in_several_parameters_are_followed(spread_out, outer):
+    fit, ends = spread_out
+    assert fit.derive(lambda p: outer(product(p))).confint() == approx([outer(end) for end in ends], abs=0.011)
+
+
+def test_a_parameter_that_is_read_and_not_used_does_not_count(spread_out):
+    fit = spread_out[0]
+    stepped = fit.derive(lambda p: (lambda mu, sigma: np.ceil(3 * sigma))(**p))
+    assert stepped.confint() == tuple(np.ceil(3 * np.array(fit.confint()["sigma"])))
+
+
+def test_quantiles_of_a_regression_whose_spread_has_vanished():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=30)
+    fit = th.fit("y ~ x", "ex_gaussian", data={"x": x, "y": 5 + x / 2 + rng.exponential(size=30)})
+    intercept, slope, sigma, tau = fit.params.values()
+    assert sigma == 0
+    assert fit.quantile([0.1, 0.9], {"x": 2}).value == approx(stats.expon.ppf([0.1, 0.9], intercept + 2 * slope, tau))
+
+
+def test_a_bootstrap_quantile_where_some_refits_have_no_spread(monkeypatch):
+    fit = th.fit(th.ExGaussian(mu=1, sigma=0.15, tau=1).sample(40, seed=1), "ex_gaussian")
+    refits = fit.bootstrap(39)
+    monkeypatch.setattr(th.Fit, "bootstrap", lambda *_, **__: refits)
+    assert (refits.estimates[:, 1] == 0).any()
+    medians = [(stats.exponnorm(t / s, m, s) if s else stats.expon(m, t)).median() for m, s, t in refits.estimates]
+    assert fit.quantile(0.5).confint(method="bootstrap") == approx((min(medians), max(medians)))
 
 
 @pytest.mark.parametrize("root", [math.sqrt, np.sqrt])
@@ -225,3 +254,16 @@ def test_the_mean_of_a_truncated_count_at_its_limit():
     ends = th.fit(y, th.Truncated(th.NegativeBinomial(), lower=0)).mean().confint()
     shares = np.array(th.fit(y, "log_series").confint()["p"])
     assert ends == approx(stats.logser.mean(shares), rel=1e-4)
+
+
+def test_a_tail_whose_profile_creeps_towards_a_limit_has_both_ends():
+    """The upper end lies on the limit, a beta with an unknown end, which the whole family only approaches."""
+    y = 1 + np.random.default_rng(2).beta(1, 2.5, 40)
+    fit = th.fit(y, th.Truncated("gev", lower=1))
+    assert fit.dist.name == "bounded_tail"
+    share = fit.sf(1.6).confint()[1]
+
+    def loss(width):
+        return -stats.beta(1, np.log(share) / np.log1p(-0.6 / width), 1, width).logpdf(y).sum()
+
+    assert fit.loglik + optimize.minimize_scalar(loss, bounds=(y.max() - 1, 3)).fun == approx(DROP, abs=1e-3)

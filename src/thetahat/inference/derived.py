@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,9 @@ from thetahat.aliases import Array
 from thetahat.data.arrays import as_floats, show
 from thetahat.data.table import Table
 from thetahat.errors import DataError
+from thetahat.estimate.underlying import whole_likelihood
 from thetahat.families import domains
+from thetahat.families.model import Model
 from thetahat.families.multivariate import Categorical, Joint
 from thetahat.inference.functions import Function, OfFunction
 from thetahat.inference.intervals import chosen_method, critical_value, interval, one_sided, refitted
@@ -21,6 +23,7 @@ from thetahat.inference.predict import RowParameters, curve_at, filled, held_val
 from thetahat.inference.quantities import Formula, Quantities
 from thetahat.inference.region import Face
 from thetahat.inference.scale import Scale
+from thetahat.models.design import Design
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -117,18 +120,30 @@ class OfDistribution(Quantities):
         formula = self._formula(law.model, law.designs, law.labels)
         self.values, self.se = formula.delta(law.vector, law.cov)
         if law.status == "boundary":
-            inside = np.array(list({**law.params, **filled(law)}.values()))
-            # Several values at their edges do not say how they came there, as the limiting distribution does.
-            undefined = np.isnan(self.values) | (np.count_nonzero(inside != law.vector) > 1)
-            if undefined.any():
-                self.values[undefined] = formula.delta(inside, law.cov)[0][undefined]
+            self._mend_at_edges(law, formula)
         if self.method == "sf" and law.model.moving_support and not model.discrete and law.free:
             # Beyond the estimated end of the support the slope is zero, but the end itself is uncertain.
             self.se[(self.values == 0) | (self.values == 1)] = np.nan
         if self.is_count:
             self.se = np.full(len(self.rows), np.nan)  # a step function has no slope
 
-    def _formula(self, model: Any, designs: Any, names: Any, held: Any = None) -> Formula:
+    def _mend_at_edges(self, law: Fit, formula: Formula) -> None:
+        """Where the estimates at their edges do not make a distribution, take the values of the limiting one."""
+        inside, index = np.array(list({**law.params, **filled(law)}.values())), np.arange(len(self.rows))
+        if not (edges := np.count_nonzero(inside != law.vector)):
+            return
+        near = formula(inside[None], index)
+        # Several values at their edges do not say how they came there.
+        undefined = np.isnan(self.values) | (edges > 1)
+        if self.method != "sf":  # a search of an undefined CDF still ends on some number
+            assert isinstance(formula.function, _Property)
+            tail = Formula(formula.matrix, replace(formula.function, method="sf", arguments=near))
+            undefined |= np.isnan(tail(law.vector[None], index))
+        self.values[undefined] = near[undefined]
+
+    def _formula(
+        self, model: Model, designs: Mapping[str, Design], names: Sequence[str], held: Mapping[str, float] | None = None
+    ) -> Formula:
         parameters = RowParameters.of(model, designs, names, self.table, held)
         in_order = np.array_equal(self.rows, np.arange(len(parameters.matrix)))  # which spares a large copy
         matrix = parameters.matrix if in_order else parameters.matrix[self.rows]
@@ -141,7 +156,7 @@ class OfDistribution(Quantities):
 
     def on(self, face: Face) -> Formula:
         source = face.source
-        law = source if hasattr(source, "model") else limiting(self.fit)
+        law = whole_likelihood(source) or limiting(self.fit)
         return self._formula(law.model, law.designs, source.names, held_values(source, face.member))
 
 
@@ -203,13 +218,24 @@ def _joint_mean(dist: Joint, params: Mapping[str, Any]) -> Any:
     return dist.replaced(dist.given | values).mean()
 
 
+def _off_edges(estimates: Array, fit: Fit, for_distribution: bool) -> Array:
+    """Refits with one parameter at an edge moved just inside: a huge df is as good as an infinite one.
+
+    Two leave their ratio unknown, and so make no distribution.
+    """
+    vanished = (estimates == 0) & [for_distribution and d.low == 0 and not d.has_low for d in fit.domains]
+    at_edge = vanished | np.isinf(estimates)
+    typical = np.where(np.isfinite(estimates), estimates, 0).mean(axis=0)
+    inside = np.where(vanished, np.where(typical > 0, typical, 1), 0) / NEARLY_INFINITE
+    inside = np.where(np.isinf(estimates), np.sign(estimates) * NEARLY_INFINITE, inside)
+    lone = at_edge.sum(axis=1, keepdims=True) == 1
+    return np.where(at_edge, np.where(lone, inside, np.nan if for_distribution else estimates), estimates)
+
+
 def _percentiles(fit: Fit, quantities: OfFunction | OfDistribution, level: float, side: str) -> Array:
     """The bootstrap's percentile interval. NaN for what rests on an estimate at an edge, where it does not hold."""
     refits, count = refitted(fit), len(quantities.values)
-    estimates = refits.centred
-    # One infinite parameter, such as a df, is as good as a huge one. Two leave their ratio unknown.
-    lone = np.isinf(estimates).sum(axis=1, keepdims=True) == 1
-    estimates = np.where(lone & np.isinf(estimates), np.sign(estimates) * NEARLY_INFINITE, estimates)
+    estimates = _off_edges(refits.centred, fit, isinstance(quantities, OfDistribution))
     values = np.array([quantities.formula(estimates, np.full(len(estimates), i)) for i in range(count)])
     tail = (1 - level) / (2 if side == "both" else 1)
     if (undefined := np.isnan(values).mean(axis=1).max()) > tail / 2:
