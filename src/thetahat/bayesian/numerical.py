@@ -19,6 +19,7 @@ from thetahat.estimate.named import from_line, in_names, independent, locate, pa
 from thetahat.estimate.newton import newton
 from thetahat.estimate.newton_step import CONVERGED, WEAK
 from thetahat.estimate.problem import Problem, unpack
+from thetahat.estimate.underlying import likelihood_of
 
 COARSEST, FURTHEST = 0.25, 16.0  # the first step of a grid, and the most that it reaches, in t
 TOLERANCE = 1e-6  # between a grid and every other point of it
@@ -137,7 +138,7 @@ def quadrature(problem: Problem, peak: Peak, ends: Array, cover: Array) -> Resul
 
 def _is_vectorised(problem: Problem) -> bool:
     """Whether many points cost little more than their rows. A regression or a user's function takes them in turn."""
-    return hasattr(problem, "layout") and not getattr(problem, "slots", None)
+    return (likelihood := likelihood_of(problem)) is not None and not likelihood.slots
 
 
 class _Grid:

@@ -170,7 +170,7 @@ def posterior(fit: Fit) -> Posterior:
 def _ends(problem: Penalised, fit: Fit) -> Array:
     """(2, names): where each name can lie. A threshold must also stay below the data, and an angle within a turn."""
     ends = problem.ranges[:, 0].copy()
-    if "shift" in problem.names and getattr(getattr(problem, "model", None), "side", 0) > 0:
+    if "shift" in problem.names and getattr(fit.model, "side", 0) > 0:
         place = problem.names.index("shift")
         ends[1, place] = min(ends[1, place], problem.sample.low[0])
     for place in range(len(problem.names)):

@@ -13,6 +13,7 @@ from thetahat.aliases import Array
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError, Error
 from thetahat.estimate.layout import Layout
+from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.named import inverted, pack
 from thetahat.estimate.problem import Edge, unpack
 from thetahat.estimate.wrapped import Wrapped
@@ -45,7 +46,7 @@ class Firth(Wrapped):
 
     def __init__(self, base: Any) -> None:
         super().__init__(base)
-        if not getattr(base, "slots", None):
+        if not (isinstance(base, Likelihood) and base.slots):
             raise DataError(
                 "prior='firth' is for a regression, and this model has no formula. Write one ('y ~ 1' will do), or "
                 "give a distribution for each parameter."

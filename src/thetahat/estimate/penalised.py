@@ -20,6 +20,7 @@ from thetahat.data.arrays import show
 from thetahat.errors import DataError, Error, NoMaximum, require_choice
 from thetahat.estimate.climb import climb, feasible
 from thetahat.estimate.firth import Firth
+from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.named import curvature, independent, locate, pack, transposed
 from thetahat.estimate.priors import Term, read_prior
 from thetahat.estimate.problem import Edge, Problem
@@ -63,7 +64,7 @@ class Penalised(Wrapped):
         Wrapped.__init__(self, self.base)
         self.places = {name: place for place, name in enumerate(self.names)}
         self.believed = {name: (term, i) for term in self.terms for i, name in enumerate(term.names)}
-        pins = self.base.pins() if hasattr(self.base, "pins") else []
+        pins = self.base.pins() if isinstance(self.base, Likelihood) else []
         self.pinned = [name for name, _ in pins]
         self.forced = [name for name, certain in pins if certain and name not in self.believed]
         self.has_interior = not self.forced if pins else self.base.has_interior
@@ -83,6 +84,10 @@ class Penalised(Wrapped):
         if self.stops or (small := self.base.pilot()) is None:
             return None
         return replace(self, base=small, share=self.share * float(small.nobs[0] / self.nobs[0]))
+
+    @property
+    def has_corners(self) -> bool:
+        return bool(self.stops)
 
     def _held(self, name: str, which: Array) -> Array:
         known = {**getattr(getattr(self.base, "model", None), "given", {}), **getattr(self.base, "fixed", {})}
@@ -265,9 +270,10 @@ class Penalised(Wrapped):
 
     def _holding(self, stops: Sequence[Stop]) -> Edge:
         held, base = {self.names[stop.place]: stop.at for stop in stops}, self.base
+        inner: Problem
         if isinstance(base, Restricted):
             inner = Restricted(base.whole, {**base.fixed, **held}, base.lift(self._approach[0], np.arange(self.count)))
-        elif hasattr(base, "layout") and held.keys() <= set(base.layout.free) and len(self.names) == self.size:
+        elif isinstance(base, Likelihood) and held.keys() <= set(base.layout.free) and len(self.names) == self.size:
             inner = base.changed(fixed={**base.fixed, **held}, guess=None)
         elif self.kinked:
             raise DataError(

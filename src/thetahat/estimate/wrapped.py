@@ -30,6 +30,11 @@ class Wrapped(Problem):
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
         return getattr(self.base, name)
 
+    @property
+    def has_corners(self) -> bool:
+        """Whether what is added to the objective has walls or corners, which `softened` rounds off."""
+        return False
+
     def changed(self, **changes: Any) -> Wrapped:
         """The same wrapper round a `base` with some arguments replaced."""
         raise NotImplementedError

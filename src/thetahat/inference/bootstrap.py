@@ -14,6 +14,7 @@ from thetahat.errors import DataError, NoMaximum, require_choice
 from thetahat.families.model import Model
 from thetahat.inference.intervals import critical_value
 from thetahat.inference.refits import Plan, Recipe, attempt, nearest_turn, one_by_one, undebiased, vector
+from thetahat.inference.scale import Scale
 from thetahat.inference.simulation import clustered, require_replicates, resampled, simulate
 
 if TYPE_CHECKING:
@@ -35,11 +36,7 @@ class Bootstrap:
     @property
     def names(self) -> list[str]:
         """The name of each column of `estimates`."""
-        return [
-            name + (f"[{', '.join(map(str, index))}]" if index else "")
-            for name, value in self.fit.params.items()
-            for index in np.ndindex(np.shape(value))
-        ]
+        return self.fit.labels
 
     @cached_property
     def _edges(self) -> tuple[Array, Array]:
@@ -100,9 +97,9 @@ class Bootstrap:
 
     def confint(self, level: float = 0.95, side: str = "both") -> dict[str, Any]:
         """Percentile intervals by name, as (low, high)."""
-        least, greatest = ([getattr(d, end) for d in self.fit.domains] for end in ("low", "high"))
+        scale = Scale.of(self.fit.domains)
         lows, highs = (
-            self.fit.by_name(np.where(self.valid, np.clip(end, least, greatest), np.nan))
+            self.fit.by_name(np.where(self.valid, np.clip(end, scale.low, scale.high), np.nan))
             for end in self.interval(self.centred, level, side)
         )
         return {name: (lows[name], highs[name]) for name in self.fit.params}

@@ -13,7 +13,9 @@ from thetahat.aliases import Array, Real
 from thetahat.data.sample import Sample
 from thetahat.display.text import counted, number, probability
 from thetahat.errors import DataError, NoMaximum, NotConverged, require_choice
+from thetahat.estimate.underlying import is_partitioned
 from thetahat.families.model import Model
+from thetahat.families.multivariate import Categorical
 from thetahat.inference.criteria import CRITERIA, Comparison
 from thetahat.inference.fit import Fit
 from thetahat.inference.nesting import Place, place_at, place_of
@@ -208,7 +210,7 @@ def _difference(first: Fit, second: Fit) -> str:
     if any(fit.model is None or fit.outcomes is None for fit in (first, second)):
         return ""
     problems: list[Any] = [fit.search("A comparison").problem for fit in (first, second)]
-    if not all(problem.sample.in_memory for problem in problems if hasattr(problem, "sample")):
+    if any(map(is_partitioned, problems)):
         ends = [(problem.sample.low, problem.sample.high) for problem in problems]
         return "" if np.array_equal(ends[0], ends[1]) else "their least or greatest values differ"
     models = [fit.model for fit in (first, second) if isinstance(fit.model, Model)]
@@ -228,7 +230,7 @@ def _rows(fit: Fit, floor: float) -> tuple[Array, Array]:
     """What was observed in each row, with a range that reaches the least possible value left open."""
     if not isinstance(fit.model, Model):
         problem: Any = fit.search("A comparison").problem
-        if hasattr(problem, "x"):
+        if not isinstance(fit.model, Categorical):
             return problem.x, problem.weights
         labels = np.array(fit.model.labels)
         labels = labels * 1.0 if labels.dtype.kind in "biuf" else labels.astype(str)

@@ -21,6 +21,8 @@ from thetahat.families.shifted import Shifted
 from thetahat.inference.refits import Recipe
 from thetahat.inference.simulation import at_hand, is_common, on_rows
 from thetahat.models.components import unnumbered
+from thetahat.models.joint_mixture import JointMixture
+from thetahat.models.mixture import Mixture
 from thetahat.models.zero_inflated import ZeroInflated
 
 if TYPE_CHECKING:
@@ -59,7 +61,7 @@ def place_of(smaller: Fit, larger: Fit) -> Place:
 
 def _place_of_joint(inner: Any, outer: Any) -> Place | None:
     """For families of rows or labels, whose parameters are only ever free or fixed."""
-    own, components = (getattr(model, "components", [model]) for model in (inner, outer))
+    own, components = (model.components if isinstance(model, JointMixture) else [model] for model in (inner, outer))
     if type(own[0]) is not type(components[0]) or len(own) > len(components):
         return None
     if len(own) < len(components):
@@ -83,7 +85,7 @@ def _with_model(recipe: Recipe, model: Model) -> Recipe:
 
 def _place(small: Recipe, large: Recipe, dist: Model) -> Place | None:
     inner, outer = small.prepared.model, large.prepared.model
-    if hasattr(outer, "components"):
+    if isinstance(outer, Mixture):
         return (inner.key == outer.key and _by_parameters(small, large)) or _by_components(small, large, dist)
     if inner.key == outer.key:
         return _by_parameters(small, large)
@@ -103,8 +105,9 @@ def _place(small: Recipe, large: Recipe, dist: Model) -> Place | None:
 def _parts(recipe: Recipe) -> list[Recipe]:
     """A recipe for each component of a mixture. Any other model is its own only component."""
     prepared, columns = recipe.prepared, recipe.sample.columns
-    if not (components := getattr(prepared.model, "components", None)):
+    if not isinstance(prepared.model, Mixture):
         return [recipe]
+    components = prepared.model.components
     samples = (Sample({"y": columns["y"], **unnumbered(columns, j)}) for j in range(len(components)))
     return [
         replace(recipe, prepared=replace(prepared, model=model, sample=sample, designs=unnumbered(prepared.designs, j)))
@@ -120,7 +123,7 @@ def _by_components(small: Recipe, large: Recipe, dist: Model) -> Place | None:
     edges = np.full((len(own), len(others)), np.inf)
     for (i, part), (j, other) in product(enumerate(own), enumerate(others)):
         if len(own) == 1 or _weight_fits(small, large, i, j):
-            edges[i, j] = EDGES[_place(part, other, getattr(dist, "components", [dist])[i])]
+            edges[i, j] = EDGES[_place(part, other, dist.components[i] if isinstance(dist, Mixture) else dist)]
     pairs = scipy.optimize.linear_sum_assignment(np.minimum(edges, 1e6))
     if (total := edges[pairs].sum()) == np.inf:
         return None
@@ -150,7 +153,7 @@ def _by_parameters(small: Recipe, large: Recipe) -> Place | None:
             edges += 2 if name in large.prepared.designs else 1
         elif not _spans(small, large, name, held):
             return None
-    if edges and hasattr(inner, "components"):  # a component of no weight has parameters that mean nothing
+    if edges and isinstance(inner, Mixture):  # a component of no weight has parameters that mean nothing
         return "irregular"
     return place_at(edges)
 

@@ -16,6 +16,7 @@ from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, Outcomes
 from thetahat.estimate.prepare import Prepared
 from thetahat.estimate.solve import solve
+from thetahat.estimate.underlying import whole_likelihood
 from thetahat.estimate.verdict import search
 from thetahat.families.declaration import At
 from thetahat.families.model import Model
@@ -49,8 +50,7 @@ class Recipe:
             prepared = fit.extras["prepared"]
             prepared.sample.verify()
         else:
-            problem = fit.search(purpose).problem
-            if fit.model is None or not hasattr(problem, "sample"):
+            if (problem := whole_likelihood(fit.search(purpose).problem)) is None:
                 raise DataError(f"{purpose} needs a family and its rows, and so a result of th.fit.")
             sample = problem.sample if problem.count == 1 else problem.sample.groups(np.array([fit.member]))
             prepared = Prepared(fit.model, sample, dict(fit.designs), None, 0, None)

@@ -15,7 +15,7 @@ from thetahat.estimate.climb import feasible
 from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.outcomes import AT_LIMIT, PEAK, Outcomes
 from thetahat.estimate.problem import Edge, Problem, unpack
-from thetahat.estimate.wrapped import Wrapped
+from thetahat.estimate.underlying import likelihood_of
 from thetahat.families.declaration import Values
 from thetahat.inference.scale import Scale
 
@@ -106,8 +106,7 @@ class Face:
     @property
     def likelihood(self) -> Likelihood | None:
         """The likelihood of a family that lies behind this face, without any prior."""
-        base = self.source.base if isinstance(self.source, Wrapped) else self.source
-        return base if isinstance(base, Likelihood) else None
+        return likelihood_of(self.source)
 
     @property
     def is_doubtful(self) -> bool:

@@ -21,6 +21,7 @@ from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.objective import Regression
 from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, Outcomes
 from thetahat.estimate.problem import unpack
+from thetahat.estimate.underlying import is_partitioned
 from thetahat.inference.intervals import BY_LIKELIHOOD
 from thetahat.inference.pipeline import options_of
 from thetahat.inference.predict import limiting
@@ -87,7 +88,7 @@ def _meat(problem: Any, theta: Array, codes: Array | None, sampling: bool) -> Ar
 
     A frequency weight stands for so many independent rows, and a sampling weight for one that counts more.
     """
-    if codes is None and (type(problem) is Likelihood or _is_partitioned(problem)):
+    if codes is None and (type(problem) is Likelihood or is_partitioned(problem)):
         return problem.sample.total(partial(_sample_meat, problem.layout, problem.constants, sampling))(theta)
     try:
         scores, weights = problem.row_scores(theta)
@@ -119,15 +120,11 @@ def _sample_meat(layout: Layout, constants: Array, sampling: bool, sample: Sampl
     return lambda theta: sum(of_block(theta, part, rows) for part in parts for rows in blocks(part.offsets[-1]))
 
 
-def _is_partitioned(problem: Any) -> bool:
-    return hasattr(problem, "sample") and not problem.sample.in_memory
-
-
 def _cluster_codes(fit: Fit, cluster: Any) -> Array:
     """A number from 0 up for the cluster of each of the fit's rows."""
     table, kept = fit.extras.get("table"), fit.extras.get("kept")
     problem = fit.search("A sandwich").problem
-    if _is_partitioned(problem):
+    if is_partitioned(problem):
         raise DataError("A clustered sandwich needs all the rows in memory. Load the columns into a data frame.")
     labels = require_table(table, cluster).column(cluster) if isinstance(cluster, str) else as_array(cluster)
     if labels.ndim != 1:

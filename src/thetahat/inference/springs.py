@@ -15,6 +15,7 @@ from thetahat.aliases import Array
 from thetahat.estimate.newton import newton
 from thetahat.estimate.newton_step import ESCAPED, RUNNING
 from thetahat.estimate.problem import Problem, unpack
+from thetahat.estimate.wrapped import Wrapped
 from thetahat.inference.quantities import Measure
 from thetahat.inference.region import Face
 
@@ -78,7 +79,7 @@ def settle(
     if problem.kinked:
         unit = face.source.unit * np.ones(problem.count)
         stages = [face.source.changed(smoothing=width * unit) for width in ROUNDINGS]
-    elif getattr(problem, "stops", None):  # the walls and corners of a prior
+    elif isinstance(problem, Wrapped) and problem.has_corners:
         stages = [face.source.softened(softness) for softness in ROUNDINGS]
     frame, runs = np.tile(face.frame, (count, 1)), np.arange(count)
     unit, low, high = np.split(face.frame, 3)
