@@ -232,15 +232,11 @@ def test_a_scipy_fit_with_its_ends_on_the_data_loads_with_its_distribution(tmp_p
         assert each.quantile(0.5).value == pytest.approx(expected.median())
 
 
-@pytest.mark.parametrize("described", [False, True])
-def test_a_limit_that_is_no_named_family_keeps_its_distribution(tmp_path, described):
-    y, path = 1 + np.random.default_rng(0).pareto(3, 50), tmp_path / "fit.json"
-    th.fit(y, th.Truncated("normal", lower=1)).save(path)
-    stored = json.loads(path.read_text())
-    assert stored["limit"]["model"]["name"] == "exponential_tail"
-    if described:  # by its ranges, as a user's own family is
-        line = {"low": "-inf", "high": "inf"}
-        ranges = {"rate": {"low": 0, "high": "inf"}, "truncation_lower": line}
-        stored["limit"]["model"] |= {"kind": "custom", "parameters": ranges, "support": line}
-        path.write_text(json.dumps(stored))
-    assert th.load(path).dist.cdf(2) == pytest.approx(-np.expm1(-1 / (y - 1).mean()))
+def test_a_limit_that_is_no_named_family_keeps_its_distribution(tmp_path):
+    """The stored file of the same fit describes the limit by its ranges, as it would a user's own family."""
+    y = 1 + np.random.default_rng(0).pareto(3, 40)
+    th.fit(y, th.Truncated("normal", lower=1)).save(tmp_path / "fit.json")
+    for path in (tmp_path / "fit.json", SAVED / "far_tail.json"):
+        assert strict(path.read_text())["limit"]["model"]["name"] == "exponential_tail"
+        assert th.load(path).dist.cdf(2) == approx(-np.expm1(-1 / (y - 1).mean()))
+        assert th.load(path).mean().se == approx((y - 1).mean() / np.sqrt(40))
