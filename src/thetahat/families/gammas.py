@@ -237,7 +237,7 @@ class GeneralizedGamma(PowerScale):
         return [Limit(StretchedTail(), {"shape": 0.0})]
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
-        return {"shape": (np.log(1e-6), np.log(1e9))}
+        return {"shape": (np.log(1e-14), np.log(1e9))}
 
     def edge_power(self, at: At) -> Real:
         return at.shape * at.power
