@@ -9,6 +9,7 @@ from scipy import stats
 import thetahat as th
 from core.examples import CONTINUOUS, DENSITY, MODELS, exact_density, holes, name
 from thetahat.families.catalogue import UNIVARIATE
+from thetahat.families.far_tails import WaldTail
 
 LEVELS = np.array([1e-4, 0.02, 0.31, 0.5, 0.83, 0.999])
 WRAPPED = [
@@ -258,3 +259,30 @@ def test_the_von_mises_tail_is_its_density_over_its_slope_far_out(kappa):
 def test_a_beta_quantile_is_found_where_scipy_gives_up():
     # Near 0 the CDF is 10 y^3.
     assert_allclose(th.Beta(a=3, b=3).quantile([1e-300, 0.5, np.nan]), [1e-301 ** (1 / 3), 0.5, np.nan], rtol=1e-12)
+
+
+@pytest.mark.parametrize("kappa", [1e9, 1e13, 1e20])
+def test_a_narrow_von_mises_is_fitted_as_a_normal(kappa):
+    y = np.random.default_rng(0).normal(0.5, kappa**-0.5, 200)
+    fit = th.fit(y, "von_mises")
+    assert_allclose(fit.params["kappa"], 1 / y.var(), rtol=1e-6)
+    assert_allclose(fit.loglik, stats.norm(y.mean(), y.std()).logpdf(y).sum(), rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [0.01, 1e9])
+def test_the_far_tail_of_an_inverse_gaussian_holds_at_any_size(scale):
+    model, x = WaldTail(scale=scale, truncation_lower=2), np.array([3, 1e4, 1e15, 1e200])
+    exact = [float(mp.log(mp.gammainc(-0.5, value / scale) / mp.gammainc(-0.5, 2 / scale))) for value in x]
+    assert_allclose(model.logsf(x), exact, rtol=1e-10)
+    assert_allclose(model.cdf(model.quantile([0.1, 0.9])), [0.1, 0.9], rtol=1e-9)
+
+
+def test_the_hazard_is_a_number_next_to_the_end_of_the_support():
+    x = 1 - 2.0**-53
+    assert_allclose(th.Beta(a=1, b=1e5).hazard(x), 1e5 / (1 - x), rtol=1e-8)
+
+
+def test_many_counts_have_the_tails_that_each_has_alone():
+    x = np.tile([-2.5, 0, 1.5, 7, 12, 13], (9, 1))
+    model, exact = th.Binomial(p=0.3, trials=12), stats.binom(12, 0.3)
+    assert_allclose([model.cdf(x), model.sf(x)], [exact.cdf(x), exact.sf(x)], rtol=1e-12)
