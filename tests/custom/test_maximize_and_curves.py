@@ -215,3 +215,9 @@ def test_a_faint_true_peak_far_from_the_start_is_kept():
     assert fit.status == "converged" and fit.params["df"] > 5 * np.exp(4)
     heights = [stats.t.logpdf(y, df, *stats.t.fit(y, f0=df)[1:]).sum() for df in fit.params["df"] * np.r_[0.5, 2]]
     assert max(heights) < fit.loglik
+
+
+def test_noise_is_no_peak_for_a_shape_without_a_range():
+    y = np.random.default_rng(0).uniform(size=200)
+    with pytest.raises(th.NoMaximum, match="as df rises"):
+        th.maximize(lambda m, s, df: student(y, m, s, df), START | {"df": 5})

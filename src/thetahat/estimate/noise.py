@@ -11,10 +11,10 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.estimate.newton import Runs, newton
 from thetahat.estimate.outcomes import DRIFTED, PEAK, RUNAWAY, Outcomes
-from thetahat.estimate.probe import UNDER_WAY
 from thetahat.estimate.problem import Problem, unpack
 
-LONGEST_WALK = 60  # in units, beyond which a coordinate is no logarithm
+UNDER_WAY = 4  # units from the start, short of which there is no room for three gains
+LONGEST_WALK = 60  # in units, beyond which a coordinate is no logarithm, and is walked in growing steps
 MISMATCH = 2.0  # the factor by which a true peak's loss may differ from what its curvature promises
 EVEN = 0.25  # how much the ratio of successive gains may change on the way to a limit
 LEVEL = 0.05  # the gain over one unit from which a function has not levelled off
@@ -32,11 +32,12 @@ def retreat_from_noise(found: Outcomes) -> None:
     starts = problem.starts()[0]
     units = problem.frame(starts, members)[:, : problem.size]
     travelled = (found.theta - starts) / units
-    far = (np.abs(travelled) > UNDER_WAY) & (np.abs(travelled) < LONGEST_WALK)
+    far = np.abs(travelled) > UNDER_WAY
+    strides = units * np.where(np.abs(travelled) < LONGEST_WALK, 1, np.abs(travelled) / 2)  # of a walk, at its end
     for member in np.flatnonzero(ended & far.any(axis=1)).tolist():
-        for leader in _suspects(found, member, units[member], far[member]):
-            step = units[member] * np.sign(travelled[member]) * (np.arange(problem.size) == leader)
-            last = _walk(problem, member, starts[member], step, int(abs(travelled[member, leader])))
+        for leader in _suspects(found, member, strides[member], far[member]):
+            stops = starts[member, leader] + units[member, leader] * _stops(travelled[member, leader])
+            last = _walk(problem, member, starts[member], leader, stops)
             if last and last.sums[0, 0] > found.value[member] - LOUDEST:
                 _end_at(found, member, last)
                 break
@@ -60,16 +61,24 @@ def _suspects(found: Outcomes, member: int, unit: Array, far: Array) -> list[int
     return suspects
 
 
-def _walk(problem: Problem, member: int, start: Array, step: Array, most: int) -> Runs | None:
-    """Take steps in one coordinate and refit the rest. The last that gains evenly, if the function levels off."""
-    which, theta, heading = np.array([member]), start[None], step
+def _stops(travelled: float) -> Array:
+    """The distances, in units, at which to stop on the way."""
+    length = abs(travelled)
+    return np.sign(travelled) * (np.arange(1, length) if length < LONGEST_WALK else np.exp(np.arange(np.log(length))))
+
+
+def _walk(problem: Problem, member: int, start: Array, leader: int, stops: Array) -> Runs | None:
+    """Hold one coordinate at each stop and refit the rest. The last that gains evenly, if the function levels off."""
+    which, theta, heading = np.array([member]), start[None], np.zeros_like(start)
     heights: list[float] = []
     last = None
-    for _ in range(most):
-        frame = problem.frame(theta + heading, which)
-        frame[0, np.flatnonzero(step)] = 0
-        run = newton(problem, theta + heading, which, frame, most=20)
-        heading = run.theta[0] - theta[0] if heights else step
+    for stop in stops:
+        trial = theta + heading
+        trial[0, leader] = stop
+        frame = problem.frame(trial, which)
+        frame[0, leader] = 0
+        run = newton(problem, trial, which, frame, most=20)
+        heading = run.theta[0] - theta[0] if heights else heading
         theta, run.heading = run.theta, heading[None]
         heights.append(run.sums[0, 0])
         if _levels_off(np.diff(heights[-4:])):

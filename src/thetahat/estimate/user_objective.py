@@ -39,8 +39,10 @@ class UserProblem(Problem):
 
     def named(self, theta: Any) -> dict[str, Any]:
         """The function's arguments at some coordinates."""
-        values = (np.float64(link.inverse(t)) for link, t in zip(self.links, theta, strict=True))
-        return {**self.fixed, **dict(zip(self.names, values, strict=True))}
+        arguments = self.fixed.copy()
+        for name, link, t in zip(self.names, self.links, theta, strict=True):
+            arguments[name] = np.float64(link.inverse(t))
+        return arguments
 
     def place(self, theta: Array) -> str:
         """Some coordinates, in words."""
