@@ -1,6 +1,6 @@
-"""A seeded search for wrong answers: python benchmarks/sweep.py [--fits 20000] [--jobs 2] [--only TEXT].
+"""A seeded search for wrong answers: python benchmarks/sweep.py [--fits 20000] [--jobs 2] [--first SEED].
 
-A fit is wrong if an independent search finds a higher peak, if its log-likelihood is not SciPy's at
+A fit is wrong if an independent search finds a higher peak or edge, if its log-likelihood is not SciPy's at
 its own parameters, or if it says that no maximum exists where the search finds one.
 """
 
@@ -13,7 +13,7 @@ from contextlib import suppress
 import numpy as np
 from peers import UNITLESS, scipy_call
 from scipy import stats
-from sweep_oracle import Case, best_peak, loglik
+from sweep_oracle import EDGE_SLACK, Case, best_peak, loglik
 
 import thetahat as th
 from thetahat.families.catalogue import UNIVARIATE
@@ -167,6 +167,12 @@ def _scipy_verdict(case, best):
     return True
 
 
+def _loglik_of_limit(dist, y, ours):
+    """SciPy's log-likelihood of a limiting distribution; ours, if that is as near as SciPy can tell."""
+    theirs = (dist.logpmf if hasattr(dist.dist, "logpmf") else dist.logpdf)(y).sum()
+    return ours if abs(theirs - ours) < EDGE_SLACK else theirs
+
+
 def check(seed, with_scipy=False):
     """The variant, the outcome, what is wrong with it (if anything), and SciPy's verdict, for one seed."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
@@ -183,9 +189,11 @@ def check(seed, with_scipy=False):
             outcome, params = type(error).__name__, str(error)[:150]
         except Exception as error:
             return case.variant, "exception", f"{about}: {error!r}", None
-        peak, where = best_peak(case, hints, np.random.default_rng(seed))
+        peak, where = best_peak(case, hints, np.random.default_rng(seed), edges=ours > -np.inf)
         slack = 1e-4 + 1e-9 * abs(peak) if where else 0
         theirs = loglik(case, params) if outcome == "converged" else ours
+        if outcome == "boundary" and case.variant in ("plain", "fixed", "shifted"):
+            theirs = _loglik_of_limit(result.dist.to_scipy(), case.y, ours)
         # Some of SciPy's log densities are the log of a density that has underflowed.
         if theirs != -np.inf and not np.isclose(theirs, ours, rtol=1e-7, atol=1e-5):
             fault = f"{about}: log-likelihood {ours}, SciPy's is {theirs} at {params}"

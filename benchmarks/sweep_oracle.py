@@ -9,6 +9,8 @@ from scipy import special, stats
 
 import thetahat as th
 
+EDGE_SLACK = 0.01  # far along the way to an edge, SciPy's densities lose digits
+
 
 @dataclass
 class Case:
@@ -114,9 +116,13 @@ def _is_smooth(f, point, curvature):
     return all(np.isfinite(h).all() and 2 / 3 < np.linalg.eigvalsh(h)[-1] / curvature < 3 / 2 for h in finer)
 
 
-def best_peak(case, hints, rng):
-    """The highest strict local maximum found from starts scattered round `hints`, as (log-likelihood, values)."""
+def best_peak(case, hints, rng, edges=False):
+    """The highest strict local maximum found from starts scattered round `hints`, as (log-likelihood, values).
+
+    With `edges`, and a likelihood that has no spikes, any point will do: one on the way to an edge is a better fit too.
+    """
     space = Space(case)
+    bounded = edges and not case.family.unbounded and case.variant not in ("shifted", "mixed")
 
     def f(points):
         return loglik(case, space.values(points))
@@ -141,6 +147,9 @@ def best_peak(case, hints, rng):
             found = {name: float(v[0]) for name, v in space.values(points[[k]]).items()}
             if value[k] > best[0] and not is_spike(case, found) and _is_smooth(f, points[[k]], curvature[k, -1]):
                 best = value[k], found
+        if bounded and value.max() - EDGE_SLACK > best[0]:
+            values = space.values(points[[value.argmax()]])
+            best = value.max() - EDGE_SLACK, {name: float(v[0]) for name, v in values.items()}
         trials = points[:, None] + lengths * (step / np.maximum(length / 2, 1)[:, None])[:, None]
         heights = np.nan_to_num(f(trials.reshape(-1, len(space.names))), nan=-np.inf).reshape(len(points), -1)
         moving = ~peak & (heights.max(axis=1) > value + 1e-7)

@@ -127,6 +127,14 @@ def test_a_regression_can_end_on_a_frontier_under_the_data():
     assert_allclose([*fit.vector, fit.loglik], [*frontier, 0, tau, -20 * (1 + np.log(tau))], atol=1e-4)
 
 
+def test_only_what_runs_away_is_infinite_at_a_sharp_edge():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=30)
+    y, rows = 5 + 0.5 * x + rng.uniform(size=30), np.c_[np.ones(30), x]
+    band = optimize.linprog([0, 0, 1], np.c_[np.r_[rows, -rows], -np.ones(60)], np.r_[y, -y], bounds=(None, None)).x
+    assert_allclose(th.fit("y ~ x", "generalized_normal", data={"x": x, "y": y}).vector, [*band, INF], atol=1e-4)
+
+
 def test_an_undeclared_edge_is_found_with_its_direction():
     fit = th.fit([0.02, 0.1, 0.9, 0.95, 0.5], th.Truncated("normal", lower=0, upper=1))
     assert (fit.status, fit.params) == ("boundary", {"mu": -INF, "sigma": INF})

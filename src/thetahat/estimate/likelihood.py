@@ -330,11 +330,14 @@ class Likelihood(Problem):
         if self.small is self.sample or (self.model.discrete and not self.slots and not self.layout.column):
             return None
         pilot = self.small
-        if self.model.moving_support and not pilot.censored and not self.slots and not self.layout.column:
+        plain = not (self.slots or self.layout.column)
+        if self.model.moving_support and plain and np.isfinite([pilot.low, pilot.high]).all():
             # With both ends of the data in it, the pilot's maximum is possible for every row.
-            values = pilot.columns["y"].copy()
-            values[[values.argmin(), values.argmax()]] = pilot.low[0], pilot.high[0]
-            pilot = Sample({**pilot.columns, "y": values})
+            ends = {key: pilot.columns[key].copy() for key in ("y", "upper") if key in pilot.columns}
+            rows = [ends.get("upper", ends["y"]).argmin(), ends["y"].argmax()]
+            for values in ends.values():
+                values[rows] = pilot.low[0], pilot.high[0]
+            pilot = Sample({**pilot.columns, **ends})
         problem = self.changed(sample=pilot)
         problem._summarised = self._summarised
         return problem

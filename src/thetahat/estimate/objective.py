@@ -79,7 +79,7 @@ class Regression:
         columns = [column[rows] for column in self.columns]
         matrices = [np.ones_like(columns[0])[..., None, :]] * self.scalars
         for design, offset, slot in zip(self.designs, self.offsets, self.slots[self.scalars :], strict=True):
-            matrices.append(design[:, rows].swapaxes(0, -2))
+            matrices.append(design[:, rows] if isinstance(rows, slice) else design.take(rows, axis=1).swapaxes(0, 1))
             predictor = (theta[..., None, slot] @ matrices[-1])[..., 0, :]
             columns.append(predictor if offset is None else predictor + offset[rows])
         return columns, matrices

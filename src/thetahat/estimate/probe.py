@@ -12,8 +12,8 @@ from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, PEAK, RIDGE, RUNAWAY, 
 from thetahat.estimate.problem import Problem, unpack
 
 TIE = 1e-7  # log-likelihoods closer than this are equal
-# Distances from the first start, in units: a run has a direction; it is far out; it is surely at an edge.
-UNDER_WAY, FAR_OUT, AT_EDGE = 4, 8, 15
+# Distances from the first start, in units: a run is far out; it is surely at an edge.
+FAR_OUT, AT_EDGE = 8, 15
 
 
 def persist(problem: Problem, found: Outcomes) -> Runs:
@@ -51,9 +51,6 @@ def probe(problem: Problem, found: Outcomes) -> None:
     unit = frame[:, :size].copy()
     heading, travelled = found.heading[members] / unit, (theta - problem.starts()[0][members]) / unit
     direction = _level_direction(unpack(found.sums[members], size)[2] * unit[:, None] * unit[:, :, None], heading)
-    # The last step may have been a correction backwards; a long journey shows the true way.
-    long = (np.abs(travelled) > UNDER_WAY) & (np.abs(heading) > 1e-3)
-    found.heading[members] = np.where(long, np.copysign(np.maximum(np.abs(heading), 1), travelled), heading) * unit
 
     # Hold the coordinate that leads, most of the way back and then a little further on, and refit the rest.
     held = np.abs(direction).argmax(axis=1)
@@ -75,9 +72,8 @@ def probe(problem: Problem, found: Outcomes) -> None:
         elif loss[row] > 0 and blunt[row] and found.kind[member] == UNSETTLED:
             found.kind[member] = PEAK
         elif found.kind[member] == UNSETTLED and loss[row] > 0 and not cornered[row]:
-            if distance[row] > AT_EDGE:  # so far out, a last step across the ridge is noise
-                along = onward[row] * (np.abs(onward[row] / unit[row]) > 1e-3)
-                found.heading[member] = np.where(long[row], found.heading[member], along)
+            # The run's own last step may have been a correction across the ridge, or backwards.
+            found.heading[member] = ahead.theta[row] - theta[row]
             found.kind[member] = DRIFTED if problem.may_end_at_edge(found.running(member) != 0) else RUNAWAY
 
 

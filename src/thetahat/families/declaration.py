@@ -247,8 +247,12 @@ class Declaration:
     def _tail(self, formula: Callable[[Real, At], Real], x: Real, at: At, below: float, above: float) -> Real:
         low, high = self.ends(at)
         if self.discrete:
-            x, low = floor(x), low - 1
-        return where(x <= low, below, where(high <= x, above, formula(x, at)))
+            low = low - 1
+
+        def tail(x: Real) -> Real:
+            return where(x <= low, below, where(high <= x, above, formula(x, at)))
+
+        return _at_counts(tail, floor(x), at) if self.discrete else tail(x)
 
     def log_between(self, lower: Real, upper: Real, at: At) -> Real:
         """log P(lower < Y <= upper), from whichever tail holds its digits."""
@@ -263,6 +267,15 @@ class Declaration:
         a, b = (self.density_anywhere(lower + half * (1 + side * 3**-0.5), at) for side in (-1, 1))
         slight = difference < minimum(below_lower, self.upper_anywhere(upper, at)) - 7
         return where(slight & (abs(a - b) < 0.002), log_sum_exp(a, b) + log(half), difference)
+
+
+def _at_counts(function: Callable[[Real], Real], x: Real, at: At) -> Real:
+    """A costly function of counts, read from a table where many of them share a few values and all parameters."""
+    shared = isinstance(x, np.ndarray) and x.size > 1 and not any(map(np.ndim, vars(at).values()))
+    if not (shared and np.ptp(x) < x.size / 2):
+        return function(x)
+    least = x.min()
+    return function(least + np.arange(x.max() - least + 1))[(x - least).astype(np.intp)]
 
 
 def _unless(condition: Real, end: Real, then: Real, otherwise: Real) -> Real:

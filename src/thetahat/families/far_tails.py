@@ -15,7 +15,7 @@ from thetahat.families.model import Model
 from thetahat.families.summary import Summary
 from thetahat.families.thresholds import gap_chart
 from thetahat.kernels.ops import LOG_2, exp, log, log1mexp, sqrt
-from thetahat.kernels.stable import log_scaled_ndtr
+from thetahat.kernels.stable import log_mills_share
 from thetahat.kernels.tails import log_gamma_tail
 
 LOWER, UPPER = "truncation_lower", "truncation_upper"  # a uniform has a `lower` and an `upper` of its own
@@ -229,7 +229,7 @@ class WaldTail(FarTail):
 
     def log_area(self, x: Real, at: At) -> Real:
         z = x / at.scale
-        return LOG_2 - z - 0.5 * log(x) + log1mexp(0.5 * log(4 * np.pi * z) + log_scaled_ndtr(-sqrt(2 * z)))
+        return LOG_2 - z - 0.5 * log(x) + log1mexp(log_mills_share(-sqrt(2 * z)))
 
     def start(self, y: Summary) -> Values:
         return {"scale": 2 * _mean_excess(y)}

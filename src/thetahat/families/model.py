@@ -166,7 +166,7 @@ class Model(Declaration):
         if not np.any(far):
             return hazard
         slope = Stencil(lambda x: self.upper_anywhere(x, at), [x + np.zeros(np.shape(far))], [np.inf]).slope(0)
-        return np.where(far, -np.expm1(slope) if self.discrete else -slope, hazard)
+        return np.where(far & ~np.isnan(slope), -np.expm1(slope) if self.discrete else -slope, hazard)
 
     def quantile(self, q: Any) -> Real:
         """The smallest value with probability at least q at or below it."""

@@ -15,6 +15,7 @@ from thetahat.families.standard import LocationScale, Standard
 from thetahat.families.summary import Summary
 from thetahat.kernels.graph import Node
 from thetahat.kernels.ops import LOG_2, cos, exp, gammaln, log, log1mexp, log1p, sin, where
+from thetahat.kernels.precision import by_size
 from thetahat.kernels.stable import kinked_power
 from thetahat.kernels.tails import log_gamma_tail, log_von_mises_density, log_von_mises_tail
 
@@ -280,10 +281,12 @@ class VonMises(Model):
     forgives_outliers = True
 
     def log_density(self, x: Real, at: At) -> Real:
+        general = partial(log_von_mises_density, x - at.mu, at.kappa)
         if not isinstance(x, Node):
-            return log_von_mises_density(x - at.mu, at.kappa)
+            return general()
         # The same, spelled so that a kernel finds the sufficient statistics cos x and sin x.
-        return at.kappa * (cos(x) * cos(at.mu) + sin(x) * sin(at.mu) - 1) + log_von_mises_density(0.0, at.kappa)
+        quick = at.kappa * (cos(x) * cos(at.mu) + sin(x) * sin(at.mu) - 1) + log_von_mises_density(0.0, at.kappa)
+        return by_size(at.kappa, quick, general)
 
     def density_anywhere(self, x: Real, at: At) -> Real:
         return self.log_density(x, at)
@@ -312,8 +315,9 @@ class VonMises(Model):
 
     def start(self, y: Summary) -> Values:
         mu = y.known.get("mu", np.arctan2(y.mean(np.sin(y.x)), y.mean(np.cos(y.x))))
-        length = np.maximum(y.mean(np.cos(y.x - mu)), 0.01)
-        return {"mu": mu, "kappa": length * (2 - length**2) / (1 - length**2)}
+        gap = np.minimum(2 * y.mean(np.sin((y.x - mu) / 2) ** 2), 0.99)  # from 1 to the mean cosine
+        length = 1 - gap
+        return {"mu": mu, "kappa": length * (2 - length**2) / (gap * (1 + length))}
 
     def tidy(self, at: At) -> Values:
         return {"mu": _wrapped(at.mu)}

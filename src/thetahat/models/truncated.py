@@ -92,7 +92,7 @@ class Truncated(Wrapper):
         mass = np.exp(self._log_mass(at))
         variance = second / mass - (first / mass) ** 2
         # Where little is left of the base, or of the spread, the differences have lost their digits.
-        return None if np.any(variance * mass < 1e-6 * (whole[1] + whole[0] ** 2)) else (first / mass, variance)
+        return (first / mass, variance) if np.all(variance * mass > 1e-6 * (whole[1] + whole[0] ** 2)) else None
 
     def conflict(self, known: Values) -> tuple[Real, str] | None:
         crossed = known.get(LOWER, -np.inf) >= known.get(UPPER, np.inf)
