@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import thetahat as th
 
@@ -267,3 +267,17 @@ def test_a_tail_whose_profile_creeps_towards_a_limit_has_both_ends():
         return -stats.beta(1, np.log(share) / np.log1p(-0.6 / width), 1, width).logpdf(y).sum()
 
     assert fit.loglik + optimize.minimize_scalar(loss, bounds=(y.max() - 1, 3)).fun == approx(DROP, abs=1e-3)
+
+
+def test_the_mean_of_a_generalised_gamma_whose_scale_underflows_on_the_way_to_a_lognormal():
+    y = np.exp(0.4 * np.random.default_rng(1).normal(size=100))
+    fit = th.fit(y, "generalized_gamma")
+
+    def loss(logs, mean):
+        shape, power = np.exp(logs)
+        law = stats.gengamma(shape, power, scale=mean / special.poch(shape, 1 / power))
+        return -law.logpdf(y).sum()
+
+    for mean in fit.mean().confint():
+        best = optimize.minimize(loss, [2, 0], mean, "Nelder-Mead", bounds=[(0, 7), (-3, 2)])
+        assert fit.loglik + best.fun == approx(DROP, abs=2e-3)

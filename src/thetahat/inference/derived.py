@@ -147,7 +147,7 @@ class OfDistribution(Quantities):
         parameters = RowParameters.of(model, designs, names, self.table, held)
         in_order = np.array_equal(self.rows, np.arange(len(parameters.matrix)))  # which spares a large copy
         matrix = parameters.matrix if in_order else parameters.matrix[self.rows]
-        return Formula(matrix, _Property(parameters, self.method, self.rows, self.arguments))
+        return Formula(matrix, _Property(parameters, self.method, self.rows, self.arguments), of_distribution=True)
 
     @cached_property
     def formula(self) -> Formula:

@@ -16,6 +16,8 @@ from thetahat.inference.scale import Scale
 
 STEP = 0.01  # of a finite difference, in standard errors
 ROUGH = 2e-4  # the relative error of a gradient is about the square of its roughness
+FEW_COORDINATES = 6  # with more, differences in all of them cost too many points
+TINY = 1e-300
 BLOCK = 16_384  # quantities whose differences stay in cache together
 
 
@@ -57,6 +59,7 @@ class Formula:
 
     matrix: Array
     function: Callable[[Array, Array], Array] | None = None
+    of_distribution: bool = False  # whether it depends on the distribution alone, however that is named
 
     def __call__(self, named: Array, index: Array) -> Array:
         """Quantity `index[r]` at each row r of named values."""
@@ -129,17 +132,45 @@ class Measure:
 
     def values(self, theta: Array, index: Array) -> Array:
         """Quantity `index[r]` at each row r of coordinates."""
+        return self.scale.forward(self._unlinked(theta, index), index)[0]
+
+    def _unlinked(self, theta: Array, index: Array) -> Array:
+        return self.formula(self._named(theta), index)
+
+    def _named(self, theta: Array) -> Array:
+        """The named values. Far along a chart one can leave the range of a double, and then names no distribution."""
         named = self.face.report(theta)[0]
-        return self.scale.forward(self.formula(named, index), index)[0]
+        if self._follows_chart:
+            named[(self.face.links.low == 0) & ((named < TINY) | (named > 1 / TINY))] = np.nan
+        return named
+
+    @cached_property
+    def _follows_chart(self) -> bool:
+        """Whether the quantities are smoother in the coordinates than in the named values, which lie on a ridge."""
+        return self.formula.of_distribution and len(self.face.curved) > 0 and not len(self.face.folds)
 
     def table(self, theta: Array, index: Array) -> Array:
         """Each of the quantities `index` (down) at each row of coordinates (across)."""
-        named, every = self.face.report(theta)[0], index.repeat(len(theta))
+        named, every = self._named(theta), index.repeat(len(theta))
         values = self.formula(np.tile(named, (len(index), 1)), every)
         return self.scale.forward(values, every)[0].reshape(len(index), len(theta))
 
     def slopes(self, theta: Array, index: Array, second: bool = False) -> tuple[Array, Array, Any]:
         """The values, their gradients and, if `second`, their Hessians."""
+        by_coordinates = self._follows_chart and self.face.problem.size <= FEW_COORDINATES
+        value, gradient, hessian = (self._in_coordinates if by_coordinates else self._by_chain)(theta, index, second)
+        linked, first, curvature = self.scale.forward(value, index)
+        if not second:
+            return linked, first[:, None] * gradient, None
+        hessian = first[:, None, None] * (hessian + hessian.transpose(0, 2, 1)) / 2
+        hessian += curvature[:, None, None] * gradient[:, None] * gradient[:, :, None]
+        return linked, first[:, None] * gradient, hessian
+
+    def _in_coordinates(self, theta: Array, index: Array, second: bool) -> tuple[Array, Array, Any]:
+        steps = np.broadcast_to(STEP * np.linalg.norm(self.face.axes, axis=1), theta.shape)
+        return Formula(self.formula.matrix, self._unlinked).slopes(theta, index, steps, second)[:3]
+
+    def _by_chain(self, theta: Array, index: Array, second: bool) -> tuple[Array, Array, Any]:
         face, matrix = self.face, self.formula.matrix[index]
         named, jacobian = face.report(theta)
         chain, steps = matrix @ jacobian, np.empty(0)
@@ -147,9 +178,8 @@ class Measure:
             steps = STEP * np.linalg.norm(chain @ face.axes, axis=2)
         value, slope, bend, _ = self.formula.slopes((matrix @ named[:, :, None])[:, :, 0], index, steps, second)
         gradient = (slope[:, None] @ chain)[:, 0]
-        linked, first, curvature = self.scale.forward(value, index)
         if not second:
-            return linked, first[:, None] * gradient, None
+            return value, gradient, None
         hessian = chain.transpose(0, 2, 1) @ bend @ chain
         if len(face.curved):
             nudged = (theta + self._nudges[:, None]).reshape(-1, theta.shape[1])
@@ -160,9 +190,7 @@ class Measure:
             _, straight, bent = face.links.forward(named)
             weights = np.nan_to_num((slope[:, None] @ matrix)[:, 0] * bent / straight)
             hessian -= (jacobian.transpose(0, 2, 1) * weights[:, None]) @ jacobian
-        hessian = first[:, None, None] * (hessian + hessian.transpose(0, 2, 1)) / 2
-        hessian += curvature[:, None, None] * gradient[:, None] * gradient[:, :, None]
-        return linked, first[:, None] * gradient, hessian
+        return value, gradient, hessian
 
     @cached_property
     def _nudges(self) -> Array:
