@@ -281,3 +281,11 @@ def test_the_mean_of_a_generalised_gamma_whose_scale_underflows_on_the_way_to_a_
     for mean in fit.mean().confint():
         best = optimize.minimize(loss, [2, 0], mean, "Nelder-Mead", bounds=[(0, 7), (-3, 2)])
         assert fit.loglik + best.fun == approx(DROP, abs=2e-3)
+
+
+@pytest.mark.parametrize("q", [0.01, 0.9])
+@pytest.mark.parametrize("model", ["inverse_gaussian", th.Truncated("normal", lower=20)])
+def test_a_quantile_with_no_formula_ends_where_the_tail_does(model, q):
+    fit = th.fit(LIVES[LIVES > 20], model)
+    low, high = fit.quantile(q).confint()
+    assert [fit.sf(low).confint()[0], fit.sf(high).confint()[1]] == approx([1 - q, 1 - q], abs=1e-5)

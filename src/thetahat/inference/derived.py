@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
 
 NEARLY_INFINITE = 1e12
+MOST_CORRECTIONS = 8  # of a quantile by Newton's method, before it is searched for afresh
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,11 +96,29 @@ class _Property:
     method: str
     rows: Array
     arguments: Array | None
+    near: Array | None = None  # the estimates of quantiles that have no formula
 
     def __call__(self, inputs: Array, index: Array) -> Array:
         dist = self.parameters.distribution(inputs, self.rows[index])
-        values = getattr(dist, self.method)(*(() if self.arguments is None else (self.arguments[index],)))
+        arguments = () if self.arguments is None else (self.arguments[index],)
+        values = None if self.near is None else _corrected(dist, self.near[index], *arguments)
+        if values is None:
+            values = getattr(dist, self.method)(*arguments)
         return np.where(np.isnan(inputs).any(axis=1), np.nan, values)
+
+
+def _corrected(dist: Model, x: Array, q: Array) -> Array | None:
+    """Quantiles from values near them, or None if they are not near enough. A profile asks for thousands."""
+    at, from_below = dist.at, bool(q.max() <= 0.5)
+    tail, target = (dist.lower_anywhere, np.log(q)) if from_below else (dist.upper_anywhere, np.log1p(-q))
+    for _ in range(MOST_CORRECTIONS):
+        reached = tail(x, at)
+        x = x + (target - reached) * np.exp(reached - dist.density_anywhere(x, at)) * (1 if from_below else -1)
+        if not np.isfinite(x).all():
+            break
+        if np.abs(reached / target - 1).max() < 1e-8:
+            return x
+    return None
 
 
 @dataclass(eq=False)
@@ -114,6 +133,7 @@ class OfDistribution(Quantities):
 
     def __post_init__(self) -> None:
         law, model = limiting(self.fit), self.fit.model
+        self._near: Array | None = None
         domain = domains.unit if self.method == "sf" else model.support
         self.scale, self.is_count = Scale.common(domain, len(self.rows)), self.method == "quantile" and model.discrete
         self.has_poles = self.method == "mean" or (self.method == "sf" and model.moving_support)
@@ -126,6 +146,8 @@ class OfDistribution(Quantities):
             self.se[(self.values == 0) | (self.values == 1)] = np.nan
         if self.is_count:
             self.se = np.full(len(self.rows), np.nan)  # a step function has no slope
+        elif self.method == "quantile" and (model.is_truncated or not model.declares("inverse")):
+            self._near = self.values
 
     def _mend_at_edges(self, law: Fit, formula: Formula) -> None:
         """Where the estimates at their edges do not make a distribution, take the values of the limiting one."""
@@ -147,7 +169,8 @@ class OfDistribution(Quantities):
         parameters = RowParameters.of(model, designs, names, self.table, held)
         in_order = np.array_equal(self.rows, np.arange(len(parameters.matrix)))  # which spares a large copy
         matrix = parameters.matrix if in_order else parameters.matrix[self.rows]
-        return Formula(matrix, _Property(parameters, self.method, self.rows, self.arguments), of_distribution=True)
+        function = _Property(parameters, self.method, self.rows, self.arguments, self._near)
+        return Formula(matrix, function, of_distribution=True)
 
     @cached_property
     def formula(self) -> Formula:
