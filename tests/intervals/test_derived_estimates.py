@@ -214,6 +214,7 @@ def test_quantiles_of_a_regression_whose_spread_has_vanished():
     intercept, slope, sigma, tau = fit.params.values()
     assert sigma == 0
     assert fit.quantile([0.1, 0.9], {"x": 2}).value == approx(stats.expon.ppf([0.1, 0.9], intercept + 2 * slope, tau))
+    assert np.isclose(fit.residuals(), stats.norm.ppf(1 / 60)).sum() == 2  # the rows that the line rests on
 
 
 def test_a_bootstrap_quantile_where_some_refits_have_no_spread(monkeypatch):

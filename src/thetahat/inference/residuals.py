@@ -12,10 +12,12 @@ from thetahat.data.arrays import require_whole_number
 from thetahat.errors import DataError
 from thetahat.families.model import Model
 from thetahat.inference.predict import curve_at, require_family
-from thetahat.inference.simulation import is_common, on_rows
+from thetahat.inference.simulation import on_rows
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
+
+SLIVER = 1e-5  # of the typical length of a tail, which is its probability over the density
 
 
 def residuals(fit: Fit, seed: int = 0) -> Array:
@@ -45,14 +47,13 @@ def residuals(fit: Fit, seed: int = 0) -> Array:
         tail = np.minimum(below, above)  # the smaller one holds the digits
         if fit.status == "boundary":
             # The value that sets an end of the support has no tail; it gets that of a sample's extreme.
-            tail = np.where(tail == -np.inf, -np.log(2 * len(tail)), tail)
+            on_end = tail == -np.inf
+            if not dist.discrete and exact.any():  # an end that is only approached leaves a tail of no length
+                length = np.nan_to_num(np.exp(tail - dist.logpdf(upper)))
+                on_end |= exact & (length < SLIVER * np.median(length[exact]))
+            tail = np.where(on_end, -np.log(2 * len(tail)), tail)
         return np.where(below < above, 1, -1) * scipy.special.ndtri_exp(tail)
 
 
 def _log_tails(dist: Model, values: Array) -> tuple[Array, Array]:
-    """The log CDF and log survival function. Those of counts are costly, so they come from a table where that pays."""
-    if dist.discrete and is_common(dist) and np.ptp(values) < len(values) / 2:
-        table = np.arange(np.floor(values.min()), values.max() + 1)
-        place = (values - table[0]).astype(int)
-        return dist.logcdf(table)[place], dist.logsf(table)[place]
     return np.array(dist.logcdf(values)), np.array(dist.logsf(values))
