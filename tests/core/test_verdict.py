@@ -135,6 +135,14 @@ def test_only_what_runs_away_is_infinite_at_a_sharp_edge():
     assert_allclose(th.fit("y ~ x", "generalized_normal", data={"x": x, "y": y}).vector, [*band, INF], atol=1e-4)
 
 
+def test_a_weibull_between_two_limits_can_become_a_power_law():
+    y = stats.truncpareto(2, 2).ppf(GRID**1.1)
+    fit = th.fit(y, th.Truncated("weibull", lower=1, upper=2))
+    best = optimize.minimize_scalar(lambda index: -stats.truncpareto.logpdf(y, index, 2).sum(), bounds=(0.1, 9))
+    assert (fit.status, fit.params) == ("boundary", {"shape": 0, "scale": 0})
+    assert_allclose([fit.loglik, fit.dist.loglik(y)], -best.fun)
+
+
 def test_an_undeclared_edge_is_found_with_its_direction():
     fit = th.fit([0.02, 0.1, 0.9, 0.95, 0.5], th.Truncated("normal", lower=0, upper=1))
     assert (fit.status, fit.params) == ("boundary", {"mu": -INF, "sigma": INF})

@@ -57,23 +57,29 @@ def probe(problem: Problem, found: Outcomes) -> None:
     distance, way = np.abs(travelled[rows, held]), np.where(travelled[rows, held] < 0, -1, 1)
     onward = unit * direction * (way / direction[rows, held])[:, None]
     back = np.maximum(distance - np.minimum(0.3 * distance, 2), 0.5)
+    logarithm = np.isfinite(frame[rows, size + held] + frame[rows, 2 * size + held])  # only those have two walls
+    further = np.where(logarithm, 0.5, np.maximum(0.3 * distance, 0.5))
     frame[rows, held], frame[:, size : 2 * size], frame[:, 2 * size :] = 0, -np.inf, np.inf
     behind = newton(problem, theta - onward * back[:, None], members, frame)
-    ahead = newton(problem, theta + onward * 0.5, members, frame, most=20)
+    ahead = newton(problem, theta + onward * further[:, None], members, frame, most=20)
     scale = np.broadcast_to(grain(problem), problem.count)[members]
     loss, loss_ahead = ((found.value[members] - runs.sums[:, 0]) / scale for runs in (behind, ahead))
     # A run that is stuck on a corner has levelled off too, but loses on both sides.
     cornered = np.isfinite(loss_ahead) & (loss_ahead > 1e-3) & ((distance < AT_EDGE) | problem.has_poles)
     # So does one on a peak with no curvature, but there the slope is zero.
     blunt = cornered & (np.abs(unpack(found.sums[members], size)[1] * unit).max(axis=1) < 1e-4 * scale)
+    # The run's own last step may have been a correction across the ridge. The step ahead shows its course or,
+    # where that fell off the ridge, the part of the level direction along which it has already come far.
+    journey = np.where((np.abs(travelled) > FAR_OUT / 2) & (np.abs(onward / unit) > 1e-3), np.sign(travelled), 0) * unit
+    on_ridge = (np.abs(loss_ahead) < 1e-3) | ~journey.any(axis=1)
+    course = np.where(on_ridge[:, None], ahead.theta - theta, journey)
     for row, member in enumerate(members.tolist()):
         if abs(loss[row]) < TIE:
             found.kind[member], found.heading[member] = RIDGE, behind.theta[row] - theta[row]
         elif loss[row] > 0 and blunt[row] and found.kind[member] == UNSETTLED:
             found.kind[member] = PEAK
         elif found.kind[member] == UNSETTLED and loss[row] > 0 and not cornered[row]:
-            # The run's own last step may have been a correction across the ridge, or backwards.
-            found.heading[member] = ahead.theta[row] - theta[row]
+            found.heading[member] = course[row]
             found.kind[member] = DRIFTED if problem.may_end_at_edge(found.running(member) != 0) else RUNAWAY
 
 

@@ -1,6 +1,7 @@
 """A distribution seen only between two limits."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -103,7 +104,10 @@ class Truncated(Wrapper):
         )
 
     def limits(self) -> Sequence[Limit]:
-        return [*super().limits(), *(() if UPPER in self.own else self.inner.tail_limits())]
+        tails = self.inner.tail_limits() if LOWER in self.own else ()
+        if UPPER in self.own:
+            tails = [replace(limit, model=Truncated(limit.model, upper=UPPER)) for limit in tails]
+        return [*super().limits(), *tails]
 
     def start(self, y: Summary) -> Values:
         return self.inner.start(y)
