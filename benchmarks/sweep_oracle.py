@@ -1,6 +1,6 @@
 """An independent check of a fit: SciPy's densities, climbed from many starts with numerical derivatives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -24,6 +24,7 @@ class Case:
     lower: float = -np.inf  # truncated
     x: Any = None  # regressed
     regressed: str = ""
+    origin: float = 0.0  # shifted: what has been taken off the values
 
 
 class _Unfrozen:
@@ -121,6 +122,11 @@ def best_peak(case, hints, rng, edges=False):
 
     With `edges`, and a likelihood that has no spikes, any point will do: one on the way to an edge is a better fit too.
     """
+    if case.variant == "shifted" and (least := case.y.min()):
+        # Measured from the least value, a small gap keeps its digits; otherwise rounding makes peaks of its own.
+        moved = [hint | {"shift": hint["shift"] - least} for hint in hints]
+        peak, where = best_peak(replace(case, y=case.y - least, origin=least), moved, rng)
+        return peak, where and where | {"shift": where["shift"] + least}
     space = Space(case)
     bounded = edges and not case.family.unbounded and case.variant not in ("shifted", "mixed")
 
@@ -165,7 +171,7 @@ def is_spike(case, params):
     if not case.family.discrete and len(case.truth) > 1 and np.ptp(case.y) == 0:
         return True
     if case.variant == "shifted":
-        return case.y.min() - params["shift"] < 1e4 * np.spacing(abs(params["shift"]))
+        return case.y.min() - params["shift"] < 1e4 * np.spacing(abs(case.origin + params["shift"]))
     if case.variant != "mixed" or case.family.discrete:
         return False
     weights = np.array([params["weight_1"], 1 - params["weight_1"]])

@@ -76,7 +76,10 @@ def _settle(problem: Likelihood, theta: Array, which: Array) -> Runs:
         place, lone = coordinates.index(kink), problem.count == 1
         values = problem.sample.near(theta[:, place], NEIGHBOURS)[:, None] if lone else problem.summary.x[:, which]
         reach = min(NEIGHBOURS if len(values) < 50_000 else 2, len(values))
-        nearest = np.argpartition(np.abs(values - theta[:, place]), reach - 1, axis=0)[:reach]
+        values = np.sort(values, axis=0)
+        repeated = np.diff(values, axis=0, prepend=-np.inf) == 0  # or ties would crowd out every other value
+        distance = np.where(repeated, np.inf, np.abs(values - theta[:, place]))
+        nearest = np.argpartition(distance, reach - 1, axis=0)[:reach]
         tries = np.repeat(tries, reach + 1, axis=0)
         tries[:-1, :, place] = np.take_along_axis(np.broadcast_to(values, (len(values), count)), nearest, axis=0)
     starts, members = tries.reshape(-1, problem.size), np.tile(which, len(tries))

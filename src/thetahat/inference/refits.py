@@ -12,6 +12,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError, Error
+from thetahat.estimate.doubts import has_one_peak
 from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, Outcomes
 from thetahat.estimate.prepare import Prepared
@@ -64,7 +65,7 @@ class Recipe:
         if model.is_mixture:
             return replace(self, options=replace(self.options, start=dict(fit.params)))
         # Without a chart, coordinates mean the same in every sample.
-        one_peak = model.single_peaked and len(fit.designs) == 1 and not model.links
+        one_peak = fit.designs and has_one_peak(model, fit.designs)
         if one_peak and fit.method == "mle" and fit.outcomes and not model.charts:
             return replace(self, theta=fit.outcomes.theta[fit.member])
         return self
