@@ -44,16 +44,19 @@ class Censored:
         first, second = (_numbers(value, table, name) for name, value in self.arguments.items())
         if first.ndim and second.ndim and len(first) != len(second):
             raise DataError(f"{names[0]} has {len(first)} rows and {names[1]} has {len(second)}; they must be as many.")
-        first, second = map(np.array, np.broadcast_arrays(np.atleast_1d(first), second))
+        first, second = np.broadcast_arrays(np.atleast_1d(first), second)
         if not self.open_end:
             require_rows(~(first > second), first, names[0], f"it must not be above {names[1]}", place)
-            return first, second
-        exact, absent = second == 1, np.isnan(second)
+            return first.copy(), second.copy()
         rule = "it must be 1 (observed) or 0 (censored). For a 1/2 coding, compare with the code of an observed row"
-        require_rows(exact | absent | (second == 0), second, names[1], rule, place)
+        require_rows((second == 1) | (absent := np.isnan(second)) | (second == 0), second, names[1], rule, place)
         require_rows(~np.isinf(first), first, names[0], "it must be finite", place)
+        first = first.copy()
         first[absent] = np.nan
-        other = np.where(exact, first, self.open_end)
+        # Each flag becomes an infinity that wins or loses against the value: quicker than a choice in each row.
+        other = np.subtract(0.5, second)
+        other *= self.open_end
+        (np.maximum if self.open_end > 0 else np.minimum)(first, other, out=other)
         return (first, other) if self.open_end > 0 else (other, first)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -42,11 +42,14 @@ def segment_sums(values: Array, offsets: Array) -> Array:
     return sums
 
 
+@lru_cache(maxsize=8)
 def spread_rows(size: int, count: int) -> Array:
     """`count` of `size` rows, one from each stretch, so that neither sorting nor a cycle biases them."""
     steps = np.arange(count)
     jitter = steps * steps * GOLDEN
-    return ((steps + (jitter - np.floor(jitter))) * (size / count)).astype(np.int64)
+    rows = ((steps + (jitter - np.floor(jitter))) * (size / count)).astype(np.int64)
+    rows.flags.writeable = False  # it is shared
+    return rows
 
 
 def renamed_key(key: str, parameters: Mapping[str, str]) -> str:

@@ -25,6 +25,7 @@ from thetahat.families.registry import users_families
 from thetahat.families.summary import Summary
 from thetahat.models.design import Design
 
+WHOLE_CELLS = 150_000  # of a design that is quicker to climb whole than to try on a subsample first
 SCOUTED_WORK = 120_000  # rows times entries of the Hessian: below this, a few more passes cost less than a pilot
 
 
@@ -113,6 +114,9 @@ class Likelihood(Problem):
     @cached_property
     def small(self) -> Sample:
         """The sample, or a subsample of a large one."""
+        short = self.slots and self.sample.in_memory and self.sample.size * self.size < WHOLE_CELLS
+        if short and doubts.has_one_peak(self.model, self.slots):
+            return self.sample
         # Many coefficients need more rows for the whole sample to finish in three passes.
         wide = min(self.sample.size // 24, 2048 * self.size) if self.slots else 0
         return self.sample.pilot(max(1024, 128 * self.size, wide)) or self.sample

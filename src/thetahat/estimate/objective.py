@@ -19,7 +19,8 @@ from thetahat.kernels.threads import spread
 Objective = Callable[[Array, Array], Array]
 
 PIECE = 32_768  # rows of a regression that one thread adds up
-BLOCK = 4096  # rows that stay in cache together
+BLOCK = 4096  # rows of a wide design that stay in cache together
+WIDE = 20  # columns; a narrower design takes longer blocks
 SHORT = 256  # rows whose arithmetic costs less than the calls that would add them up alone
 STRIP = 256  # rows in one product: too few for BLAS to start threads, which would fight with ours
 
@@ -105,8 +106,9 @@ class Regression:
 
     def _add_piece(self, theta: Array, member: int, first: int) -> Array:
         total, last = np.zeros(1 + self.size + self.size**2), min(first + PIECE, self.part.offsets[member + 1])
-        for start in range(first, last, BLOCK):
-            rows = slice(start, min(start + BLOCK, last))
+        length = BLOCK * min(max(WIDE // self.size, 1), 3)
+        for start in range(first, last, length):
+            rows = slice(start, min(start + length, last))
             terms, matrices = self._terms(theta, member, rows)
             if self.weights is not None:
                 terms *= self.weights[rows]

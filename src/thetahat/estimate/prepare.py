@@ -98,7 +98,7 @@ def prepare(
     if not size:
         raise NoRows(f"{labels['y']} has no values, so there is nothing to fit.")
     scanned = scan(columns["y"])
-    if scanned.checksum is None or "upper" in columns:
+    if scanned.checksum is None and "upper" not in columns:
         columns["y"] = columns["y"].copy()
     if np.isnan(scanned.low):
         others = {labels["y"]: columns["y"], **others}
@@ -108,7 +108,7 @@ def prepare(
         scanned, place = scan(columns["y"]), among(kept, place)
     _check_parameters(model, columns, place)
     if "upper" in columns:
-        _check_ranges(model, columns, labels["y"], place)
+        _check_ranges(model, columns, labels["y"], place, scanned)
     else:
         _check_values(model, columns, labels["y"], place, scanned)
     designs = dict(designs or {})
@@ -231,13 +231,15 @@ def _check_values(model: Model, columns: dict[str, Array], label: str, place: Pl
             require_rows(inside, y, label, f"that is outside the support of {model!r}", place)
 
 
-def _check_ranges(model: Model, columns: dict[str, Array], label: str, place: Place) -> None:
+def _check_ranges(model: Model, columns: dict[str, Array], label: str, place: Place, scanned: Scan) -> None:
     """Check censored rows, and open each end that lies at or beyond an end of the support."""
     lower, upper, support = columns["y"], columns["upper"], model.support
-    exact = lower == upper
-    require_rows(~exact | support.contains(lower), lower, label, f"{model.name} needs {support.rule}", place)
     low, high, first, last = _fixed_limits(model, columns)
     low, high = np.fmax(low, support.low), np.fmin(high, support.high)
+    if not model.discrete and np.all((scanned.low > np.maximum(low, first)) & (scanned.high < np.minimum(high, last))):
+        return  # every lower end is well inside, and no upper end is below its lower one
+    exact = lower == upper
+    require_rows(~exact | support.contains(lower), lower, label, f"{model.name} needs {support.rule}", place)
     require_rows(upper > first, upper, label, WITHIN_LIMITS, place)
     require_rows((lower < last) | (exact & (lower == last)), lower, label, WITHIN_LIMITS, place)
     outside = f"{model!r} gives that no probability"

@@ -88,9 +88,7 @@ def _detrend(layout: Layout, sample: Sample, values: Array) -> tuple[Array, dict
             np.log(np.maximum(values, 1e-3 * values.mean()) if model.support.has_low else values) if logged else values
         ) - offset
         weighted = design * sample.columns.get("weights", 1.0)
-        solve = np.linalg.pinv(weighted @ design.T, hermitian=True)
-        trend = solve @ (weighted @ target)
-        trend += solve @ (weighted @ (target - trend @ design))
+        trend = np.linalg.lstsq(weighted @ design.T, weighted @ target, rcond=None)[0]
         residuals = target - trend @ design
         return np.exp(residuals) if logged else residuals, {name: trend}
     return values, {}

@@ -169,7 +169,7 @@ class BirnbaumSaunders(Transformed):
         return [{"shape": shape, "scale": y.quantile(q)} for q in (0, 0.5, 1) for shape in (1.0, 15.0)]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return (at.shape > 2) | ("shape" not in free)
+        return "shape" not in free  # with both free, a complete sample has one peak (Balakrishnan and Zhu, 2014)
 
 
 class InverseGaussian(Model):

@@ -92,10 +92,13 @@ class Summary:
 
     def is_lumpy(self, rows: Real) -> Real:
         """Whether the density jumps between neighbouring tenths of a sample of this many rows, as by a cluster."""
-        widths = np.diff([self.quantile(q) for q in TENTHS], axis=0)
-        jumps = np.abs(np.log(widths[1:] / widths[:-1])).max(axis=0)
-        # A smooth tail can double the width; the rest is three standard errors of the log of a ratio of two.
-        return ~(jumps < 0.7 + 3 * np.sqrt(20 / np.minimum(rows, len(self.x))))
+        cuts = np.array([self.quantile(q) for q in TENTHS])
+        logs = np.log(cuts[1:] - cuts[:-1])
+        rises = logs[1:] - logs[:-1]
+        # The outermost tenths may be as wide as they like. Elsewhere a smooth density can treble a width, and
+        # chance adds up to three standard errors.
+        jump = np.maximum(rises[:-1].max(axis=0), -rises[1:].min(axis=0))
+        return ~(jump < np.hypot(1.3, 3 * np.sqrt(20 / np.minimum(rows, len(self.x)))))
 
     def densest(self, first: float = 0, last: float = 1) -> tuple[Real, Real]:
         """The middle and width of the narrowest sixth of the sample, ties apart, that lies between two quantiles."""

@@ -206,7 +206,7 @@ def _pooled(reading: Reading, low: float, high: float, table: Table) -> list[med
 
 
 def _nearest(values: Array, points: Array, count: int) -> Array:
-    if len(values) <= count:
+    if len(values := np.unique(values)) <= count:
         return values
     return values[np.unique([np.abs(values - point).argpartition(count)[:count] for point in points])]
 
