@@ -111,10 +111,16 @@ def _derivatives(f, points, step=2e-4):
     return centre[:, 0], (up - down) / (2 * step), hessian
 
 
-def _is_smooth(f, point, curvature):
-    """Whether finer differences see the same curvature. At a spike it sees far more, and beside a cusp far less."""
-    finer = [-_derivatives(f, point, step)[2][0] for step in (6e-5, 2e-5)]
-    return all(np.isfinite(h).all() and 2 / 3 < np.linalg.eigvalsh(h)[-1] / curvature < 3 / 2 for h in finer)
+def _is_smooth_peak(f, point, curvature):
+    """Whether finer differences see the same peak.
+
+    At a spike they see far more curvature, beside a cusp far less, and on a narrow shoulder a slope.
+    """
+    for step in (6e-5, 2e-5):
+        _, (gradient,), (hessian,) = _derivatives(f, point, step)
+        if not (np.isfinite(hessian).all() and 2 / 3 < np.linalg.eigvalsh(-hessian)[-1] / curvature < 3 / 2):
+            return False
+    return np.abs(gradient).max() < 1e-3 * max(np.sqrt(curvature), 1)
 
 
 def best_peak(case, hints, rng, edges=False):
@@ -151,7 +157,7 @@ def best_peak(case, hints, rng, edges=False):
         peak = (curvature[:, 0] > 1e-3) & (length < 1e-3) & ((step * gradient).sum(axis=1) < 1e-5)
         for k in np.flatnonzero(peak):
             found = {name: float(v[0]) for name, v in space.values(points[[k]]).items()}
-            if value[k] > best[0] and not is_spike(case, found) and _is_smooth(f, points[[k]], curvature[k, -1]):
+            if value[k] > best[0] and not is_spike(case, found) and _is_smooth_peak(f, points[[k]], curvature[k, -1]):
                 best = value[k], found
         if bounded and value.max() - EDGE_SLACK > best[0]:
             values = space.values(points[[value.argmax()]])

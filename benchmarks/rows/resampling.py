@@ -105,17 +105,16 @@ def rows():
     for name, model in MODELS.items():
         job = partial(goodness_of_fit, *model)
         yield Row(f"Goodness of fit, {name}, 100 rows", "scipy.stats.goodness_of_fit", 100, job, PEER_SHARE)
-    # With more rows, a refit gains no more than a single fit does.
     job = partial(bootstrap, *MODELS["Weibull"], 10_000, 25)
-    yield Row("1,000 bootstrap refits, Weibull, 10,000 rows", "SciPy loop", 20, job, 25)
+    yield Row("1,000 bootstrap refits, Weibull, 10,000 rows", "SciPy loop", 100, job, 25)
     job = partial(goodness_of_fit, *MODELS["Weibull"], 10_000, 25)
-    yield Row("Goodness of fit, Weibull, 10,000 rows", "scipy.stats.goodness_of_fit", 20, job, 25)
-    for size, target in ((100, 100), (10_000, 3)):
+    yield Row("Goodness of fit, Weibull, 10,000 rows", "scipy.stats.goodness_of_fit", 100, job, 25)
+    for size in (100, 10_000):
         name, job = (
             f"1,000 bootstrap refits, logistic regression, {size:,} rows",
             partial(regression_bootstrap, size, 25),
         )
-        yield Row(name, "statsmodels loop", target, job, 25)
+        yield Row(name, "statsmodels loop", 100, job, 25)
     yield Row("rank, 100 gamma rows", "SciPy", 5, partial(ranking, th.Gamma(shape=3, scale=2), 100))
     yield Row("rank, 10,000 gamma rows", "SciPy", 20, partial(ranking, th.Gamma(shape=3, scale=2)))
     yield Row("rank, 10,000 Student t rows", "SciPy", 20, partial(ranking, MODELS["Student t"][0]))

@@ -7,11 +7,11 @@ from typing import Any
 
 from thetahat import fitting
 from thetahat.data.arrays import require_whole_number
-from thetahat.display.text import printable
 from thetahat.errors import DataError, Error, require_choice
 from thetahat.inference.criteria import CRITERIA, Comparison
 from thetahat.inference.fit import Fit
 from thetahat.models.mixture import Mixture
+from thetahat.text import printable
 
 USUAL_MOST = 6
 

@@ -200,7 +200,7 @@ class Groups(Mapping[Any, Fit]):
         return table_html(self.table())
 
     def __repr__(self) -> str:
-        from thetahat.display.text import aligned, counted, number, printable
+        from thetahat.text import aligned, counted, number, printable
 
         estimates, (status, nobs, _, _) = self._summary
         counts = [

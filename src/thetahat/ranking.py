@@ -13,7 +13,6 @@ from thetahat.aliases import Array
 from thetahat.data.arrays import show
 from thetahat.data.censored import Censored
 from thetahat.data.sample import Sample
-from thetahat.display.text import printable
 from thetahat.errors import DataError, Error, NoMaximum, require_choice
 from thetahat.estimate.prepare import Prepared, prepare
 from thetahat.families.catalogue import UNIVARIATE, Normal, Poisson
@@ -25,6 +24,7 @@ from thetahat.inference.pipeline import Options, fit_prepared
 from thetahat.inference.progress import progress
 from thetahat.inference.refits import Recipe
 from thetahat.inference.simulation import at_hand
+from thetahat.text import printable
 
 KINDS = {"auto": None, "continuous": False, "discrete": True, "counts": True}
 SPIKE = 1.5  # a density at a tied value, over its mean between the neighbouring values

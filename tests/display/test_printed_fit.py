@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import thetahat as th
-from thetahat.display.text import number, printable
+from thetahat.text import number, printable
 
 HEIGHTS = [162, 168, 171, 175, 184]
 

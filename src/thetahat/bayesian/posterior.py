@@ -13,12 +13,12 @@ from thetahat.aliases import Array
 from thetahat.bayesian import conjugate, numerical
 from thetahat.bayesian.marginal import Marginal
 from thetahat.bayesian.numerical import Peak, Result
-from thetahat.display.text import aligned, number, printable
 from thetahat.errors import DataError, NotConverged, require_choice
 from thetahat.estimate.named import independent, is_angle, to_line
 from thetahat.estimate.penalised import Penalised
 from thetahat.estimate.priors import Earlier, Learnt, Single, Term
 from thetahat.estimate.problem import Edge
+from thetahat.text import aligned, number, printable
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit

@@ -10,8 +10,8 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.arrays import as_floats, show
-from thetahat.display.text import aligned, printable
 from thetahat.errors import DataError, unknown
+from thetahat.text import aligned, printable
 
 ROUNDING = 0.0101  # by which a prior may miss a total of one, as three thirds written as 0.33 do
 MOST_SHOWN = 12

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from thetahat.cli.output import as_csv, as_json
 from thetahat.cli.results import DEFAULT_LEVEL, Result, fit_record
 from thetahat.cli.wording import reworded, say
-from thetahat.display.text import printable
 from thetahat.errors import Error
+from thetahat.text import printable
 
 if TYPE_CHECKING:
     from thetahat.cli.group_rankings import BestByGroup

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.display.text import aligned, number, printable
+from thetahat.text import aligned, number, printable
 
 Record = Mapping[str, Any]
 ROWS_AT_ONCE = 65_536

@@ -5,7 +5,7 @@ import re
 import shlex
 import sys
 
-from thetahat.display.text import printable
+from thetahat.text import printable
 
 SAME_NAME = "missing|kind|method|solver|prior|criterion|weight_kind"
 PHRASES = {

@@ -16,11 +16,11 @@ from thetahat.data.paths import PathName, as_path, write_bytes
 from thetahat.display.plots.canvas import MODEL, MUTED, figure_of, label, literal, panels, remark
 from thetahat.display.plots.distribution import Histogram
 from thetahat.display.plots.observed import observe, varies_by_row
-from thetahat.display.text import number
 from thetahat.errors import DataError
 from thetahat.estimate.problem import Problem
 from thetahat.estimate.solvers import gradient
 from thetahat.families.model import Model
+from thetahat.text import number
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit

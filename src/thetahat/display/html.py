@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from thetahat.display.summary import summarise
-from thetahat.display.text import counted, number, printable
+from thetahat.text import counted, number, printable
 
 if TYPE_CHECKING:
     import pandas

@@ -19,11 +19,11 @@ from thetahat.display.plots import plot_fit, plot_groups, plot_ranking
 from thetahat.display.plots.canvas import png
 from thetahat.display.plots.kinds import diagnostics, kinds_for
 from thetahat.display.summary import METHODS, Summary, summarise
-from thetahat.display.text import counted, number, printable, probability
 from thetahat.errors import Error
 from thetahat.families.model import Model
 from thetahat.inference.fit import Fit
 from thetahat.inference.gof import TITLES
+from thetahat.text import counted, number, printable, probability
 
 if TYPE_CHECKING:
     from thetahat.groups import Groups

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from thetahat.display.text import aligned, counted, number, printable, probability
 from thetahat.estimate.priors import spelled
 from thetahat.inference.intervals import chosen_method
+from thetahat.text import aligned, counted, number, printable, probability
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit

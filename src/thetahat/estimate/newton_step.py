@@ -151,6 +151,10 @@ def advance_one(
             for i in range(size):
                 theta[i] += step[i] * frame[i]
         state[STATUS] = CONVERGED if pivot > (1e-2 if flat or stalled else 1e-7) else WEAK
+        for i in range(size):
+            # Far along the way to an edge, the slope can round to zero while the curvature is only rounding too.
+            if 0 < -best[1 + size + i * size + i] * frame[i] * frame[i] < 1e-11 * state[GRAIN]:
+                state[STATUS] = FLAT
         return
     if flat or stalled:
         state[STATUS] = FLAT if flat else STALLED

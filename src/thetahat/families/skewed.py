@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import scipy
@@ -142,6 +143,8 @@ class JohnsonSU(Transformed):
             self._start_at(y, y.quantile(q), width) for q in (0.03, 0.25, 0.5, 0.75, 0.97) for width in (0.2, 2.0)
         ]
         clumps = [y.densest(first, first + 0.45) for first in (0, 0.275, 0.55)]
+        if len(y.x) <= 15:  # among so few, any two neighbours can hold a peak
+            clumps = [((low + high) / 2, high - low) for low, high in pairwise(np.sort(y.x, axis=0))]
         inside += [self._start_at(y, clump, width / y.spread() / 3) for clump, width in clumps]
         return [*inside, *(self._start_at(y, loc, 0.2) for loc in (y.low - y.spread(), y.high + y.spread()))]
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.display.text import aligned, counted, number, printable
 from thetahat.errors import DataError, NoMaximum, require_choice
 from thetahat.families.model import Model
 from thetahat.inference.intervals import critical_value
 from thetahat.inference.refits import Plan, Recipe, attempt, nearest_turn, one_by_one, undebiased, vector
 from thetahat.inference.scale import Scale
 from thetahat.inference.simulation import clustered, require_replicates, resampled, simulate
+from thetahat.text import aligned, counted, number, printable
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit

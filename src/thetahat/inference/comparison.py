@@ -11,7 +11,6 @@ import scipy
 
 from thetahat.aliases import Array, Real
 from thetahat.data.sample import Sample
-from thetahat.display.text import counted, number, probability
 from thetahat.errors import DataError, NoMaximum, NotConverged, require_choice
 from thetahat.estimate.underlying import is_partitioned
 from thetahat.families.model import Model
@@ -22,6 +21,7 @@ from thetahat.inference.nesting import Place, place_at, place_of
 from thetahat.inference.pipeline import options_of
 from thetahat.inference.refits import Plan, Recipe, attempt, one_by_one
 from thetahat.inference.simulation import Replicates, require_replicates, simulate
+from thetahat.text import counted, number, probability
 
 SLOW_BATCH = 128  # replicates in a step: the models that need simulation are the slow ones to fit
 TIED = 1e-6  # a statistic this small is zero

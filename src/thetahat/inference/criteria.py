@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.display.text import aligned, counted, printable
 from thetahat.errors import DataError, require_choice
+from thetahat.text import aligned, counted, printable
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit

@@ -9,13 +9,13 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.sample import Sample
-from thetahat.display.text import aligned, counted, number, printable, probability
 from thetahat.errors import DataError, NoMaximum
 from thetahat.families.declaration import At
 from thetahat.families.model import Model
 from thetahat.inference import distances
 from thetahat.inference.refits import Recipe, undebiased
 from thetahat.inference.simulation import Replicates, count_quantiles, is_common, require_replicates, simulate
+from thetahat.text import aligned, counted, number, printable, probability
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit

@@ -11,11 +11,11 @@ from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.methods.answer import Answer, weights_of
 from thetahat.estimate.methods.linear import least_squares, m_estimate
 from thetahat.estimate.methods.matching import match
-from thetahat.estimate.methods.spacings import spacings
 from thetahat.estimate.outcomes import PEAK, Outcomes
 from thetahat.estimate.prepare import Prepared
 from thetahat.estimate.solve import likelihood_for
 from thetahat.inference.fit import Fit
+from thetahat.inference.spacings import spacings
 
 if TYPE_CHECKING:
     from thetahat.inference.pipeline import Options

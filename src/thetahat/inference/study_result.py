@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.display.text import aligned, number, printable
 from thetahat.errors import DataError, require_choice
 from thetahat.families.model import Model
+from thetahat.text import aligned, number, printable
 
 _PRINTED = ("mean", "bias", "variance", "cramer_rao", "efficiency", "skewness", "coverage")
 

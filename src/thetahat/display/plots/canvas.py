@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, LogLocator
 
-from thetahat.display.text import printable
 from thetahat.errors import DataError
+from thetahat.text import printable
 
 # Okabe and Ito's colours, which stay distinct with the common kinds of colour blindness.
 COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
