@@ -143,6 +143,15 @@ def test_a_weibull_between_two_limits_can_become_a_power_law():
     assert_allclose([fit.loglik, fit.dist.loglik(y)], -best.fun)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_truncated_laplace_rests_on_the_best_of_all_values(seed):
+    y = np.random.default_rng(seed).exponential(size=400)
+    fit, scales = th.fit(y, th.Truncated("laplace", lower=0)), np.linspace(0.7, 1.2, 51)[:, None]
+    spread = np.abs(y - y[:, None]).sum(axis=1)
+    grid = -spread / scales - 400 * (np.log(2 * scales) + stats.laplace.logsf(0, y, scales))
+    assert fit.params["loc"] in y and grid.max() <= fit.loglik < grid.max() + 0.01
+
+
 def test_an_undeclared_edge_is_found_with_its_direction():
     fit = th.fit([0.02, 0.1, 0.9, 0.95, 0.5], th.Truncated("normal", lower=0, upper=1))
     assert (fit.status, fit.params) == ("boundary", {"mu": -INF, "sigma": INF})

@@ -62,7 +62,7 @@ class FarTail(Model):
 
 
 class ExponentialTail(FarTail):
-    """An exponential excess: the far tail of a normal, skew normal or Laplace distribution."""
+    """An exponential excess: the far tail of a normal or skew normal distribution."""
 
     name = "exponential_tail"
     density, scipy_equivalent = "rate exp(-rate (y - lower))", "expon(truncation_lower, 1 / rate)"

@@ -7,9 +7,9 @@ import numpy as np
 
 from thetahat.aliases import Real
 from thetahat.families import standard
-from thetahat.families.declaration import At, Limit, Values, reciprocal_of
+from thetahat.families.declaration import At, Limit, Values
 from thetahat.families.domains import location, positive, scale
-from thetahat.families.far_tails import CliffTail, ExponentialTail
+from thetahat.families.far_tails import LOWER, UPPER, CliffTail, ExponentialTail
 from thetahat.families.model import Model
 from thetahat.families.standard import LocationScale, Standard
 from thetahat.families.summary import Summary
@@ -153,8 +153,10 @@ class Laplace(LocationScale):
         loc = y.known["loc"] if "loc" in y.known else y.median()
         return {"loc": loc, "scale": y.mean(np.abs(y.x - loc))}
 
-    def tail_limits(self) -> Sequence[Limit]:
-        return [Limit(ExponentialTail(), {"loc": -np.inf}, derives={"scale": partial(reciprocal_of, "rate")})]
+    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+        # Past a truncation limit the likelihood is level, and lower than just inside it.
+        lower, upper = y.known.get(LOWER, -np.inf) + 0 * y.x, y.known.get(UPPER, np.inf) + 0 * y.x
+        return {"loc": (lower.min(axis=0), upper.max(axis=0))}
 
 
 class Uniform(Model):
