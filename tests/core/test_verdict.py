@@ -98,6 +98,7 @@ def test_a_far_tail_is_a_distribution(tail):
     [
         ("gev", stats.beta(0.9, 3, 1, 5), "bounded_tail"),
         ("pearson3", stats.beta(0.9, 3, 1, 5), "bounded_tail"),
+        ("student_t", stats.pareto(2.5), "pareto_tail"),
         ("pearson3", stats.pareto(1.5), "gamma_tail"),
         ("inverse_gaussian", stats.pareto(1.5), "wald_tail"),
         ("generalized_normal", stats.beta(0.9, 2, 1, 5), "cliff_tail"),
@@ -110,6 +111,7 @@ def test_a_truncated_family_becomes_its_far_tail(family, source, tail):
     at, far = fit.dist.at, 1e5
     near = {
         "bounded_tail": lambda: stats.beta(1, at.power, 0, at.end),
+        "pareto_tail": lambda: stats.t(at.index, at.origin, 1 / far),
         "gamma_tail": lambda: stats.gamma(1 / far, at.origin, at.scale),
         "wald_tail": lambda: stats.invgauss(np.sqrt(at.scale / 2) * far / 10, scale=100 / far**2),
         "cliff_tail": lambda: stats.gennorm(far, at.edge - far * at.scale, far * at.scale),

@@ -286,7 +286,7 @@ class Likelihood(Problem):
         if self.model.swept is None or not self.model.charts:
             return False
         at = self.at(theta, which)
-        sizes = [np.abs(np.log(getattr(at, name))) for name in self.layout.scales if name in self.layout.free]
+        sizes = [np.abs(np.log(getattr(at, name))) for name in self.layout.scales if name in self.layout.estimated]
         return bool(sizes) and ~(np.max(sizes, axis=0) < 690)
 
     def irregular(self, theta: Array, which: Array) -> tuple[Any, str]:

@@ -152,8 +152,9 @@ def advance_one(
                 theta[i] += step[i] * frame[i]
         state[STATUS] = CONVERGED if pivot > (1e-2 if flat or stalled else 1e-7) else WEAK
         for i in range(size):
-            # Far along the way to an edge, the slope can round to zero while the curvature is only rounding too.
-            if 0 < -best[1 + size + i * size + i] * frame[i] * frame[i] < 1e-11 * state[GRAIN]:
+            # Far towards an edge, a logarithm's slope can round to zero while its curvature is only rounding too.
+            bend = -best[1 + size + i * size + i] * frame[i] * frame[i]
+            if 0 < bend < 1e-8 * state[GRAIN] and isfinite(frame[size + i] + frame[2 * size + i]):
                 state[STATUS] = FLAT
         return
     if flat or stalled:

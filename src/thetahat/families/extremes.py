@@ -1,15 +1,16 @@
 """Extreme value families: block maxima, and excesses over a threshold."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import scipy
 
 from thetahat.aliases import Real
 from thetahat.families import standard
-from thetahat.families.declaration import At, Limit, Values
+from thetahat.families.declaration import At, Limit, Values, reciprocal_of
 from thetahat.families.domains import location, nonnegative, real, scale
-from thetahat.families.far_tails import BoundedTail
+from thetahat.families.far_tails import BoundedTail, ParetoTail
 from thetahat.families.standard import LocationScale, Standard, Transformed
 from thetahat.families.summary import Summary
 from thetahat.kernels.ops import gammaln, log, polynomial, where
@@ -75,15 +76,15 @@ class _TailIndexed(Transformed):
         return 0.0  # the log is NaN there, which a solver refuses just as well
 
     def more_starts(self, y: Summary) -> list[Values]:
-        shapes = (-0.95, -0.85, -0.7, -0.5, -0.25, 0.3, 0.7, 1.3, 2.2, 3.5, *(() if y.complete else (-1.5, -3.0)))
+        shapes = (-0.95, -0.85, -0.7, -0.5, -0.25, 0.3, 0.7, 1.3, 2.2, 3.5, *(() if y.is_plain else (-1.5, -3.0)))
         return [self.start(y.knowing(shape=shape)) for shape in shapes]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
         return nobs < 40
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
-        # A censored value above the others keeps the end away from them, whatever the shape.
-        return {"shape": (-1.0, np.inf)} if y.complete else {}
+        # A censored value above the others, or a fixed parameter, can keep the end away from them at any shape.
+        return {"shape": (-1.0, np.inf)} if y.is_plain else {}
 
     def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
         return at.shape < -0.5, "with a shape below -0.5 the largest value pins down the end of the support"
@@ -132,7 +133,10 @@ class GEV(_TailIndexed):
         return {"loc": loc, "scale": np.maximum(width, 1.15 * reach), "shape": shape}
 
     def tail_limits(self) -> Sequence[Limit]:
-        return [Limit(BoundedTail(), {"loc": -np.inf, "scale": np.inf}, derives={"shape": _shape_of_power})]
+        return [
+            Limit(BoundedTail(), {"loc": -np.inf, "scale": np.inf}, derives={"shape": _shape_of_power}),
+            Limit(ParetoTail(), {"scale": 0.0}, {"loc": "origin"}, {"shape": partial(reciprocal_of, "index")}),
+        ]
 
 
 class GPD(_TailIndexed):

@@ -37,6 +37,10 @@ def _mean_excess(y: Summary) -> Real:
     return np.abs(y.mean(y.x - y.known[LOWER]))
 
 
+def _below_the_limit(y: Summary) -> Real:
+    return np.broadcast_to(y.known[LOWER], y.x.shape).min(axis=0) - y.spread()
+
+
 class FarTail(Model):
     """A curve, scaled to have unit area above the truncation limit."""
 
@@ -111,6 +115,31 @@ class PowerTail(FarTail):
         return {"index": 1 / np.abs(y.mean(np.log(y.x / y.known[LOWER])))}
 
 
+class ParetoTail(FarTail):
+    """A power law from an `origin` below the limit: the far tail of Student's t, or of a heavy-tailed GEV."""
+
+    name = "pareto_tail"
+    density = "index (lower - origin)^index / (y - origin)^(index + 1)"
+    scipy_equivalent = "pareto(index, origin, truncation_lower - origin)"
+    parameters = {"index": positive, "origin": location, **_ANY_LOWER}
+
+    def log_height(self, x: Real, at: At) -> Real:
+        return self.log_area(x, at) + log(at.index) - log(x - at.origin)
+
+    def log_area(self, x: Real, at: At) -> Real:
+        return -at.index * log(x - at.origin)
+
+    def inverse(self, q: Real, at: At) -> Real:
+        return at.truncation_lower + (at.truncation_lower - at.origin) * np.expm1(-np.log1p(-q) / at.index)
+
+    def start(self, y: Summary) -> Values:
+        origin = _below_the_limit(y)
+        return {"index": 1 / np.abs(y.mean(np.log((y.x - origin) / (y.known[LOWER] - origin)))), "origin": origin}
+
+    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+        return {"origin": (y.low - 300 * _mean_excess(y), np.inf)}
+
+
 class BoundedTail(FarTail):
     """A power of the distance to an upper `end`: the far tail of a GEV or Pearson III distribution that has one."""
 
@@ -164,8 +193,7 @@ class GammaTail(FarTail):
         return _log_exponential_integral(log(x - at.origin) - log(at.scale))
 
     def start(self, y: Summary) -> Values:
-        lowest = np.broadcast_to(y.known[LOWER], y.x.shape).min(axis=0)
-        return {"origin": lowest - y.spread(), "scale": 2 * _mean_excess(y)}
+        return {"origin": _below_the_limit(y), "scale": 2 * _mean_excess(y)}
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
         return {"origin": (y.low - 30 * _mean_excess(y), np.inf), "scale": _within_reach(y)}
@@ -235,4 +263,4 @@ class WaldTail(FarTail):
         return {"scale": 2 * _mean_excess(y)}
 
 
-FAR_TAILS = (ExponentialTail, PowerTail, BoundedTail, GammaTail, CliffTail, StretchedTail, WaldTail)
+FAR_TAILS = (ExponentialTail, PowerTail, ParetoTail, BoundedTail, GammaTail, CliffTail, StretchedTail, WaldTail)

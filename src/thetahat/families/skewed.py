@@ -282,7 +282,7 @@ class Pearson3(Model):
         return {"mu": mean, "sigma": np.maximum(sd, 1.05 * reach), "skew": skew}
 
     def more_starts(self, y: Summary) -> list[Values]:
-        sizes = (0.3, 0.8, 1.3, 1.65, 1.9, *(() if y.complete else (3.0,)))
+        sizes = (0.3, 0.8, 1.3, 1.65, 1.9, *(() if y.is_plain else (3.0, 6.0)))
         return [self.start(y.knowing(skew=side * size)) for size in sizes for side in (1, -1)]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
@@ -295,7 +295,7 @@ class Pearson3(Model):
         ]
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
-        return {"skew": (-2.0, 2.0)} if y.complete else {}
+        return {"skew": (-2.0, 2.0)} if y.is_plain else {}
 
     def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
         return at.skew**2 >= 2, "with a skew of sqrt(2) or more in size, the nearest value pins down the threshold"

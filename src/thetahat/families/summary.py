@@ -51,6 +51,11 @@ class Summary:
         some.known = {name: value[..., which] if np.ndim(value) else value for name, value in self.known.items()}
         return some
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether every value is seen and every parameter is free."""
+        return self.complete and not self.known
+
     def logs(self) -> Summary:
         """The logs of the values."""
         return self.of(np.log(self.x))

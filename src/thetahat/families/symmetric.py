@@ -9,7 +9,7 @@ from thetahat.aliases import Real
 from thetahat.families import standard
 from thetahat.families.declaration import At, Limit, Values
 from thetahat.families.domains import location, positive, scale
-from thetahat.families.far_tails import LOWER, UPPER, CliffTail, ExponentialTail
+from thetahat.families.far_tails import LOWER, UPPER, CliffTail, ExponentialTail, ParetoTail
 from thetahat.families.model import Model
 from thetahat.families.standard import LocationScale, Standard
 from thetahat.families.summary import Summary
@@ -78,6 +78,9 @@ class StudentT(LocationScale):
 
     def limits(self) -> Sequence[Limit]:
         return [Limit(Normal(), {"df": np.inf})]
+
+    def tail_limits(self) -> Sequence[Limit]:
+        return [Limit(ParetoTail(), {"sigma": 0.0}, {"mu": "origin", "df": "index"})]
 
 
 class Cauchy(LocationScale):
