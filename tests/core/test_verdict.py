@@ -154,6 +154,15 @@ def test_a_truncated_laplace_rests_on_the_best_of_all_values(seed):
     assert fit.params["loc"] in y and grid.max() <= fit.loglik < grid.max() + 0.01
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_regression_is_no_worse_than_the_narrowest_band_round_the_data(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=60)
+    y, rows = x + stats.gennorm(4).rvs(60, rng), np.c_[np.ones(60), x]
+    half = optimize.linprog([0, 0, 1], np.c_[np.r_[rows, -rows], -np.ones(120)], np.r_[y, -y], bounds=(None, None)).fun
+    assert th.fit("y ~ x", "generalized_normal", data={"x": x, "y": y}).loglik > -60 * np.log(2 * half) - 1e-4
+
+
 def test_an_undeclared_edge_is_found_with_its_direction():
     fit = th.fit([0.02, 0.1, 0.9, 0.95, 0.5], th.Truncated("normal", lower=0, upper=1))
     assert (fit.status, fit.params) == ("boundary", {"mu": -INF, "sigma": INF})

@@ -65,6 +65,7 @@ def summarise(layout: Layout, sample: Sample, fixed: Mapping[str, Real]) -> tupl
         if trends and "shift" not in model.parameters:
             low, high = values.min(axis=0), values.max(axis=0)
     summary = Summary(values, share, low, high, fixed, weights is None, not (sample.censored or model.is_truncated))
+    summary.detrended = bool(trends)
     for name in layout.column:
         column = arrange(columns[f"given:{name}"])
         summary.known = {

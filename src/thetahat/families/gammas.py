@@ -222,7 +222,8 @@ class GeneralizedGamma(PowerScale):
         return {"shape": shape, "power": exponent, "scale": np.exp(mean + pull / exponent)}
 
     def more_starts(self, y: Summary) -> list[Values]:
-        return [self.start(y.knowing(shape=shape)) for shape in (0.02, 0.06, 0.15, 0.4, 1.0, 4.0, 30.0)]
+        shapes = (0.02, 0.06, 0.15, 0.4, 1.0, 4.0, 30.0, *[1e-3] * y.detrended)
+        return [self.start(y.knowing(shape=shape)) for shape in shapes]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
         return nobs < 60

@@ -182,7 +182,7 @@ class Burr(PowerScale):
         return {"c": c, "k": k, "scale": np.exp(logs.quantile(0.5) - middle / c)}
 
     def more_starts(self, y: Summary) -> list[Values]:
-        return [self.start(y.knowing(k=k)) for k in (0.01, 0.04, 0.12, 0.35, 3.0, 15.0)]
+        return [self.start(y.knowing(k=k)) for k in (0.01, 0.04, 0.12, 0.35, 3.0, 15.0, *[5e-4] * y.detrended)]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
         return (nobs < 60) | (at.k < 0.15)

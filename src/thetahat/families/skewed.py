@@ -78,7 +78,8 @@ class SkewNormal(Model):
         return [self.start(y)] if y.complete else [self.start(y.knowing(shape=shape)) for shape in (2.0, -2.0)]
 
     def more_starts(self, y: Summary) -> list[Values]:
-        return [self.start(y.knowing(shape=side * size)) for size in (1.0, 3.0, 10.0, 40.0) for side in (1, -1)]
+        sizes = (1.0, 3.0, 10.0, 40.0, *[1000.0] * y.detrended)
+        return [self.start(y.knowing(shape=side * size)) for size in sizes for side in (1, -1)]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
         return (nobs < 60) | (abs(at.shape) < 0.7) | (len(free) < 3)

@@ -20,6 +20,10 @@ class Summary:
     that are fixed. Statistics are numbers for one sample and vectors for a batch.
     """
 
+    # Whether a regression's trend has been taken out. A limit with a sharp end then cannot be fitted, so a family
+    # that has one adds a start close to it.
+    detrended = False
+
     def __init__(
         self,
         x: Array,
