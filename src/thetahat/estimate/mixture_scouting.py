@@ -47,8 +47,7 @@ class _Tries:
     def widen(self, rng: np.random.Generator) -> None:
         """Move components of the best mixture about while that gains, and scatter starts if all lead to spikes."""
         trial = self.trial
-        rounds = MOST_ROUNDS if len(trial.active) > 2 else 1  # of a pair, the one that stays is refitted to all rows
-        for _ in range(rounds if trial.counted[0] <= MANY_PEAKS and not (trial.slots or trial.heir_of) else 0):
+        for _ in range(MOST_ROUNDS if trial.counted[0] <= MANY_PEAKS and not (trial.slots or trial.heir_of) else 0):
             best = self.heights.max()
             run = self.heights.argmax() if best > -np.inf else self.runs.sums[:, 0].argmax()
             self.add(windowed(trial, self.runs.theta[run], rng))

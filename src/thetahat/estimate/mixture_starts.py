@@ -24,6 +24,7 @@ MANY_PEAKS = 1000  # rows up to which a sample has shallow peaks that compete wi
 MOST_MOVES = 1440  # starts on a stretch of the values, times the square of their components
 SIZES = (2, 3, 4, 5, 6, 8, 10, 13, 17, 24, 34, 50, 75, 110, 170, 260)  # among few values, each may make a peak
 LIGHT = 0.02  # a share so small that the start lies above the ridge on which two components are one
+SMALL = 10  # rows of a component that has another peak for each value that it takes in or leaves out
 CROWDS = 3  # stretches of each size that get a start
 
 
@@ -115,10 +116,12 @@ def windowed(problem: MixtureLikelihood, best: Array, rng: np.random.Generator) 
     rests = np.array([dissolved(partition, j) for j in movers])
     backgrounds = normalise(np.add(*em.logs(rests)), 1)
     even, moves = _even(em.x, em.share), []
+    regrown = [window for shares in partition[problem.shrinks[problem.active]] for window in _regrown(em.x, shares)]
     for j, background in zip(movers, backgrounds, strict=True):
         # Only a component that can shrink has a use for a few close values. Ties make many windows the same.
         crowded = _crowded(em.x, em.counts, background) if problem.shrinks[problem.active[j]] else ()
-        moves += [(j, window) for window in {window.tobytes(): window for window in (*crowded, *even)}.values()]
+        windows = (*crowded, *regrown, *even)
+        moves += [(j, window) for window in {window.tobytes(): window for window in windows}.values()]
     chosen = (moves[i] for i in np.sort(rng.permutation(len(moves))[: max(MOST_MOVES // k**2, 20)]))
     return em.starts(np.array([founded(partition, j, window) for j, window in chosen]))
 
@@ -147,6 +150,17 @@ def _crowded(x: Array, counts: Array, logs: Array) -> Iterator[Array]:
                 break
             yield (x >= values[first]) & (x <= values[first + size - 1])
             gain[max(first - size + 1, 0) : first + size] = 0
+
+
+def _regrown(x: Array, shares: Array) -> Iterator[Array]:
+    """The stretch that a small component holds, with a value or two more or fewer at either end."""
+    values, held = np.unique(x), x[shares > 0.5]
+    if not 0 < len(held) <= SMALL:
+        return
+    first, last = values.searchsorted([held.min(), held.max()])
+    for low, high in product(range(first - 2, first + 2), range(last - 1, last + 3)):
+        if 0 <= low < high < len(values):
+            yield (x >= values[low]) & (x <= values[high])
 
 
 def scattered(problem: MixtureLikelihood, rng: np.random.Generator) -> Array:
