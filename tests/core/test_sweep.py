@@ -20,6 +20,6 @@ def test_no_fit_is_wrong(first, check):
     assert sum(outcome == "converged" for _, outcome, _, _ in results) > 30
 
 
-@pytest.mark.parametrize("seed", [14897, 110027, 401972, 403015, 407087, 2022208, 7015841, 10008093])
+@pytest.mark.parametrize("seed", [14897, 110027, 401972, 403015, 407087, 2022208, 7015841, 10008093, 11004052])
 def test_a_peak_far_from_the_first_start_is_found(seed, check):
     assert check(seed)[1:3] == ("converged", "")

@@ -246,7 +246,7 @@ class GeneralizedNormal(LocationScale):
     def more_starts(self, y: Summary) -> list[Values]:
         middle, half = (y.quantile(0) + y.quantile(1)) / 2, (y.quantile(1) - y.quantile(0)) / 2
         # A fixed scale or a formula rules out the uniform limit, and leaves a peak on the way to it.
-        shapes = (4.0, 12.0, 300.0) if "scale" in y.known or y.detrended else (4.0, 12.0)
+        shapes = (4.0, 12.0, 300.0, 1e4) if "scale" in y.known else (4.0, 12.0, *[300.0] * y.detrended)
         flat = [{"loc": middle, "scale": half, "shape": shape} for shape in shapes]
         # Incomplete data may be one flank of a distribution whose centre is out of sight.
         ends = [] if y.complete else [middle - half - y.spread() / 2, middle + half + y.spread() / 2]
