@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from thetahat.aliases import Array
+from thetahat.data.alignment import require_aligned
 from thetahat.data.arrays import as_floats, as_vector, by_position, is_missing, require_rows, require_whole_number
 from thetahat.data.labels import encode
 from thetahat.errors import DataError, Error, NoMaximum, NotIdentified, require_choice
@@ -54,6 +55,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Fit each class's distributions. A weight of 3 is three copies of the row."""
         if not isinstance(self.smoothing, int | float | np.number) or not 0 <= self.smoothing < np.inf:
             raise DataError(f"smoothing is {self.smoothing!r}, but must be a number of rows, from 0 up.")
+        require_aligned({"X": X, "y": y, "sample_weight": sample_weight})
         with _as_data_error():
             X, y = validate_data(self, X, y, dtype=self._dtype(), ensure_all_finite=False)
             check_classification_targets(y)
@@ -207,6 +209,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """The most probable class of each row."""
         best = self.predict_log_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows whose class is predicted rightly."""
+        require_aligned({"X": X, "y": y, "sample_weight": sample_weight})
+        return super().score(X, y, sample_weight)
 
     def _log_density(self, parts: list[Array]) -> Array:
         with np.errstate(all="ignore"):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.data.alignment import require_aligned
 from thetahat.data.arrays import as_floats, by_position, require_rows
 from thetahat.errors import DataError, NotIdentified
 from thetahat.estimate.curve import Curve
@@ -45,6 +46,8 @@ def fit_curve(
         fixed: values at which to hold some parameters.
     """
     parameters = read_parameters(f, 1, start, bounds, fixed)
+    columns = {f"x[{j}]": column for j, column in enumerate(x[:100])} if isinstance(x, list | tuple) else {}
+    require_aligned({"x": x, **columns, "y": y, "sigma": sigma})
     x, y = _finite(x, "x"), _finite(y, "y")
     if x.ndim == y.ndim == 1 and len(x) != len(y):
         raise DataError(f"x has {len(x):,} rows and y has {len(y):,}; they must be as many.")

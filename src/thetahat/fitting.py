@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from thetahat.data.alignment import is_dask
 from thetahat.data.censored import Censored
 from thetahat.data.table import Table, as_table
 from thetahat.errors import DataError
@@ -76,7 +77,7 @@ def fit(
 def fit_one(y: Any, model: Any, data: Any, weights: Any, missing: str, options: Options) -> Fit:
     """One fit to all the rows."""
     if not is_multivariate(model):
-        return fit_prepared(prepare_any(y, model, data, weights, missing), options)
+        return fit_prepared(prepare_any(y, model, data, weights, missing, options.weight_kind), options)
     from thetahat.inference.multivariate import fit_multivariate
 
     if is_partitioned(y, data := open_any(y, data)):
@@ -98,11 +99,13 @@ def is_multivariate(model: Any) -> bool:
     return multivariate.is_multivariate(model)
 
 
-def prepare_any(y: Any, model: Any, data: Any = None, weights: Any = None, missing: str = "raise") -> Prepared:
+def prepare_any(
+    y: Any, model: Any, data: Any = None, weights: Any = None, missing: str = "raise", weight_kind: str = "frequency"
+) -> Prepared:
     """A checked sample, from input that is in memory or in partitions."""
     model, data = as_model(model), open_any(y, data)
     if not is_partitioned(y, data):
-        return prepare(y, model, data, weights, missing)
+        return prepare(y, model, data, weights, missing, weight_kind=weight_kind)
     from thetahat.partitioned.preparing import prepare_partitioned
 
     return prepare_partitioned(y, model, data, weights, missing)
@@ -126,4 +129,4 @@ def is_partitioned(y: Any, opened: Any) -> bool:
     if "dask" not in sys.modules:
         return False
     parts = y.arguments.values() if isinstance(y, Censored) else [y]
-    return any(hasattr(type(part), "__dask_graph__") and part.__dask_graph__() is not None for part in parts)
+    return any(map(is_dask, parts))

@@ -129,7 +129,7 @@ def rank(
     data = fitting.open_any(y, data)
 
     def read(model: Model) -> Prepared:
-        prepared = fitting.prepare_any(y, model, data, weights, missing)
+        prepared = fitting.prepare_any(y, model, data, weights, missing, weight_kind)
         return _effective_weights(prepared) if weight_kind == "sampling" else prepared
 
     base, discrete = read(Normal()), KINDS[kind]

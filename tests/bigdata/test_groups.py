@@ -191,7 +191,7 @@ def test_labels_keep_their_type_and_declared_order():
     assert list(th.fit(y, "normal", by=ordered)) == ["low", "high"]
     days = pd.to_datetime(["2020-01-02", "2020-01-01"] * 4)
     assert th.fit(y, "normal", by=days)[pd.Timestamp("2020-01-02")].params["mu"] == pytest.approx(y[::2].mean())
-    assert list(th.fit(y, "normal", by=[1, "1"] * 4)) == [1, "1"]
+    assert list(th.fit(y, "normal", by=[1, "1", 2, "a"] * 2)) == ["1", "2", "a"]
     assert list(th.fit(y, "normal", by=[("a", 2), ("a", 1)] * 4)) == [("a", 1), ("a", 2)]
     labels = ["a", "b", None, "a", "b", np.nan, "a", "b"]
     with pytest.raises(th.DataError, match="row 2, row 5"):

@@ -181,13 +181,13 @@ def test_a_file_with_other_code_is_refused(term, place, tmp_path):
 def test_a_fit_that_could_not_be_loaded_leaves_the_old_file(tmp_path):
     (tmp_path / "fit.json").write_text("old")
     with pytest.raises(th.DataError, match="Compute that term as a column"):
-        th.fit("y ~ np.cumsum(x)", "normal", data=DATA).save(tmp_path / "fit.json")
+        th.fit("y ~ x.abs()", "normal", data=DATA).save(tmp_path / "fit.json")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("fit.json", "old")]
 
 
 def test_a_damaged_file_is_a_data_error_whichever_field_it_is(tmp_path):
     stored = strict((SAVED / "regression.json").read_text())
-    for key in stored.keys() - {"se", "response"}:
+    for key in stored.keys() - {"response"}:
         for change in ({k: v for k, v in stored.items() if k != key}, stored | {key: [{}]}):
             (tmp_path / "fit.json").write_text(json.dumps(change))
             with pytest.raises(th.DataError, match=r"fit\.json"):

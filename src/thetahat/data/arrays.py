@@ -43,6 +43,15 @@ def as_array(values: Any, name: str = "the input") -> Array:
     if isinstance(values, np.ma.MaskedArray):
         absent: Any = np.nan if values.dtype.kind in "biuf" else None
         return np.where(np.ma.getmaskarray(values), absent, values.data)
+    library = type(values).__module__.partition(".")[0]
+    if library == "pyarrow" and hasattr(getattr(values, "type", None), "index_type"):
+        values = values.cast(values.type.value_type)  # as a dictionary, its nulls would become the last label
+    elif library == "polars" and "Int128" in str(getattr(values, "dtype", "")):
+        return np.fromiter(values.to_list(), object)  # NumPy has no such type, and Polars would panic
+    elif library == "polars" and "Int128" in str(getattr(values, "dtypes", "")):
+        return np.column_stack([as_array(column, name) for column in values])
+    elif library == "pandas" and hasattr(values, "to_numpy"):
+        return values.to_numpy()
     try:
         return np.asarray(list(values) if hasattr(values, "__next__") else values)
     except ValueError:
@@ -58,6 +67,14 @@ def unrounded(array: Array, source: Any) -> Array:
     method = next((name for name in ("to_pylist", "to_list", "tolist") if hasattr(source, name)), None)
     values = getattr(source, method)() if method else source
     return np.array(values, object) if any(isinstance(value, int | np.integer) for value in values) else array
+
+
+def exact_array(values: Any, name: str = "the input") -> Array:
+    """`as_array`, for values that may be labels: none is rounded, and none is turned into text."""
+    array = as_array(values, name)
+    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+        return np.array(values, object)
+    return unrounded(array, values)
 
 
 def is_missing(values: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.data.alignment import RowIndex, require_aligned
 from thetahat.data.arrays import as_floats, by_position, require_rows
 from thetahat.data.table import Table, resolve
 from thetahat.errors import DataError
@@ -37,8 +38,14 @@ class Censored:
         censored.arguments, censored.open_end = arguments, open_end
         return censored
 
+    @property
+    def row_index(self) -> RowIndex:
+        """The pandas index that the parts share, if they have one."""
+        return require_aligned(self.arguments)
+
     def bounds(self, table: Table | None) -> tuple[Array, Array]:
         """The lower and upper end of each row, NaN where the row is missing."""
+        require_aligned(self.arguments)
         place = table.place if table is not None else by_position
         names = [f"Column {value!r}" if isinstance(value, str) else name for name, value in self.arguments.items()]
         first, second = (_numbers(value, table, name) for name, value in self.arguments.items())

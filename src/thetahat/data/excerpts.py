@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import Place, Rows, through
+from thetahat.data.alignment import RowIndex
+from thetahat.data.arrays import EXACT_INTEGERS, Place, Rows, through
+from thetahat.data.labels import encode
 from thetahat.data.reading.cells import TRUTH
 from thetahat.data.reading.columns import TextTable
 from thetahat.data.table import Table
@@ -52,6 +54,11 @@ class Excerpt(Table):
 
     def __len__(self) -> int:
         return self.rows.stop - self.rows.start if isinstance(self.rows, slice) else len(self.rows)
+
+    @property
+    def row_index(self) -> RowIndex:  # type: ignore[override]
+        index = self.whole.row_index
+        return index[self.rows] if hasattr(index, "__getitem__") else index  # type: ignore[index]
 
     def _full(self, name: str, column: Array) -> Array:
         if len(column) != (size := len(self.whole)):
@@ -97,14 +104,25 @@ def joined(tables: Sequence[Table], names: Sequence[str]) -> Columns:
 
 
 def joined_values(pieces: Sequence[Array]) -> Array:
-    """One column from its pieces. Numbers stay numbers where another piece holds text."""
+    """One column from its pieces. Numbers stay numbers where another piece holds text, and none is rounded."""
     kinds = {"f" if piece.dtype.kind in "biu" else piece.dtype.kind for piece in pieces}
-    return np.concatenate(pieces, dtype=object if len(kinds) > 1 else None)
+    if len(kinds) == 1:
+        whole = np.concatenate(pieces)
+        integers = (piece for piece in pieces if piece.dtype.kind in "iu")
+        if whole.dtype.kind != "f" or not any((np.abs(piece) >= EXACT_INTEGERS).any() for piece in integers):
+            return whole
+    return np.concatenate(pieces, dtype=object)
 
 
 def joined_levels(orders: Sequence[Sequence[Any] | None]) -> Sequence[Any] | None:
-    """The declared order of a column's labels, if its pieces agree on one."""
-    return orders[0] if all(order == orders[0] for order in orders) else None
+    """The declared order of a column's labels: that of a piece which has them all, or else the sorted one."""
+    declared = [order for order in orders if order is not None]
+    if len(declared) < len(orders):
+        return None
+    longest = max([list(order) for order in declared], key=len)
+    if all(list(filter(set(order).__contains__, longest)) == list(order) for order in declared):
+        return longest
+    return encode([label for order in declared for label in order])[0]
 
 
 def joined_places(tables: Sequence[Table]) -> Place:

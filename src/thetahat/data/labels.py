@@ -1,11 +1,13 @@
 """Labels of any kind as integer codes."""
 
+from collections.abc import Sequence
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import as_array, is_missing, show, unrounded
+from thetahat.data.arrays import exact_array, is_missing, show
 from thetahat.errors import DataError
 
 
@@ -14,10 +16,32 @@ def label_text(label: Any) -> str:
     return show(label) if isinstance(label, float | np.floating) else str(label)
 
 
+def declared_order(column: Any) -> Sequence[Any] | None:
+    """The labels of a pandas categorical, a Polars enum or an Arrow dictionary, in their order."""
+    dtype = getattr(column, "dtype", None)
+    if hasattr(getattr(dtype, "pyarrow_dtype", None), "index_type"):
+        column = getattr(column, "array", column).__arrow_array__()
+    if type(column).__module__.startswith("pyarrow") and hasattr(column.type, "index_type"):
+        chunks = getattr(column, "chunks", [column])
+        return list(dict.fromkeys(label for chunk in chunks for label in chunk.dictionary.drop_null().to_pylist()))
+    # The categories of a Polars Categorical are those that the whole process has met, in the order that it met them.
+    return list(column.dtype.categories) if type(dtype).__name__ in ("CategoricalDtype", "Enum") else None
+
+
+def of_one_type(labels: Array) -> Array:
+    """A column of labels, all as text if it mixes text with numbers: 101 and "101" are one label."""
+    types = set(map(type, labels.flat)) if labels.dtype.kind == "O" else ()
+    if not (any(issubclass(kind, str) for kind in types) and any(issubclass(kind, Number) for kind in types)):
+        return labels
+    distinct, codes = encode(labels)
+    texts = [label_text(label) if isinstance(label, Number) else label for label in distinct]
+    return np.fromiter([*texts, None], object)[codes]
+
+
 def encode(values: Any) -> tuple[list[Any], Array]:
     """The distinct labels in order, and each value's place among them: -1 where it is missing."""
     # A list that mixes text with NaN or numbers would otherwise become all text.
-    array = np.array(values, object) if isinstance(values, list | tuple) else unrounded(as_array(values), values)
+    array = np.array(values, object) if isinstance(values, list | tuple) else exact_array(values)
     if array.dtype.kind in "OUS":
         labels, codes = _hashed(array.ravel().tolist())
     elif array.dtype.kind == "i" and array.size and int(array.max()) - int(array.min()) < 4 * array.size:

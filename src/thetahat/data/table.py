@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import Place, as_array, as_vector, by_position, unrounded
+from thetahat.data.alignment import RowIndex, index_of, require_aligned
+from thetahat.data.arrays import Place, as_vector, by_position, exact_array
+from thetahat.data.labels import declared_order
 from thetahat.errors import DataError, require_choice
 
 
@@ -18,6 +20,7 @@ class Table:
     """Columns by name, and the words for a row's place in them."""
 
     notes: Sequence[str] = ()  # remarks on how a file was read
+    row_index: RowIndex = None
 
     def __init__(self, source: Any, place: Place = by_position) -> None:
         self.place = place
@@ -25,6 +28,10 @@ class Table:
             source = {name: source[name] for name in source.dtype.names}
         if isinstance(source, Mapping) or type(source).__module__.partition(".")[0] == "pandas" and source.ndim == 2:
             self.source, self.names = source, list(source.keys())
+            if isinstance(source, Mapping):
+                self.row_index = require_aligned({f"column {name!r}": column for name, column in source.items()})
+            else:
+                self.row_index = index_of(source)
             return
         import narwhals
 
@@ -54,7 +61,8 @@ class Table:
     def _native(self, name: str) -> Any:
         # A data frame builds a new object each time that it is asked for a column.
         if name not in self._fetched:
-            self._fetched[name] = self.source[name]
+            column = self.source[name]
+            self._fetched[name] = column.to_native() if hasattr(type(column), "to_native") else column
         return self._fetched[name]
 
     def column(self, name: str) -> Array:
@@ -62,15 +70,11 @@ class Table:
         require_choice("column", name, self.names)
         if self.names.count(name) > 1:
             raise DataError(f"{self.names.count(name)} columns are called {name!r}. Rename all but one.")
-        column = self._native(name)
-        converts = hasattr(column, "to_numpy") and not hasattr(column, "to_pylist")  # Arrow's refuses to copy
-        return unrounded(np.atleast_1d(column.to_numpy() if converts else as_array(column, f"column {name!r}")), column)
+        return np.atleast_1d(exact_array(self._native(name), f"column {name!r}"))
 
     def numbers(self, name: str) -> Array:
         """A column of numbers, with NaN for what is missing."""
-        column = self.column(name)
-        mixed = column.dtype.kind == "U" and isinstance(self.source, Mapping)  # NumPy makes text of [1, "x"]
-        return as_vector(self.source[name] if mixed else column, f"Column {name!r}", self.place)
+        return as_vector(self.column(name), f"Column {name!r}", self.place)
 
     def holds_numbers(self, name: str) -> bool:
         """Whether a column holds numbers, and not labels, dates or truth values."""
@@ -78,15 +82,7 @@ class Table:
 
     def levels(self, name: str) -> Sequence[Any] | None:
         """The declared order of a pandas categorical, Polars enum or Arrow dictionary column."""
-        column = self._native(name)
-        if (
-            hasattr(column, "implementation")
-            and column.implementation.is_pyarrow()
-            and str(column.dtype) == "Categorical"
-        ):
-            return column.to_native().combine_chunks().dictionary.to_pylist()
-        categories = getattr(getattr(column, "dtype", None), "categories", None)
-        return None if categories is None else list(categories)
+        return declared_order(self._native(name))
 
 
 def as_table(data: Any) -> Table | None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from thetahat.aliases import Array, Real
+from thetahat.data.alignment import RowIndex, require_aligned
 from thetahat.data.arrays import Place, as_vector, by_position, is_missing, list_places, require_rows
 from thetahat.data.censored import Censored, as_censored
 from thetahat.data.sample import Sample
@@ -19,7 +20,9 @@ from thetahat.families.declaration import At
 from thetahat.families.model import Model, is_formula
 from thetahat.families.wrapper import Wrapper
 from thetahat.kernels.threads import spread
-from thetahat.models.design import Design, build_design, evaluate, variables
+from thetahat.models.design import Design, build_design, response_values
+from thetahat.models.formula import variables
+from thetahat.models.rowwise import require_rowwise
 
 if TYPE_CHECKING:
     from thetahat.models.mixture import Mixture
@@ -39,6 +42,14 @@ class Prepared:
     dropped: int  # rows left out for a missing value
     table: Table | None
     response: str = "y"  # what to call the values
+    index: RowIndex = None  # of the input's rows
+
+
+@dataclass(frozen=True)
+class Computed:
+    """A response that is an expression of columns, as the formula of that one term."""
+
+    formula: str
 
 
 def _locations(model: Model) -> list[str]:
@@ -67,7 +78,13 @@ def split_formula(y: Any, model: Model, table: Table | None) -> tuple[Any, Model
     response, table = response.strip(), require_table(table, y)
     if response.strip("`") in table.names or response.isidentifier() or not response:
         return response.strip("`"), model
-    return evaluate(response, table), model
+    return Computed(f"~ 0 + I({response})"), model
+
+
+def row_arguments(y: Any, model: Any, data: Any, weights: Any) -> dict[str, Any]:
+    """The arguments of a fit that may have a value for each row, by name."""
+    parts = y.arguments if isinstance(y, Censored) else {"y": y}
+    return {**parts, "data": data, "weights": weights, **(model.given if isinstance(model, Model) else {})}
 
 
 def prepare(
@@ -77,19 +94,17 @@ def prepare(
     weights: Any = None,
     missing: str = "raise",
     designs: Mapping[str, Design] | None = None,
+    weight_kind: str = "frequency",
 ) -> Prepared:
     """Gather and check everything that has a value for each row. `designs` are those of a larger input."""
     require_choice("missing=", missing, ("raise", "drop"))
-    response = _response_name(y)
+    response, index = _response_name(y), require_aligned(row_arguments(y, model, table, weights))
     y, model = split_formula(y, model, table)
     place = by_position if table is None else table.place
-    columns, labels = _gather(y, model, table, weights)
     formulas = {name: value for name, value in model.given.items() if is_formula(value)}
-    terms = {
-        f"Column {name!r}": require_table(table, formula).column(name)
-        for formula in formulas.values()
-        for name in variables(formula, require_table(table, formula))
-    }
+    repeated = weights is not None and weight_kind == "frequency"
+    terms = _formula_columns(list(formulas.values()), y, table, repeated)
+    columns, labels = _gather(y, model, table, weights)
     size = len(columns["y"])
     others = {**{labels[key]: column for key, column in columns.items() if key != "y"}, **terms}
     for label, column in others.items():
@@ -104,8 +119,12 @@ def prepare(
         others = {labels["y"]: columns["y"], **others}
     kept, dropped = complete_rows(others, columns.get("weights"), missing, place)
     if kept is not None:
-        columns = {key: column[kept] for key, column in columns.items()}
-        scanned, place = scan(columns["y"]), among(kept, place)
+        columns, place = {key: column[kept] for key, column in columns.items()}, among(kept, place)
+    repeats = columns["weights"] if repeated else None
+    if isinstance(y, Computed):
+        columns["y"] = response_values(y.formula, require_table(table, response), kept, repeats)
+    if kept is not None or isinstance(y, Computed):
+        scanned = scan(columns["y"])
     _check_parameters(model, columns, place)
     if "upper" in columns:
         _check_ranges(model, columns, labels["y"], place, scanned)
@@ -118,12 +137,24 @@ def prepare(
             encoded, offset = designs[name].encode(source, kept)
             columns[f"design:{name}"] = designs[name].coordinates(encoded)
         else:
-            designs[name], columns[f"design:{name}"], offset = build_design(formula, source, kept)
+            designs[name], columns[f"design:{name}"], offset = build_design(formula, source, kept, repeats)
         if offset is not None:
             columns[f"offset:{name}"] = offset
-    return Prepared(
-        model, Sample(columns, None, None if "upper" in columns else scanned), designs, kept, dropped, table, response
-    )
+    sample = Sample(columns, None, None if "upper" in columns else scanned)
+    return Prepared(model, sample, designs, kept, dropped, table, response, index)
+
+
+def _formula_columns(formulas: list[str], y: Any, table: Table | None, repeated: bool) -> dict[str, Array]:
+    """The columns that the formulas and a computed response read, by what to call them in a message."""
+    columns: dict[str, Array] = {}
+    for formula in [y.formula, *formulas] if isinstance(y, Computed) else formulas:
+        source = require_table(table, formula)
+        names = variables(formula, source)
+        # No new row has a response, so that may look at the other rows, unless they should be weighted.
+        if repeated or formula in formulas:
+            require_rowwise(formula, tuple(names), repeated)
+        columns |= {f"Column {name!r}": source.column(name) for name in names}
+    return columns
 
 
 def _response_name(y: Any) -> str:
@@ -136,7 +167,9 @@ def _response_name(y: Any) -> str:
 def _gather(y: Any, model: Model, table: Table | None, weights: Any) -> tuple[dict[str, Array], dict[str, str]]:
     """The sample's columns, and what to call each in a message."""
     labels = {"y": f"Column {y!r}" if isinstance(y, str) else "y", "upper": "The upper end"}
-    if (censored := as_censored(y)) is None:
+    if isinstance(y, Computed):  # its values wait until it is known which rows are fitted
+        columns = {"y": np.zeros(len(require_table(table, y.formula)))}
+    elif (censored := as_censored(y)) is None:
         columns = {"y": np.ascontiguousarray(resolve(y, table, "y"))}
     else:
         lower, upper = censored.bounds(table)
@@ -162,6 +195,8 @@ def complete_rows(
     """The rows to keep, or None for all, and how many lack a value. Rows of weight zero are left out too."""
     if not columns:
         return None, 0
+    if wide := [label for label, column in columns.items() if column.ndim > 1 and column.shape[1:] != (1,)]:
+        raise DataError(f"{wide[0]} has shape {columns[wide[0]].shape}, but must have one value for each row.")
     unused: Any = False
     each = list(columns.values())
     checked = spread(is_missing, each) if len(each) * len(each[0]) > WORTH_THREADS else map(is_missing, each)
@@ -172,7 +207,7 @@ def complete_rows(
                     f"{label} is missing (NaN) in {list_places(np.flatnonzero(absent), place)}. Fill in the values, "
                     "or leave those rows out with missing='drop'."
                 )
-            unused = unused | absent
+            unused = unused | absent.ravel()
     dropped = int(np.sum(unused))
     if weights is not None:
         valid = unused | ((weights >= 0) & (weights < np.inf))

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from thetahat.aliases import Array, Real
+from thetahat.data.alignment import index_of, indexed, require_aligned
 from thetahat.data.arrays import as_floats, require_whole_number, show
 from thetahat.errors import DataError, require_choice
 from thetahat.families import expectation
@@ -48,6 +49,7 @@ class Model(Declaration):
             else:
                 self.given[name] = value if isinstance(value, str) else self.checked(name, value)
         known = {name: value for name, value in self.given.items() if not isinstance(value, str)}
+        require_aligned(known)
         if known and (conflict := self.conflict(known)) and np.any(conflict[0]):
             raise DataError(f"{self!r} is not a distribution: {conflict[1]}.")
 
@@ -58,7 +60,7 @@ class Model(Declaration):
             row = int(np.argmin(inside))
             found = show(numbers.flat[row]) + (f" in {place(row)}" if numbers.ndim else "")
             raise DataError(f"{name} is {found}, but for {self.name} it must be {self.parameters[name].rule}.")
-        return numbers if numbers.ndim else float(numbers)
+        return indexed(numbers, index_of(value)) if numbers.ndim else float(numbers)
 
     def __call__(self, **values: Any) -> Self:
         """A copy with these parameters set; None makes one a hole again."""
@@ -112,6 +114,7 @@ class Model(Declaration):
         return At(**{name: np.asarray(value)[()] for name, value in self.given.items()})
 
     def _apply(self, formula: Callable[[Real, At], Real], x: Any) -> Real:
+        require_aligned({"x": x, **self.given})
         at, values = self.at, as_floats(x, "x")
         try:
             shape = np.broadcast_shapes(values.shape, *map(np.shape, vars(at).values()))
@@ -211,6 +214,7 @@ class Model(Declaration):
 
         if (censored := as_censored(y)) is None:
             return float(np.sum(self.logpdf(y)))
+        require_aligned({"y": y, **self.given})
         lower, upper = censored.bounds(None)
         between = self._apply(lambda x, at: self.log_between(x, upper, at), lower)
         return float(np.sum(np.where(lower == upper, self.logpdf(lower), between)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,15 +10,17 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.data.alignment import has_rows, index_of, require_aligned, shared_index
 from thetahat.data.arrays import as_array, as_floats, as_vector
-from thetahat.data.censored import Censored, as_censored
+from thetahat.data.censored import as_censored
 from thetahat.data.table import Table
 from thetahat.errors import DataError, NoRows, require_choice
+from thetahat.estimate.prepare import row_arguments
 from thetahat.families.registry import as_model
 from thetahat.fitting import is_multivariate, is_partitioned
 from thetahat.grouped.batch import Results
 from thetahat.grouped.inputs import Inputs
-from thetahat.grouped.labels import Grouping, group_rows, label_table
+from thetahat.grouped.labels import Grouping, group_rows, label_sources, label_table
 from thetahat.grouped.solving import fit_groups
 from thetahat.groups import Groups
 from thetahat.inference.pipeline import Options
@@ -26,8 +29,6 @@ from thetahat.inference.pipeline import Options
 def fit_by(y: Any, model: Any, data: Any, weights: Any, missing: str, options: Options, by: Any) -> Groups:
     """One fit for each label. `data` has been through `open_any`."""
     require_choice("missing=", missing, ("raise", "drop"))
-    if not isinstance(y, Censored) and as_censored(y) is not None:
-        raise DataError("SciPy's CensoredData sorts its rows by kind, so labels cannot follow them. Use th.Censored.")
     univariate, partitioned = not is_multivariate(model), is_partitioned(y, data)
     table = Table({}) if data is None or partitioned else data
     inputs = Inputs(y, as_model(model) if univariate else model, weights, missing, table, univariate)
@@ -35,6 +36,9 @@ def fit_by(y: Any, model: Any, data: Any, weights: Any, missing: str, options: O
         from thetahat.partitioned.grouping import fit_partitioned_groups
 
         return _groups(*fit_partitioned_groups(inputs, data, by, options))
+    parts = {f"by={name!r}": part for name, part in label_sources(by, table).items()}
+    table = copy.copy(table)
+    table.row_index = require_aligned(row_arguments(y, inputs.model, data, weights) | parts)
     labels = label_table(by, table)
     if table.names and len(table) != len(labels):
         raise DataError(f"by= has {len(labels):,} labels and the table has {len(table):,} rows; they must be as many.")
@@ -57,7 +61,7 @@ def fit_along(y: Any, model: Any, data: Any, weights: Any, missing: str, options
     if data is not None or isinstance(y, str) or is_multivariate(model):
         raise DataError("axis= is for an array of series and a family of single values. For a table, use by=.")
     inputs = Inputs(y, as_model(model), weights, missing, Table({}))
-    shapes: list[tuple[int, ...]] = []
+    arguments, shapes = row_arguments(y, inputs.model, None, weights), list[tuple[int, ...]]()
 
     def measured(values: Any, name: str) -> Any:
         if is_partitioned(values, None):
@@ -78,6 +82,7 @@ def fit_along(y: Any, model: Any, data: Any, weights: Any, missing: str, options
     if 0 in shape:
         raise NoRows(f"y has shape {shape}, so there is nothing to fit.")
     axis = int(axis) % len(shape)
+    _require_aligned_axes(arguments, shape, axis)
     inputs = inputs.mapped(partial(_series_last, shape, axis), inputs.table)
     if is_partitioned(y, None):
         from thetahat.partitioned.grouping import fit_partitioned_series
@@ -92,6 +97,20 @@ def fit_along(y: Any, model: Any, data: Any, weights: Any, missing: str, options
         names = np.fromiter(getattr(y, "column_names", y.columns) if axis == 0 else y.index, object)
         labels = {"series": names} if len(set(names)) == len(names) else labels
     return _groups(labels, results, grid)
+
+
+def _require_aligned_axes(arguments: dict[str, Any], shape: tuple[int, ...], axis: int) -> None:
+    """A frame has labels along both its axes. A vector runs along each series if it can, and else along the last."""
+    along: list[dict[str, Any]] = [{} for _ in shape]
+    given = {name: values for name, values in arguments.items() if has_rows(values)}
+    for name, values in given.items() if len(given) > 1 else ():
+        if np.ndim(values) == 1:
+            along[axis if len(values) == shape[axis] else -1][name] = index_of(values)
+        else:
+            along[-2][name] = index_of(values)
+            along[-1][name] = values.columns if hasattr(values, "iloc") else None
+    for indexes in along:
+        shared_index(indexes)
 
 
 def _series_last(shape: tuple[int, ...], axis: int, values: Any, name: str) -> Any:

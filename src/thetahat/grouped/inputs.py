@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.data.alignment import has_rows
 from thetahat.data.arrays import Rows
 from thetahat.data.censored import as_censored
 from thetahat.data.excerpts import Excerpt
@@ -33,8 +34,7 @@ class Inputs:
         """These inputs on another table, with `change(values, name)` in place of each array."""
 
         def each(value: Any, name: str) -> Any:
-            single = value is None or isinstance(value, str | int | float) or getattr(value, "ndim", None) == 0
-            return value if single else change(value, name)
+            return change(value, name) if has_rows(value) else value
 
         y, model = self.y, self.model
         if (censored := as_censored(y)) is not None:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import Rows, as_array, list_places, unrounded
+from thetahat.data.arrays import Rows, exact_array, list_places
 from thetahat.data.excerpts import Columns
-from thetahat.data.labels import encode
+from thetahat.data.labels import declared_order, encode, of_one_type
 from thetahat.data.sample import segment_rows
 from thetahat.data.table import Table, require_table
 from thetahat.errors import DataError
@@ -76,26 +76,25 @@ def label_table(by: Any, table: Table) -> Table:
             columns[name], levels[name] = found.column(part), found.levels(part)
             continue
         tuples = isinstance(part, list | tuple) and any(isinstance(label, tuple) for label in part[:1])
-        values = np.fromiter(part, object) if tuples else _labels(part)
+        values = np.fromiter(part, object) if tuples else exact_array(part)
         if values.ndim != 1:
             raise DataError(
                 f"by= has shape {values.shape}, but must be a column's name, a list of names, or a label for each row."
             )
-        columns[name], levels[name] = values, Table({name: part}).levels(name)
+        columns[name], levels[name] = values, declared_order(part)
     if len(lengths := {len(column) for column in columns.values()}) > 1:
         raise DataError(f"The parts of by= differ in length ({sorted(lengths)}); each needs a label for every row.")
     return Columns(columns, levels, table.place)
 
 
-def _labels(part: Any) -> Array:
-    values = unrounded(as_array(part), part)
-    # NumPy would turn the numbers and NaN in a list of text into text.
-    return np.array(part, object) if values.dtype.kind == "U" and isinstance(part, list | tuple) else values
-
-
 def group_rows(labels: Table, missing: str) -> Grouping:
     """The groups, sorted by label. Rows without a label are refused or left out, as `missing` says."""
     columns = [labels.column(name) for name in labels.names]
+    for j, name in enumerate(labels.names):
+        if columns[j].ndim != 1:
+            raise DataError(f"Column {name!r} has shape {columns[j].shape}, but must have one label for each row.")
+        if labels.levels(name) is None:
+            columns[j] = of_one_type(columns[j])
     heads = _run_heads(columns)
     lengths = None if heads is None else np.diff(heads, append=len(labels))
     ranked = [

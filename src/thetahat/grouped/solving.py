@@ -131,7 +131,11 @@ def _checked(inputs: Inputs, grouping: Grouping, groups: Array) -> tuple[Array, 
     if prepared.sample.checksum:  # the caller's own array, which may change before a group is looked up
         columns["y"] = columns["y"].copy()
     sample = Sample(columns, np.append(offsets[:-1][filled], offsets[-1]))
-    return groups, replace(prepared, sample=sample, kept=kept, table=inputs.table), dropped
+    return (
+        groups,
+        replace(prepared, sample=sample, kept=kept, table=inputs.table, index=inputs.table.row_index),
+        dropped,
+    )
 
 
 def _suits_shared_basis(prepared: Prepared) -> Array:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.data.alignment import has_rows, index_of, indexed, require_aligned
 from thetahat.data.arrays import as_floats, show
 from thetahat.data.table import Table
 from thetahat.errors import DataError
@@ -19,7 +20,16 @@ from thetahat.families.model import Model
 from thetahat.families.multivariate import Categorical, Joint
 from thetahat.inference.functions import Function, OfFunction
 from thetahat.inference.intervals import chosen_method, critical_value, interval, one_sided, refitted
-from thetahat.inference.predict import RowParameters, curve_at, filled, held_values, limiting, new_rows, require_family
+from thetahat.inference.predict import (
+    RowParameters,
+    curve_at,
+    filled,
+    held_values,
+    is_one_row,
+    limiting,
+    new_rows,
+    require_family,
+)
 from thetahat.inference.quantities import Formula, Quantities
 from thetahat.inference.region import Face
 from thetahat.inference.scale import Scale
@@ -186,7 +196,8 @@ class OfDistribution(Quantities):
 def _of_distribution(fit: Fit, method: str, name: str, argument: Any, at: Any) -> Estimate:
     require_family(fit, method)
     table = None if at is None else new_rows(at, "at=")
-    single = table is None or (isinstance(at, Mapping) and not any(map(np.ndim, at.values())))
+    require_aligned({f"the values of {method}": argument, "at=": table})
+    single = table is None or is_one_row(at) or (isinstance(at, Mapping) and not any(map(has_rows, at.values())))
     rows = np.array(0) if single or table is None else np.arange(len(table))
     try:
         shape = np.broadcast_shapes(rows.shape, np.shape(argument))
@@ -211,7 +222,7 @@ def quantile(fit: Fit, q: Any, at: Any) -> Estimate:
     if not levels.size or not (valid := (levels > 0) & (levels < 1)).all():
         found = show(levels[~valid].flat[0]) if levels.size else "empty"
         raise DataError(f"q is {found}, but must be between 0 and 1: 0.1 for a B10 life, 0.99 for a 100-year level.")
-    return _of_distribution(fit, "quantile", _named("quantile", levels), levels, at)
+    return _of_distribution(fit, "quantile", _named("quantile", levels), indexed(levels, index_of(q)), at)
 
 
 def sf(fit: Fit, t: Any, at: Any) -> Estimate:
@@ -221,7 +232,7 @@ def sf(fit: Fit, t: Any, at: Any) -> Estimate:
         raise DataError(
             "t is empty or missing (NaN), but must hold the values whose chance of being exceeded you want."
         )
-    return _of_distribution(fit, "sf", _named("sf", limits), limits, at)
+    return _of_distribution(fit, "sf", _named("sf", limits), indexed(limits, index_of(t)), at)
 
 
 def mean(fit: Fit, at: Any) -> Estimate:

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.data.alignment import require_aligned
 from thetahat.data.arrays import Place, by_position, require_whole_number
 from thetahat.data.censored import as_censored
-from thetahat.data.labels import encode, label_text
+from thetahat.data.labels import declared_order, encode, label_text
 from thetahat.data.matrix import named_columns
 from thetahat.data.table import Table, require_table, resolve
 from thetahat.errors import DataError, NotIdentified, require_choice
@@ -49,6 +50,7 @@ def fit_multivariate(y: Any, model: Any, table: Table | None, weights: Any, miss
         raise DataError(
             f"{model.name} takes neither censoring nor a formula. Give its values, or their columns' names."
         )
+    index = require_aligned({"y": Table(y) if isinstance(y, dict) else y, "data": table, "weights": weights})
     if isinstance(model, Categorical):
         model, x = _labelled(y, model, table)
         names, labels = None, [f"column {y!r}" if isinstance(y, str) else "y"]
@@ -71,6 +73,7 @@ def fit_multivariate(y: Any, model: Any, table: Table | None, weights: Any, miss
         "options": options,
         "kept": kept,
         "table": table,
+        "index": index,
         "columns": names,
         "response": y if isinstance(y, str) else "y",
     }
@@ -125,7 +128,7 @@ def _simulated(dist: Any, x: Array, rng: np.random.Generator) -> Array:
 
 def _labelled(y: Any, model: Categorical, table: Table | None) -> tuple[Categorical, Array]:
     """The model with every label, and one column of places among them: NaN for a missing label."""
-    declared = getattr(getattr(y, "dtype", None), "categories", None)
+    declared = declared_order(y)
     if isinstance(y, str):
         y, declared = require_table(table, y).column(y), require_table(table, y).levels(y)
     seen, codes = encode(y)

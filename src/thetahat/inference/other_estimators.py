@@ -47,7 +47,7 @@ def fit_by_method(prepared: Prepared, options: Options, notes: tuple[str, ...]) 
     if loglik == -np.inf:
         notes = (*notes, "Some of the data lies outside the support of the fitted distribution.")
     extras = {"options": options, "prepared": prepared, "kept": prepared.kept, "table": prepared.table}
-    extras |= {"response": prepared.response, "dist": answer.dist, "rss": answer.rss}
+    extras |= {"response": prepared.response, "index": prepared.index, "dist": answer.dist, "rss": answer.rss}
     nobs = float(problem.rows[0] if sampling else problem.nobs[0])
     return Fit(
         family=problem.family,

@@ -72,7 +72,13 @@ def finish(outcomes: Outcomes, member: int, prepared: Prepared, options: Options
         member,
         data_notes(prepared, member),
         method="mle" if options.prior is None else "firth" if options.prior == "firth" else "map",
-        extras={"options": options, "kept": prepared.kept, "table": prepared.table, "response": prepared.response},
+        extras={
+            "options": options,
+            "kept": prepared.kept,
+            "table": prepared.table,
+            "response": prepared.response,
+            "index": prepared.index,
+        },
     )
     if options.weight_kind == "sampling":
         from thetahat.inference.sandwich import with_sampling_weights

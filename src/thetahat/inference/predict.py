@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.data.alignment import has_rows, indexed
 from thetahat.data.arrays import as_floats
 from thetahat.data.table import Table, as_table
 from thetahat.errors import DataError
@@ -128,9 +129,19 @@ def _given_column(model: Model, name: str, table: Table) -> Array:
     return np.asarray(model.checked(name, table.numbers(given if isinstance(given, str) else name), table.place))
 
 
+def is_one_row(data: Any) -> bool:
+    """Whether new rows are a pandas Series of one value for each column, as `frame.iloc[k]` is."""
+    return type(data).__module__.startswith("pandas") and type(data).__name__ == "Series"
+
+
 def new_rows(data: Any, argument: str) -> Table:
     """The table of rows for which a prediction is wanted. In a dict, a single value holds for every row."""
-    if isinstance(data, Mapping) and (rows := max((np.size(value) for value in data.values()), default=0)) > 1:
+    if is_one_row(data):
+        data = data.to_dict()
+    if type(data).__module__.startswith("dask"):
+        raise DataError(f"{argument} needs rows in memory. Call compute() on the Dask frame first.")
+    if isinstance(data, Mapping):
+        rows = max((len(value) for value in data.values() if has_rows(value) and isinstance(value, Sized)), default=1)
         data = {name: [value] * rows if np.isscalar(value) else value for name, value in data.items()}
     if (table := as_table(data)) is None or not len(table):
         raise DataError(f"{argument} needs a table, or a dict of columns, with at least one row.")
@@ -192,6 +203,5 @@ def predict(fit: Fit, data: Any) -> Model:
                 f"In {table.place(int(outside.argmax()))} the formula takes {name} out of its range: it must be "
                 f"{law.model.parameters[name].rule}. Predict nearer the data, or use the default link."
             )
-    if not rows.estimated:
-        return dist.replaced({name: np.broadcast_to(value, len(table)) for name, value in dist.given.items()})
-    return dist
+    given = dist.given if rows.estimated else {name: np.broadcast_to(v, len(table)) for name, v in dist.given.items()}
+    return dist.replaced({name: indexed(v, table.row_index) if np.ndim(v) else v for name, v in given.items()})

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import as_array, is_missing, list_places
+from thetahat.data.alignment import index_of, shared_index
+from thetahat.data.arrays import exact_array, is_missing, list_places
+from thetahat.data.labels import encode, of_one_type
 from thetahat.data.sample import Part, Sample
 from thetahat.data.scanning import blocks
 from thetahat.data.table import require_table
@@ -126,7 +128,7 @@ def _cluster_codes(fit: Fit, cluster: Any) -> Array:
     problem = fit.search("A sandwich").problem
     if is_partitioned(problem):
         raise DataError("A clustered sandwich needs all the rows in memory. Load the columns into a data frame.")
-    labels = require_table(table, cluster).column(cluster) if isinstance(cluster, str) else as_array(cluster)
+    labels = require_table(table, cluster).column(cluster) if isinstance(cluster, str) else exact_array(cluster)
     if labels.ndim != 1:
         raise DataError(f"cluster has shape {labels.shape}, but must be a column name or one label for each row.")
     first, size = int(problem.rows[: fit.member].sum()), int(problem.rows[fit.member])
@@ -142,14 +144,15 @@ def _cluster_codes(fit: Fit, cluster: Any) -> Array:
             raise DataError(
                 f"cluster has {len(labels):,} labels and the data has {whole:,} rows; they must be as many."
             )
+    if not isinstance(cluster, str):
+        index: Any = fit.extras.get("index")
+        if kept is not None and len(labels) == size and hasattr(index, "take"):
+            index = index.take(kept[first : first + size])
+        shared_index({"the fitted data": index, "cluster": index_of(cluster)})
     if (missing := is_missing(labels[rows])).any():
         places = list_places(rows[missing], table.place if table is not None else "row {}".format)
         raise DataError(f"cluster is missing in {places}. Give every row a cluster, if need be one of its own.")
-    if labels.dtype.kind == "O":
-        numbers: dict[Any, int] = {}
-        codes = np.array([numbers.setdefault(label, len(numbers)) for label in labels[rows]])
-    else:
-        codes = np.unique(labels[rows], return_inverse=True)[1]
+    codes = encode(of_one_type(labels[rows]))[1]
     if not codes.any():
         raise DataError("Every row is in the same cluster, whose score is zero at the estimate. A sandwich needs many.")
     return codes

@@ -20,20 +20,25 @@ from thetahat.data.excerpts import Excerpt, copied, joined
 from thetahat.data.sample import pilot_size
 from thetahat.data.table import Table
 from thetahat.errors import DataError, NoRows
-from thetahat.estimate.prepare import prepare, split_formula
+from thetahat.estimate.prepare import Computed, prepare, split_formula
 from thetahat.families.model import is_formula
-from thetahat.models.design import MOST_COLUMNS, Design, build_design, read_as_labels, variables
+from thetahat.models.design import Design, build_design
+from thetahat.models.formula import read_as_labels, variables
+from thetahat.models.rowwise import require_no_whole_column
+from thetahat.models.transforms import MOST_COLUMNS
 from thetahat.partitioned.partitions import Partitions
-from thetahat.partitioned.reading import ENCODING, MOST_CELLS, Reading, blank
+from thetahat.partitioned.reading import MOST_CELLS, Reading, blank
 from thetahat.partitioned.sample import positions
 
 
 def shared_designs(reading: Reading, rows: Partitions) -> tuple[dict[str, Design], list[Array]]:
     """The design of each formula, and for each partition the rows that a subsample must not lack."""
-    model = split_formula(reading.y, reading.model, blank(rows.names))[1]
+    y, model = split_formula(reading.y, reading.model, blank(rows.names))
     formulas = {name: value for name, value in model.given.items() if is_formula(value)}
     if not formulas:
         return {}, [np.empty(0, int)] * len(rows.sizes)
+    for formula in [y.formula, *formulas.values()] if isinstance(y, Computed) else formulas.values():
+        require_no_whole_column(formula, tuple(variables(formula, blank(rows.names))))
     columns = sorted({name for formula in formulas.values() for name in variables(formula, blank(rows.names))})
     factors = [name for name in columns if any(name in read_as_labels(formula) for formula in formulas.values())]
     wanted = positions(rows.sizes, pilot_size(int(rows.sizes.sum())))
@@ -46,7 +51,6 @@ def shared_designs(reading: Reading, rows: Partitions) -> tuple[dict[str, Design
     table = joined([table, *map(copied, labelled, [rows.names] * len(fresh), fresh)], rows.names)
     needed = [own[some] for own, some in zip(numbers, fresh, strict=True)]
     designs = {name: build_design(formula, table)[0] for name, formula in formulas.items()}
-    _require_row_by_row(reading, designs, table)
     if not any(design.dependence for design in designs.values()):
         return designs, needed
     # A column may differ from the others in only a few rows, so look at them all before calling it collinear.
@@ -63,8 +67,7 @@ def _fitted(reading: Reading, columns: Sequence[str], table: Table) -> Array:
         present &= ~is_missing(table.column(name))
     rows = np.flatnonzero(present) if reading.missing == "drop" else np.arange(len(table))
     some = Excerpt(table, rows, {})
-    with ENCODING:
-        y, model = split_formula(reading.y, reading.model, some)
+    y, model = split_formula(reading.y, reading.model, some)
     plain = model.replaced({name: value for name, value in model.given.items() if not is_formula(value)})
     try:
         kept = prepare(y, plain, some, reading.weights, reading.missing).kept
@@ -105,30 +108,6 @@ def _unseen(table: Table, names: Sequence[str], seen: set[tuple[str, Any]]) -> A
     return np.flatnonzero(fresh)
 
 
-def _require_row_by_row(reading: Reading, designs: Mapping[str, Design], table: Table) -> None:
-    """Refuse a term such as center(x) or I(x - x.mean()), which each partition would work out differently."""
-
-    def encoded(rows: slice) -> Array:
-        some = Excerpt(table, rows, {})
-        response = split_formula(reading.y, reading.model, some)[0]
-        parts = [response] if isinstance(response, np.ndarray) else []
-        for design in designs.values():
-            columns, offset = design.encode(some)
-            parts += columns if offset is None else [*columns, offset]
-        return np.array(parts)
-
-    learnt = [term for design in designs.values() for term in design.spec.transform_state]
-    cuts = np.unique([0, 1, len(table) // 2, len(table)]).tolist()
-    if not learnt:
-        apart = np.hstack([encoded(slice(*ends)) for ends in zip(cuts[:-1], cuts[1:], strict=True)])
-        if np.allclose(apart, encoded(slice(0, len(table))), rtol=1e-12, atol=0, equal_nan=True):
-            return
-    raise DataError(
-        f"{learnt[0] if learnt else 'A term of the formula'} depends on all the rows at once, but the data is read in "
-        "partitions. Write it with fixed numbers, as in I((x - 50) / 10) or x + I(x**2), or add it as a column."
-    )
-
-
 def _spanning(
     reading: Reading, names: Sequence[str], columns: Sequence[str], designs: Mapping[str, Design], table: Table
 ) -> tuple[Table, Array]:
@@ -138,8 +117,7 @@ def _spanning(
         best, step = rows[:0], MOST_CELLS // len(design.names)
         for first in range(0, len(rows), step):
             some = np.concatenate((best, rows[first : first + step]))
-            with ENCODING:
-                matrix = np.array(design.encode(table, some)[0])
+            matrix = np.array(design.encode(table, some)[0])
             matrix /= np.maximum(np.abs(matrix).max(axis=1, keepdims=True), 1e-300)
             best = some[scipy.linalg.qr(matrix, mode="r", pivoting=True)[1][: len(matrix)]]
         chosen.append(best)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import copy
-import threading
 from collections.abc import Iterator, Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from thetahat.data.censored import as_censored
+from thetahat.data.alignment import indexed, require_aligned
+from thetahat.data.censored import Censored, as_censored
 from thetahat.data.excerpts import Excerpt
 from thetahat.data.sample import Sample
 from thetahat.data.table import Table, require_table
@@ -19,14 +18,12 @@ from thetahat.errors import NoRows, require_choice
 from thetahat.estimate.prepare import Prepared, prepare
 from thetahat.families.model import Model, is_formula
 from thetahat.grouped.inputs import Inputs
-from thetahat.models.design import Design, variables
+from thetahat.models.design import Design
+from thetahat.models.formula import variables
 from thetahat.partitioned.partitions import Partitions
 from thetahat.partitioned.sources import Source
 
 MOST_CELLS = 2**22  # of the design matrices of one piece
-
-# Encoding a formula changes the process's warning filters for a moment, and a worker has many threads.
-ENCODING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -47,8 +44,7 @@ class Reading:
         for first in range(0, len(table), step):
             some = Excerpt(table, slice(first, min(first + step, len(table))), converted)
             try:
-                with ENCODING if is_formula(self.y) or self.designs else nullcontext():
-                    prepared = prepare(self.y, self.model, some, self.weights, self.missing, self.designs)
+                prepared = prepare(self.y, self.model, some, self.weights, self.missing, self.designs)
             except NoRows as empty:
                 yield first, empty
             else:
@@ -82,6 +78,8 @@ def located(inputs: Inputs, data: Any, labels: Mapping[str, Any]) -> tuple[Readi
         arrays[name] = values
         return name
 
+    if not isinstance(inputs.y, Censored) and as_censored(inputs.y) is not None:
+        require_aligned({"y": inputs.y, "data": data})
     inputs = inputs.mapped(named, inputs.table)
     keys = [part if isinstance(part, str) else named(part, name) for name, part in labels.items()]
     table, censored = blank(known), as_censored(inputs.y)
@@ -91,16 +89,15 @@ def located(inputs: Inputs, data: Any, labels: Mapping[str, Any]) -> tuple[Readi
         if isinstance(mention, str) and mention not in arrays:
             require_table(data, mention)
             names.update(_columns(mention, table))
-    rows = None
-    if isinstance(data, Source):
-        rows = data.select(sorted(names)) if names else None
-    else:
-        arrays |= {name: data.column(name) for name in sorted(names)}
+    if not isinstance(data, Source):
+        arrays |= {name: indexed(data.column(name), data.row_index) for name in sorted(names)}
+    source = data if isinstance(data, Source) and names else None
     if arrays:
         from thetahat.partitioned.dask_input import with_arrays
 
-        rows = with_arrays(rows, arrays)
-    assert rows is not None
+        rows = with_arrays(source, sorted(names), arrays)
+    else:
+        rows = data.select(sorted(names))
     return Reading(inputs.y, inputs.model, inputs.weights, inputs.missing), rows, keys
 
 

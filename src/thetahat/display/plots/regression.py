@@ -61,7 +61,7 @@ def lone_column(fit: Fit) -> str | None:
     if len(names) != 1 or table is None or by_row or fit.search("A plot").problem.count > 1:
         return None
     name = names.pop()
-    labelled = any("categories" in state for d in fit.designs.values() for _, state in d.spec.encoder_state.values())
+    labelled = any(design.categories for design in fit.designs.values())
     return name if table.column(name).dtype.kind in "fiu" and not labelled else None
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import reprlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,12 +17,14 @@ from thetahat.families.multivariate import Joint
 from thetahat.inference.fit import Fit
 from thetahat.inference.pipeline import Options, options_of
 from thetahat.inference.predict import filled, limiting
-from thetahat.inference.saving.formulas import read_design, write_design
+from thetahat.inference.saving.consistency import require_consistent
+from thetahat.inference.saving.designs import read_design, write_design
 from thetahat.inference.saving.models import read_model, users_own, write_model
 from thetahat.inference.saving.values import expect, read_domain, read_numbers, write_domain, write_numbers
 
 FORMAT, VERSION = "thetahat fit", 1
 MOST_BYTES = 2**28  # the covariance of the largest model that can be fitted takes less
+OLD_EXP10 = "In this fit exp10(x) is x ** 10, as thetahat 0.2.0 computed it. For 10 ** x, fit the data again."
 
 
 def save(fit: Fit, path: Any) -> None:
@@ -31,7 +34,7 @@ def save(fit: Fit, path: Any) -> None:
 
 
 def load(path: Any, family: Any = None) -> Fit:
-    """Read a fit that `Fit.save` wrote. It prints, predicts and gives Wald intervals; nothing in the file is run.
+    """Read a fit that `Fit.save` wrote. It prints, predicts and gives Wald intervals; it runs no code from the file.
 
     Args:
         path: the file.
@@ -54,14 +57,15 @@ def load(path: Any, family: Any = None) -> Fit:
         raise DataError(f'{name} is not a saved fit: it lacks "format": "{FORMAT}". Give a file that fit.save wrote.')
     if stored.get("version") != VERSION:
         raise DataError(
-            f"{name} has format version {stored.get('version')!r:.20}, but this thetahat reads version {VERSION}. "
-            "Upgrade thetahat, or save the fit again."
+            f"{name} has format version {reprlib.repr(stored.get('version'))}, but this thetahat reads version "
+            f"{VERSION}. Upgrade thetahat, or save the fit again."
         )
     try:
-        return _read(stored, own)
+        with np.errstate(all="ignore"):
+            return _read(stored, own)
     except DataError as error:
         raise DataError(f"Cannot load {name}. {error}") from None
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
         fault = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error)
         raise DataError(f"{name} is damaged: {fault}. Save the fit again.") from None
 
@@ -104,27 +108,35 @@ def _read(stored: Any, own: Mapping[str, Model]) -> Fit:
     formulas = {name: design.formula for name, design in designs.items()}
     model = None if stored["model"] is None and not designs else read_model(stored["model"], own, formulas)
     extras: dict[str, Any] = {"options": Options(stored["weight_kind"])}
+    filled = {name: read_numbers(value) for name, value in stored["filled"].items()} if "filled" in stored else None
+    if (model is None) != (filled is None and "limit" not in stored) or (filled is not None and "limit" in stored):
+        raise ValueError("a model must have either the values that fill it or a limit")
     if "limit" in stored:
         extras["limit"] = _read(stored["limit"], own)
         extras["dist"] = extras["limit"].dist
     elif model is not None:
-        filled = stored["model"] | {"given": stored["model"]["given"] | stored["filled"]}
-        extras["dist"] = read_model(filled, own, formulas)
+        whole = stored["model"] | {"given": stored["model"]["given"] | stored["filled"]}
+        extras["dist"] = read_model(whole, own, formulas)
     extras |= {key: expect(stored[key], kind) for key, kind in (("response", str), ("debiased", bool)) if key in stored}
     extras["fixed"] = {name: read_numbers(value) for name, value in stored.get("fixed", {}).items()}
     if "rss" in stored:
         extras["rss"] = expect(read_numbers(stored["rss"]), float)
     require_choice("status", stored["status"], ("converged", "boundary"))
     domains, nobs = tuple(map(read_domain, stored["ranges"])), expect(read_numbers(stored["nobs"]), float)
+    notes = [expect(note, str) for note in expect(stored["notes"], list)]
+    if any(design.functions for design in designs.values()) and OLD_EXP10 not in notes:
+        notes.append(OLD_EXP10)
+    if np.shape(cov := read_numbers(stored["cov"])) != (len(domains),) * (2 if domains else 1):
+        raise ValueError(f"cov has shape {np.shape(cov)}, but there are {len(domains)} estimates")
     fit = Fit(
         family=expect(stored["family"], str),
         params={name: read_numbers(value) for name, value in stored["params"].items()},
-        cov=read_numbers(stored["cov"]).reshape(len(domains), len(domains)),
+        cov=cov.reshape(len(domains), len(domains)),
         loglik=expect(read_numbers(stored["loglik"]), float),
         nobs=int(nobs) if nobs.is_integer() else nobs,
         free=expect(stored["free"], int),
         status=stored["status"],
-        notes=tuple(expect(note, str) for note in expect(stored["notes"], list)),
+        notes=tuple(notes),
         domains=domains,
         model=model,
         designs=designs,
@@ -132,18 +144,5 @@ def _read(stored: Any, own: Mapping[str, Model]) -> Fit:
         covariance=expect(stored["covariance"], str),
         extras=extras,
     )
-    _require_consistent(fit)
+    require_consistent(fit, {name: read_numbers(value) for name, value in stored["se"].items()}, filled)
     return fit
-
-
-def _require_consistent(fit: Fit) -> None:
-    if len(fit.vector) != len(fit.domains) or fit.nobs <= 0 or fit.free < 0:
-        raise ValueError("the estimates, their covariance and the counts do not agree")
-    for name, value, domain in zip(fit.labels, fit.vector, fit.domains, strict=True):
-        if value < domain.low or value > domain.high or (np.isnan(value) and fit.status != "boundary"):
-            raise ValueError(f"{name} is {value}, but must be {domain.rule}")
-    if isinstance(fit.model, Model):
-        needed = [f"{name}.{column}" for name, design in fit.designs.items() for column in design.names]
-        needed += [name for name in fit.model.parameters if name not in fit.model.given]
-        if lacking := [name for name in needed if not isinstance(fit.params.get(name), float)]:
-            raise ValueError(f"there is no estimate of {', '.join(lacking)}")

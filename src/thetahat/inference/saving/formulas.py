@@ -1,16 +1,15 @@
-"""A regression's encoding in a file. A formula is code, so only arithmetic and known transforms pass."""
+"""Which formulas a file may hold. A formula is code, so only arithmetic and known transforms pass."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 
 from thetahat.errors import DataError
-from thetahat.inference.saving.values import expect, read_state, write_state
-from thetahat.models.design import MOST_COLUMNS, Design
+from thetahat.models.formula import factors_of, syntax_tree
+from thetahat.models.transforms import MOST_COLUMNS
 
 # fmt: off
 ONE_ARGUMENT = frozenset({
@@ -39,13 +38,9 @@ OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow
 
 def require_safe(expression: str, variables: Collection[str]) -> None:
     """Refuse an expression that holds anything but columns, numbers, labels, arithmetic and known transforms."""
-    from formulaic.utils.code import sanitize_variable_names
-
-    aliases: dict[str, str] = {}
+    columns = {*variables, *(f"`{name}`" for name in variables)}
     try:
-        code = sanitize_variable_names(expression[:LONGEST], {}, aliases)
-        columns = {*variables, *(alias for alias, name in aliases.items() if name in variables)}
-        culprit = expression if len(expression) > LONGEST else _unsafe(ast.parse(code, mode="eval").body, columns)
+        culprit = expression if len(expression) > LONGEST else _unsafe(syntax_tree(expression), columns)
     except (SyntaxError, ValueError, IndexError):
         culprit = expression
     if culprit is not None:
@@ -114,80 +109,6 @@ def _is_known(call: ast.Call) -> bool:
 
 def require_safe_formula(formula: str, variables: Collection[str]) -> None:
     """`require_safe` for each piece of Python in a formula's text, which a user may fit again."""
-    from formulaic.errors import FormulaicError
-    from formulaic.parser.algos import tokenize
-
-    try:
-        tokens = list(tokenize(formula.partition("~")[2]))
-    except FormulaicError as error:
-        raise ValueError(f"the formula {formula!r:.200} cannot be read") from error
-    for token in tokens:
-        if token.kind is token.Kind.PYTHON:
-            require_safe(token.token, variables)
-
-
-def write_design(design: Design) -> dict[str, Any]:
-    """What is needed to encode new rows as the fitted ones were."""
-    spec = design.spec
-    stored = {
-        "formula": design.formula,
-        "variables": list(design.variables),
-        "terms": [
-            {
-                "factors": [[factor.expr, factor.eval_method.value] for factor in term.factors],
-                "parts": [
-                    {"scale": part.scale, "reduced": {one.factor.expr: bool(one.reduced) for one in part.factors}}
-                    for part in parts
-                ],
-                "columns": list(columns),
-            }
-            for term, parts, columns in spec.structure
-        ],
-        "transforms": {call: write_state(state) for call, state in spec.transform_state.items()},
-        "factors": {
-            factor: {"kind": kind.value} | {key: write_state(list(state[key])) for key in {"categories"} & set(state)}
-            for factor, (kind, state) in spec.encoder_state.items()
-        },
-    }
-    read_design(stored)  # a file that could not be loaded is never written
-    return stored
-
-
-def read_design(stored: Any) -> Design:
-    """The inverse of `write_design`. Nothing is evaluated."""
-    import formulaic
-    from formulaic.materializers.base import EncodedTermStructure
-    from formulaic.materializers.types import EvaluatedFactor, FactorValues, ScopedFactor, ScopedTerm
-    from formulaic.parser.types import Factor, Term
-
-    variables = tuple(expect(name, str) for name in expect(stored["variables"], list))
-    require_safe_formula(expect(stored["formula"], str), variables)
-    structure = []
-    for term in stored["terms"]:
-        factors = {}
-        for expression, method in term["factors"]:
-            if method != "lookup" or expression not in variables:
-                require_safe(expect(expression, str), variables)
-            factors[expression] = Factor(expression, eval_method=expect(method, str))
-        parts = [
-            ScopedTerm(
-                [
-                    ScopedFactor(EvaluatedFactor(factors[name], FactorValues(None)), expect(reduced, bool))
-                    for name, reduced in part["reduced"].items()
-                ],
-                expect(part["scale"], int | float),
-            )
-            for part in term["parts"]
-        ]
-        columns = [expect(column, str) for column in expect(term["columns"], list)]
-        structure.append(EncodedTermStructure(Term(factors.values()), parts, columns))
-    spec = formulaic.ModelSpec(
-        formula=formulaic.Formula([entry.term for entry in structure], _ordering="none"),
-        structure=structure,
-        transform_state={call: expect(read_state(state), dict) for call, state in stored["transforms"].items()},
-        encoder_state={
-            factor: (Factor.Kind(state["kind"]), {key: read_state(state[key]) for key in {"categories"} & set(state)})
-            for factor, state in stored["factors"].items()
-        },
-    )
-    return Design(stored["formula"], spec, variables, np.empty(0))
+    for factor in factors_of(formula):
+        if factor.method == "python":
+            require_safe(factor.text, variables)

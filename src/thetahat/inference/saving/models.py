@@ -99,6 +99,8 @@ def read_model(stored: Any, own: Mapping[str, Model], formulas: Mapping[str, str
         require_choice(f"parameter of {model.name}", name, model.parameters)
         if not isinstance(value, dict):
             given[name], domain = read_numbers(value), model.parameters[name]
+            if np.ndim(given[name]) != _dimensions(model, name):
+                raise ValueError(f"{name} cannot have the shape {np.shape(given[name])}")
             if not np.all((given[name] >= domain.low) & (given[name] <= domain.high)):
                 raise ValueError(f"{name} is {value!r:.60}, but must be {domain.rule}")
             continue
@@ -111,6 +113,14 @@ def read_model(stored: Any, own: Mapping[str, Model], formulas: Mapping[str, str
         require_choice(f"parameter of {model.name}", name, model.parameters)
         require_choice("link", link, LINKS)
     return model.replaced(given) if isinstance(model, Joint) else model.replaced(given, stored["links"])
+
+
+def _dimensions(model: Model | Joint, name: str) -> int:
+    """How many axes a parameter's value has."""
+    if isinstance(model, JointMixture):
+        name, _, number = name.rpartition("_")
+        model = model.components[int(number) - 1]
+    return model.dimensions.get(name, 0) if isinstance(model, Joint) else 0
 
 
 def _built(stored: Any, own: Mapping[str, Model]) -> Any:

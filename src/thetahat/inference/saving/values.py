@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError
+from thetahat.errors import DataError, require_choice
 from thetahat.families.domains import Domain
 
 _SPECIAL = {"inf": np.inf, "-inf": -np.inf, None: np.nan}
@@ -79,4 +79,7 @@ def read_domain(stored: Any) -> Domain:
     low, high = (expect(read_numbers(stored[end]), float) for end in ("low", "high"))
     if not low < high:
         raise ValueError(f"the range from {low} to {high} is empty")
+    for field in ("has_low", "has_high", "whole"):
+        expect(stored.get(field, False), bool)
+    require_choice("role", expect(stored.get("role", "shape"), str), ("location", "scale", "shape", "data"))
     return Domain(**stored | {"low": low, "high": high})
