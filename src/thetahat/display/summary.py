@@ -149,10 +149,10 @@ def _conventions(fit: Fit, method: str, hidden: int) -> list[str]:
         better = "; confint() gives profile intervals" if searchable else ""
         notes.append(f"The intervals are Wald intervals on the link scale{better}.")
     if fit.status == "boundary" and searchable and method != "profile":
-        notes.append("confint() gives a one-sided profile interval for an estimate at an edge.")
+        notes.append("confint() gives profile intervals, which hold for an estimate at an edge too.")
     if fit.covariance in ERRORS:
         notes.append(ERRORS[fit.covariance])
-    if fit.designs:
+    if fit.designs and np.isfinite(fit.cov.diagonal()).any():
         notes.append("Each p-value is from a Wald test that the coefficient is zero.")
     spread = {"normal": "sigma", "lognormal": "sdlog", "multivariate_normal": "cov"}.get(fit.family)
     if spread in fit.params and fit.method in ("mle", "moments") and not fit.extras.get("debiased"):

@@ -9,14 +9,15 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.estimate.kinks import climb_kinked
-from thetahat.estimate.newton import TIGHT, Runs, newton
-from thetahat.estimate.newton_step import CONVERGED, FLAT, INFEASIBLE
+from thetahat.estimate.newton import TIGHT, Runs, grain, newton
+from thetahat.estimate.newton_step import CONSTRAINED, CONVERGED, FLAT, INFEASIBLE, RUNNING, STALLED, WEAK
 from thetahat.estimate.problem import Problem
 
 if TYPE_CHECKING:
     from thetahat.estimate.likelihood import Likelihood
 
 SCATTERED = 60  # starts in a cloud
+BARRIERS = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)  # for each row, the weight of the log of its distance from a constraint
 
 
 def climb(
@@ -39,7 +40,26 @@ def climb(
         frame[:, held] = 0
         return run(newton(problem, theta, which, frame, flat=1e-3, most=30).theta, radius=0.1)
     runs = run(theta)
-    return run(feasible(problem, theta, which)) if runs.status.max() == INFEASIBLE else runs
+    if runs.status.max() == INFEASIBLE:
+        runs = run(theta := feasible(problem, theta, which))
+    if problem.constrained and len(stopped := np.flatnonzero(np.isin(runs.status, (RUNNING, FLAT, STALLED)))):
+        _follow_barrier(cast("Likelihood", problem), runs, stopped, theta[stopped])
+    return runs
+
+
+def _follow_barrier(problem: Likelihood, runs: Runs, stopped: Array, theta: Array) -> None:
+    """Run again from `theta` behind ever weaker barriers, which keep a run from jamming against a constraint."""
+    which = runs.which[stopped]
+    for weight in BARRIERS:
+        inside = newton(problem.changed(smoothing=weight), theta, which, flat=1e-3 * weight)
+        theta = inside.theta
+    free = newton(problem, theta, which)
+    pressed = (free.status != CONVERGED) & np.isin(inside.status, (CONVERGED, WEAK))
+    free.theta[pressed], free.status[pressed] = theta[pressed], CONSTRAINED
+    free.sums[pressed] = problem.evaluate(theta, which)[pressed]
+    better = free.sums[:, 0] > runs.sums[stopped, 0] - 1e-5 * np.broadcast_to(grain(problem), problem.count)[which]
+    for field in ("theta", "sums", "status"):
+        getattr(runs, field)[stopped[better]] = getattr(free, field)[better]
 
 
 def climb_scattered(problem: Problem, flat: float, bar: Array) -> Runs:
@@ -53,7 +73,9 @@ def climb_scattered(problem: Problem, flat: float, bar: Array) -> Runs:
     starts = centres + cloud * problem.frame(first[0], members)[:, : problem.size]
     runs = climb(problem, starts, flat=flat, most=60, bar=bar)
     # From so far out, a run may stop anywhere. Only a peak is news or, where there are no spikes, a level edge.
-    runs.status[(runs.status != CONVERGED) & ((runs.status != FLAT) | bool(problem.unbounded))] = INFEASIBLE
+    runs.status[~np.isin(runs.status, (CONVERGED, CONSTRAINED)) & ((runs.status != FLAT) | bool(problem.unbounded))] = (
+        INFEASIBLE
+    )
     return runs
 
 

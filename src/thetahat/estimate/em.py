@@ -17,6 +17,7 @@ from thetahat.families.counts import Bernoulli
 from thetahat.families.declaration import At, Values
 from thetahat.models.components import normalise, numbered, unnumbered
 from thetahat.models.mixture import Mixture
+from thetahat.models.truncated import LOWER, UPPER, Truncated
 
 if TYPE_CHECKING:
     from thetahat.estimate.mixture import MixtureLikelihood
@@ -49,6 +50,12 @@ def expect(
     if "shift" in values:
         columns = {key: columns[key] - values["shift"] for key in ("y", "upper") if key in columns}
     logs, weights = component_logs(problem.mixture, At(**values), columns)
+    if problem.limits:  # among the rows that can be seen, each component is truncated and has another weight
+        chances = np.stack(np.broadcast_arrays(*problem.mixture.log_chances_seen(At(**values))), axis=1)
+        logs, weights = np.fmax(logs - chances, -np.inf), weights + chances
+        if problem.layout.charts and problem.layout.charts[0].dependent:  # a weight itself may have underflowed
+            weights = np.pad(theta[:, : problem.mixture.k - 1], ((0, 0), (0, 1)))[:, :, None]
+        weights = weights - np.logaddexp.reduce(weights, axis=1, keepdims=True)
     logs = np.broadcast_to(logs, (len(theta), *logs.shape[1:]))
     normalise(shares := logs + weights, 1)
     return logs, weights, shares
@@ -62,11 +69,14 @@ def for_all_runs(sample: Sample) -> dict[str, Array]:
 def _component_problem(problem: MixtureLikelihood, j: int, shares: Array, least: float) -> Likelihood:
     """Component j's own likelihood, with a group for each run, weighted by its responsibilities."""
     component, columns = problem.mixture.components[j], problem.sample.columns
-    possible = component.support.contains(columns["y"]) | (columns["y"] != columns.get("upper", columns["y"]))
+    possible = problem.held_by(j)
     kept = possible & (shares > least)
     kept[~kept.any(axis=1)] = possible | ~possible.any()
     run, row = np.nonzero(kept)
     own = {key: columns[key] for key in ("y", "upper") if key in columns} | unnumbered(columns, j)
+    if problem.limits and not (component.is_truncated or "shift" in problem.model.parameters):
+        component = Truncated(component, *map(problem.limits.get, (LOWER, UPPER)))
+        own |= {key: columns[key] for name in problem.limits if (key := f"given:{name}") in columns}
     own = {key: column.take(row, axis=-1) for key, column in own.items()}
     own["weights"] = (shares * columns.get("weights", 1.0))[run, row]
     sample = Sample(own, run.searchsorted(np.arange(len(shares) + 1)))
@@ -89,9 +99,9 @@ def _weight_problem(problem: MixtureLikelihood, name: str, shares: Array) -> Lik
 
 def assemble(problem: MixtureLikelihood, values: Values, slots: Mapping[str, Array], runs: int) -> Array:
     """A lone problem's coordinates for several runs, from values and the coordinates of regressions."""
-    low, high = problem.constants[0, -3:-1]
-    scalars = stack(problem.layout.locate({**problem.plain_guess, **values}, low, high), runs)
-    return np.nan_to_num(np.hstack([scalars, *(slots[name] for name in problem.slots)]), posinf=9, neginf=-9)
+    scalars = stack(problem.layout.locate({**problem.plain_guess, **values}, problem.constants[0]), runs)
+    theta = np.nan_to_num(np.hstack([scalars, *(slots[name] for name in problem.slots)]), posinf=9, neginf=-9)
+    return problem.before_truncation(theta)
 
 
 def maximise(problem: MixtureLikelihood, shares: Array, previous: Array | None = None) -> Array:
@@ -111,7 +121,7 @@ def maximise(problem: MixtureLikelihood, shares: Array, previous: Array | None =
             for name, slot in part.slots.items():
                 start[:, slot] = previous[:, problem.slots[f"{name}_{j + 1}"]]
         theta = climb(part, start[None], most=12, flat=1e-4).theta
-        values |= numbered(part.layout.values(columns_of(theta), part.sample.low, part.sample.high), j)
+        values |= numbered(part.layout.values(columns_of(theta), columns_of(part.constants)), j)
         slots |= numbered({name: theta[:, slot] for name, slot in part.slots.items()}, j)
     for name in problem.slots.keys() & set(mixture.weight_names):
         part = _weight_problem(problem, name, shares if previous is not None else 0.1 + 0.8 * shares)

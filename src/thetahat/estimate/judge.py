@@ -8,7 +8,7 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.estimate.newton import Runs, grain
-from thetahat.estimate.newton_step import CONVERGED, ESCAPED, FLAT, INFEASIBLE, STALLED, WEAK
+from thetahat.estimate.newton_step import CONSTRAINED, CONVERGED, ESCAPED, FLAT, INFEASIBLE, STALLED, WEAK
 from thetahat.estimate.outcomes import AT_LIMIT, CERTAIN, IMPOSSIBLE, PEAK, UNBOUNDED, UNSETTLED, Outcomes
 from thetahat.estimate.probe import TIE, probe
 from thetahat.estimate.problem import Problem, is_singular
@@ -31,7 +31,7 @@ def judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) ->
 
     # Each run has settled on a peak, is on a spike of an unbounded likelihood, is still moving, or never started.
     spike = spike | (runs.status == ESCAPED)
-    settled = (settled | (runs.status == WEAK)) & ~spike
+    settled = (settled | (runs.status == WEAK) | (runs.status == CONSTRAINED)) & ~spike
     if problem.has_poles:
         spike = spike | (~settled & is_singular(problem, runs.theta, runs.sums, runs.which, 1e9))
     moving = ~settled & ~spike & (runs.status != INFEASIBLE)

@@ -14,6 +14,7 @@ from thetahat.families.domains import Domain
 from thetahat.families.model import Model
 from thetahat.kernels.graph import Node, as_node, differentiate, second_order, symbol
 from thetahat.kernels.kernel import RowKernel, SumKernel
+from thetahat.kernels.ops import log
 from thetahat.kernels.stable import SMOOTHING
 
 Role = Literal["free", "constant", "column", "regressed"]
@@ -43,10 +44,22 @@ def _link_chart(name: str, domain: Domain) -> Chart:
     return Chart((name,), lambda eta, **ends: [link.inverse(eta)], coordinates)
 
 
+def _passable(model: Model, name: str) -> list[tuple[str, float, int]]:
+    """The ends of a parameter's range that its link can pass, each with the side on which the range lies."""
+    domain, (least, most) = model.parameters[name], model.link(name).inverse(np.array([-np.inf, np.inf]))
+    return [(name, domain.low, 1)] * bool(least < domain.low) + [(name, domain.high, -1)] * bool(most > domain.high)
+
+
+def _context(chart: Chart, values: Mapping[str, Real], constants: Sequence[Real]) -> dict[str, Any]:
+    """What a chart is told besides its own values or coordinates."""
+    return {"at": At(**values)} if chart.dependent else {"low": constants[-3], "high": constants[-2]}
+
+
 class Layout:
     """A model's symbols. The coordinates are those of the free parameters, then each regression's.
 
-    A problem's constants are its fixed parameters, the data's two ends, and the smoothing of a kink.
+    A problem's constants are its fixed parameters, the data's two ends, and the smoothing: the width of a
+    rounded kink, or the weight of the barrier before each of the `constraints`.
     """
 
     def __init__(self, model: Model, roles: Sequence[Role]) -> None:
@@ -56,7 +69,8 @@ class Layout:
             for wanted in ("free", "constant", "column", "regressed")
         )
         self.estimated = {*self.free, *self.regressed}
-        special = {name: c for c in model.charts if set(c.names) <= set(self.free) for name in c.names}
+        usable = [c for c in model.charts if not (c.dependent and (self.column or self.regressed))]
+        special = {name: c for c in usable if set(c.names) <= set(self.free) for name in c.names}
         charts = [special.get(name) or _link_chart(name, model.parameters[name]) for name in self.free]
         self.charts = list(dict.fromkeys(charts))
         # Each coordinate goes by the name of the parameter in its place in the chart.
@@ -69,36 +83,43 @@ class Layout:
         self.theta = [symbol(f"theta:{name}") for name in self.coordinates]
         self.constants = [*(symbol(f"given:{name}") for name in self.constant), LOW, HIGH, SMOOTHING]
         self._kernels: dict[Any, Any] = {}
+        self.constraints = [end for name in self.regressed if name in model.links for end in _passable(model, name)]
+        if model.kink in self.estimated:  # the scale of such a family ends in a spike, never in a maximum
+            self.constraints = []
 
-    def values(self, coordinates: Sequence[Real], low: Real, high: Real) -> Values:
-        """The free parameters at these coordinates."""
-        values: Values = {}
-        first = 0
-        for chart in self.charts:
-            last = first + (chart.size or len(chart.names))
-            values.update(zip(chart.names, chart.values(*coordinates[first:last], low=low, high=high), strict=True))
-            first = last
+    def values(self, coordinates: Sequence[Real], constants: Sequence[Real]) -> Values:
+        """The parameters that are the same in every row, at these coordinates."""
+        values: Values = dict(zip(self.constant, constants, strict=False))
+        for chart in sorted(self.charts, key=lambda chart: chart.dependent):
+            first = self.coordinates.index(chart.names[0])
+            own = coordinates[first : first + (chart.size or len(chart.names))]
+            values.update(zip(chart.names, chart.values(*own, **_context(chart, values, constants)), strict=True))
         return values
 
-    def locate(self, values: Mapping[str, Real], low: Real, high: Real) -> list[Real]:
+    def locate(self, values: Mapping[str, Real], constants: Sequence[Real]) -> list[Real]:
         """The coordinates of these values of the free parameters."""
+        values = {**values, **dict(zip(self.constant, constants, strict=False))}
         return [
-            c for chart in self.charts for c in chart.coordinates(*map(values.get, chart.names), low=low, high=high)
+            coordinate
+            for chart in self.charts
+            for coordinate in chart.coordinates(*map(values.get, chart.names), **_context(chart, values, constants))
         ]
 
     @cached_property
     def at(self) -> At:
         """Every parameter as an expression."""
-        given = {name: symbol(f"given:{name}") for name in (*self.constant, *self.column)}
+        given = {name: symbol(f"given:{name}") for name in self.column}
         linked = {name: self.model.link(name).inverse(symbol(f"eta:{name}")) for name in self.regressed}
-        return At(**self.values(self.theta, LOW, HIGH), **given, **linked)
+        return At(**self.values(self.theta, self.constants), **given, **linked)
 
     @cached_property
     def chart_kernel(self) -> RowKernel:
-        """From the free coordinates and the data's ends: the free parameters, then their Jacobian row by row."""
+        """From the free coordinates and the constants: the free parameters, then their Jacobian row by row."""
         values = [as_node(getattr(self.at, name)) for name in self.free]
         slopes = [differentiate(values, coordinate) for coordinate in self.theta]
-        return RowKernel([*values, *(s[i] for i in range(len(values)) for s in slopes)], [*self.theta, LOW, HIGH], [])
+        return RowKernel(
+            [*values, *(s[i] for i in range(len(values)) for s in slopes)], [*self.theta, *self.constants], []
+        )
 
     def column_names(self, kind: str) -> list[str]:
         """The sample's columns that a kernel for this kind of row reads, in order."""
@@ -115,6 +136,8 @@ class Layout:
             value = model.log_between(y, upper, at)
         else:
             value = model.upper_anywhere(y, at) if kind == "right" else model.lower_anywhere(upper, at)
+        for name, end, side in self.constraints:  # with no weight, the barrier still makes NaN of what is past it
+            value = value + SMOOTHING * log(side * (getattr(at, name) - end))
         return second_order(as_node(value), [*self.theta, *(symbol(f"eta:{name}") for name in self.regressed)])
 
     def sum_kernel(self, kind: str, weighted: bool) -> SumKernel:

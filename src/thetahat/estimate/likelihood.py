@@ -16,7 +16,7 @@ from thetahat.estimate import doubts, objective
 from thetahat.estimate.edges import corner_edges, declared_edges, pinned_edges
 from thetahat.estimate.layout import Role, columns_of, layout_for, stack
 from thetahat.estimate.problem import FAR, Edge, Problem
-from thetahat.estimate.refusals import advice_on_links, check_model, without_spread
+from thetahat.estimate.refusals import check_model, without_spread
 from thetahat.estimate.starting import repairs, resistant_trends, summarise
 from thetahat.families import domains
 from thetahat.families.declaration import At, Values
@@ -51,7 +51,7 @@ class Likelihood(Problem):
         self.family, self.unbounded = model.name, model.unbounded
         if self.designs:
             self.has_rare_rows = any(design.has_rare_rows for design in self.designs.values())
-            self.advice = advice_on_links(model) or self.advice
+            self.constrained = bool(layout.constraints)
         self.count, self.nobs, self.rows = sample.count, sample.nobs, sample.sizes
         self.names, self.domains = [], []
         self.slots: dict[str, slice] = {}  # each regression's coordinates
@@ -144,8 +144,7 @@ class Likelihood(Problem):
     def at(self, theta: Array, which: Array) -> At:
         """The parameters at some coordinates; for one that varies by row, a typical value."""
         layout, constants = self.layout, columns_of(self.constants[which])
-        values = layout.values(columns_of(theta), constants[-3], constants[-2])
-        values.update(zip(layout.constant, constants, strict=False))
+        values = layout.values(columns_of(theta), constants)
         for name in layout.column:
             values[name] = self.small.columns[f"given:{name}"].mean()
         for name, slot in self.slots.items():
@@ -157,8 +156,7 @@ class Likelihood(Problem):
     def report(self, theta: Array, which: Array) -> tuple[Array, Array]:
         layout, count = self.layout, len(theta)
         free, scalars = len(layout.free), len(layout.coordinates)
-        ends = columns_of(self.constants[which])[-3:-1]
-        outputs = layout.chart_kernel.numpy(*columns_of(theta)[:scalars], *ends)
+        outputs = layout.chart_kernel.numpy(*columns_of(theta)[:scalars], *columns_of(self.constants[which]))
         if self.model.declares("tidy"):
             tidied = self.model.tidy(self.at(theta, which))
             outputs = (*(tidied.get(name, outputs[i]) for i, name in enumerate(layout.free)), *outputs[free:])
@@ -185,8 +183,8 @@ class Likelihood(Problem):
     def locate(self, values: Values, trends: Mapping[str, Array] | None = None) -> Array:
         """The coordinates, for each group, of a guess at every parameter, made after taking out `trends`."""
         layout = self.layout
-        ends = columns_of(self.constants)[-3:-1]
-        theta = stack(layout.locate(values, *ends) + [0.0] * (self.size - len(layout.coordinates)), self.count)
+        scalars = layout.locate(values, columns_of(self.constants))
+        theta = stack(scalars + [0.0] * (self.size - len(layout.coordinates)), self.count)
         for name, slot in self.slots.items():
             trends, level = trends or self.trends, self.model.link(name).forward(values[name])
             if not np.isfinite(level).all():
@@ -305,6 +303,13 @@ class Likelihood(Problem):
         check_model(self.layout, self.sample)
         plain = not (self.layout.column or self.slots)
         return without_spread(self.model, self.sample) if plain and self.size + len(self.fixed) > 1 else {}
+
+    @property
+    def suits_spacings(self) -> bool:
+        sample = self.sample
+        if not self.has_poles or self.model.is_mixture or self.slots or self.layout.column or not sample.in_memory:
+            return False
+        return bool(np.all(sample.columns.get("weights", 1.0) % 1 == 0))
 
     def pins(self) -> list[tuple[str, bool]]:
         """The estimated ends of the support, and whether each is certain to lie on the data's end."""

@@ -9,10 +9,11 @@ from typing import Any, Self, cast
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.data.arrays import show
 from thetahat.data.condensed import bumps, condense
 from thetahat.data.sample import Sample
 from thetahat.data.scanning import Scan
-from thetahat.errors import Error, NotIdentified
+from thetahat.errors import DataError, Error, NotIdentified
 from thetahat.estimate.edges import declared_edges
 from thetahat.estimate.em import expect
 from thetahat.estimate.empty_component import without
@@ -23,12 +24,14 @@ from thetahat.estimate.mixture_starts import MANY_PEAKS, inherited, merged, refi
 from thetahat.estimate.problem import Edge, Problem
 from thetahat.estimate.starting import stand_ins
 from thetahat.families.declaration import Values
+from thetahat.families.far_tails import LOWER, UPPER
 from thetahat.models.components import numbered, relabellings, sorting, unnumbered
-from thetahat.models.mixture import Mixture, mixture_in
+from thetahat.models.mixture import Mixture, holds, mixture_in
 from thetahat.models.spikes import FEW, counted, spiked
 
 CONDENSED_FROM = 1500  # rows
 CELLS = 2**18  # rows times runs that are judged at once
+LEAST_WEIGHT = 1e-150  # its variance is about its square
 RESOLUTION = 1e-9  # a width, over the size of the values, below which their rounding shows
 
 
@@ -62,6 +65,23 @@ class MixtureLikelihood(Likelihood):
         mixture = mixture_in(self.model)
         assert mixture is not None
         return mixture
+
+    @cached_property
+    def limits(self) -> dict[str, Any]:
+        """The limits at which the mixture is truncated as a whole."""
+        return {name: self.model.given[name] for name in (LOWER, UPPER) if name in self.model.given}
+
+    def before_truncation(self, theta: Array) -> Array:
+        """Starts whose weights are shares of the observed rows, with the weights that would give those shares."""
+        if not self.limits:
+            return theta
+        mixture, moved = self.mixture, theta.copy()
+        chances = stack(mixture.log_chances_seen(self.at(theta, np.arange(len(theta)) % self.count)), len(theta))
+        *others, last = [j for j, name in enumerate(mixture.weight_names) if name in self.layout.free] or [0]
+        for j in others:
+            odds = np.nan_to_num(chances[:, last] - chances[:, j], posinf=0, neginf=0)
+            moved[:, self._place(mixture.weight_names[j]).start] += odds
+        return moved
 
     @cached_property
     def active(self) -> list[int]:
@@ -163,6 +183,13 @@ class MixtureLikelihood(Likelihood):
                     "component out, or fix its parameters."
                 )
                 return dict.fromkeys(range(self.count), error)
+        if self.mixture.is_truncated and self.sample.in_memory and (stray := self._in_no_component()).any():
+            gap = DataError(
+                f"The value {show(self.sample.columns['y'][stray.argmax()])} lies between the limits of no component, "
+                "each of which holds lower < y <= upper. Widen a limit, or leave that value out."
+            )
+            members = self.sample.offsets.searchsorted(np.flatnonzero(stray), "right") - 1
+            refused |= dict.fromkeys(members.tolist(), gap)
         if self.model.discrete and not (self.slots or self.layout.column):
             given = self.model.given
             most = float(np.max(self.model.ends(self.at(self.locate(self.plain_guess), np.arange(self.count)))[1]))
@@ -174,6 +201,17 @@ class MixtureLikelihood(Likelihood):
                 return dict.fromkeys(range(self.count), error)
         return refused
 
+    def held_by(self, j: int) -> Array:
+        """Which rows can have come from component j. A censored one is taken to be able to."""
+        component, columns = self.mixture.components[j], self.sample.columns
+        known = {name: value for name, value in component.given.items() if isinstance(value, float)}
+        known |= {key.removeprefix("given:"): column for key, column in unnumbered(columns, j).items()}
+        return holds(component, columns["y"], known) | (columns["y"] != columns.get("upper", columns["y"]))
+
+    def _in_no_component(self) -> Array:
+        stray = ~np.any([self.held_by(j) for j in range(self.mixture.k)], axis=0)
+        return stray & ((self.sample.columns["y"] != 0) | ("zero" not in self.model.parameters))
+
     def _own_starts(self) -> Array:
         if self.heir_of:
             parent, theta = self.heir_of
@@ -181,7 +219,7 @@ class MixtureLikelihood(Likelihood):
             return np.vstack([inherited(self.subset(b).trial, parent.subset(b), theta[b]) for b in each])[None]
         if self.count > 1 or len(self.active) == 1:
             guesses = [self.plain_guess, *(self.mixture.more_starts(self.summary) if len(self.active) > 1 else ())]
-            return np.array([self.locate({**self.plain_guess, **guess}) for guess in guesses])
+            return np.array([self.before_truncation(self.locate({**self.plain_guess, **guess})) for guess in guesses])
         rng, trial = np.random.default_rng(self.seed), self.trial
         whole = self if type(self.sample) is Sample else trial
         starts = [] if self.slots else [screened(trial, rng, bumps(np.sort(whole.stand_ins)))]
@@ -218,6 +256,21 @@ class MixtureLikelihood(Likelihood):
 
     def doubtful(self, theta: Array, which: Array) -> Any:
         return False
+
+    def overflows(self, theta: Array, which: Array) -> Any:
+        if not self.limits:
+            return super().overflows(theta, which)
+        at, free = self.at(theta, which), set(self.mixture.weight_names).intersection(self.layout.free)
+        return np.any([getattr(at, name) < LEAST_WEIGHT for name in free], axis=0)
+
+    @property
+    def overflow(self) -> str:
+        if not self.limits:
+            return super().overflow
+        return (
+            "a weight that is too small for a floating-point number, since almost all of another component lies "
+            "outside the limits. Truncate each component instead: th.Mixture(th.Truncated(...), th.Truncated(...))."
+        )
 
     def frame(self, theta: Array, which: Array) -> Array:
         """Each location steps in units of its own component's scale."""

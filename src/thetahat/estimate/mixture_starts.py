@@ -172,7 +172,7 @@ def scattered(problem: MixtureLikelihood, rng: np.random.Generator) -> Array:
     for partition in np.concatenate([fresh, partitions.varied(fresh[::-1], 12 * k)]):
         shares = dict(zip(problem.active, blurred(partition, y.share, 10 ** rng.uniform(-3, -0.5)), strict=True))
         guesses.append(problem.locate({**problem.plain_guess, **problem.mixture.guess(y, shares)})[0])
-    return np.array(guesses)
+    return problem.before_truncation(np.array(guesses))
 
 
 def refitted(problem: MixtureLikelihood, rng: np.random.Generator, count: int) -> Array:

@@ -8,8 +8,9 @@ from math import isfinite, sqrt
 from typing import Any
 
 # How a run ends. WEAK is converged with an almost singular Hessian; FLAT has stopped gaining while
-# it still moves, as on the way to an edge; ESCAPED has passed a wall.
-RUNNING, CONVERGED, WEAK, FLAT, STALLED, ESCAPED, INFEASIBLE = range(7)
+# it still moves, as on the way to an edge; ESCAPED has passed a wall. CONSTRAINED is a maximum with some
+# row's parameter on an end of its range.
+RUNNING, CONVERGED, WEAK, CONSTRAINED, FLAT, STALLED, ESCAPED, INFEASIBLE = range(8)
 
 # Columns of a run's state: what changes as it climbs, then its settings.
 STATUS, RADIUS, PREDICTED, LENGTH, LIMITED, PHASE, FLATS, GAIN = range(8)

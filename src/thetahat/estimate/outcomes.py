@@ -11,6 +11,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.errors import Error, NoMaximum, NotConverged, NotIdentified
 from thetahat.estimate.newton import Runs, grain
+from thetahat.estimate.newton_step import CONSTRAINED
 from thetahat.estimate.problem import Edge, Problem, is_singular, unpack
 
 # The first three are estimates: an interior peak, a declared limit, and an edge that a run drifted to.
@@ -73,6 +74,10 @@ class Outcomes:
         """Which members have an estimate."""
         return self._nested(Outcomes.found, self.kind <= DRIFTED)
 
+    def interior(self) -> Array:
+        """Which members are at a peak where the slope is zero."""
+        return (self.kind == PEAK) & (self.status != CONSTRAINED)
+
     def heights(self) -> Array:
         """The objective at each estimate, and -inf where there is none."""
         return np.where(self.found(), self.value, -np.inf)
@@ -84,6 +89,12 @@ class Outcomes:
             certain = (self.kind == DRIFTED) & self.problem.is_probability & (own > -CERTAIN * grain(self.problem))
             own = np.where(self.kind <= DRIFTED, np.where(certain, 0.0, own), np.nan)
         return self._nested(Outcomes.loglik, own)
+
+    def is_certain(self, member: int) -> bool:
+        """Whether the estimate gives a member's data the probability 1, as it does to a test with no failure."""
+        problem = self.problem
+        tolerance = CERTAIN * np.broadcast_to(grain(problem), problem.count)[member]
+        return problem.is_probability and self.loglik()[member] == 0 and abs(self.value[member]) < tolerance
 
     def innermost(self, member: int) -> Outcomes:
         """The outcomes that hold a member's interior run: these, or a limit's."""
@@ -102,6 +113,13 @@ class Outcomes:
         """Where the usual standard errors do not hold at an interior peak, and why."""
         return self.problem.irregular(self.theta, np.arange(self.problem.count))
 
+    @property
+    def advice_when_irregular(self) -> str:
+        """How to get an interval without the usual errors. Near a pole, many refits by likelihood have no maximum."""
+        if self.problem.suits_spacings:
+            return "Fit with method='spacings', and use its confint(method='bootstrap')."
+        return "Use confint(method='bootstrap'), or fix the shape or the threshold."
+
     @cached_property
     def estimates(self) -> tuple[Array, Array]:
         """The named estimates, (count, names), and their covariance. NaN where there is none."""
@@ -113,6 +131,8 @@ class Outcomes:
         cov = jacobian @ _inverse(information) @ jacobian.transpose(0, 2, 1)
         if self.irregular[0] is not False:
             cov[np.broadcast_to(self.irregular[0], problem.count)] = np.nan
+        if problem.constrained:
+            cov[self.status == CONSTRAINED] = np.nan
         if not others:
             return values, cov
         values, cov[~peaks] = np.where(self.found()[:, None], values, np.nan), np.nan
@@ -156,10 +176,14 @@ class Outcomes:
             )
         if kind == OVERFLOWED:
             nearest = max(self.limits, key=lambda pair: pair[1].heights()[member], default=None)
-            advice = f" It is all but {nearest[1].problem.family}, so fit that." if nearest else ""
+            advice = (
+                f" It is all but {nearest[1].problem.family}, so fit that."
+                if nearest and "scale" in problem.overflow
+                else ""
+            )
             return NotConverged(
-                f"The maximum of {problem.family}, with log-likelihood {self.value[member]:.6f}, has a scale that is "
-                f"too extreme for a floating-point number.{advice}"
+                f"The maximum of {problem.family}, with log-likelihood {self.value[member]:.6f}, has "
+                f"{problem.overflow}{advice}"
             )
         moving = [(name, way) for name, way in zip(problem.names, self.running(member), strict=True) if way]
         names = ", ".join(name for name, _ in moving) or ", ".join(problem.names)
@@ -176,6 +200,7 @@ class Outcomes:
             )
         if kind == UNBOUNDED and not problem.is_probability:
             cause = f"it grows without limit as {ways}. {problem.unbounded}"
+            cause += " Or use method='spacings'." * problem.suits_spacings
             if not problem.unbounded:
                 cause = (
                     f"it grows without limit as the model comes to fit some rows exactly and their spread shrinks to "

@@ -45,6 +45,7 @@ class Problem:
     has_interior: bool = True  # false where the maximum is certainly at an edge
     is_probability: bool = False  # whether the likelihood can never exceed 1
     kinked: bool = False
+    constrained: bool = False  # whether a link could take a parameter out of its range
     has_rare_rows: bool = False  # whether a coordinate may rest on a few rows, however many there are
     ridges_are_limits: bool = False  # whether a ridge at a limit's height is that limit, as when components merge
     has_poles: bool = False  # whether the density can be infinite at an end of the support that moves
@@ -99,6 +100,11 @@ class Problem:
         """Whether a peak lies where a named value is beyond the range of a double."""
         return False
 
+    @property
+    def overflow(self) -> str:
+        """What is wrong with a peak that `overflows`."""
+        return "a scale that is too extreme for a floating-point number."
+
     def irregular(self, theta: Array, which: Array) -> tuple[Any, str]:
         """Where the usual standard errors do not hold, and why."""
         return False, ""
@@ -114,6 +120,11 @@ class Problem:
     def edges(self) -> Sequence[Edge]:
         """The limits to compare with the interior."""
         return ()
+
+    @property
+    def suits_spacings(self) -> bool:
+        """Whether method="spacings" can stand in where an end of the support closes on the data."""
+        return False
 
     def pilot(self) -> Problem | None:
         """The same problem on a subsample, if that saves work."""

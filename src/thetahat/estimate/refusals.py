@@ -26,14 +26,6 @@ def check_model(layout: Layout, sample: Sample) -> None:
             )
 
 
-def advice_on_links(model: Model) -> str:
-    """What to try if a search does not settle and a chosen link lets a parameter leave its range."""
-    for name, link in model.links.items():
-        if link in ("identity", "log") and model.parameters[name].link.name not in (link, "identity"):
-            return f"Its link lets {name} leave its range, so the maximum may lie on that edge. Use the default link."
-    return ""
-
-
 def without_spread(model: Model, sample: Sample) -> dict[int, Error]:
     """The groups that one point, finite or not, explains perfectly, so that two parameters have no estimate."""
     refused: dict[int, Error] = {}

@@ -24,6 +24,7 @@ class Wrapped(Problem):
         self.has_interior, self.is_probability = base.has_interior, base.is_probability
         self.ridges_are_limits, self.has_rare_rows = base.ridges_are_limits, base.has_rare_rows
         self.kinked, self.has_poles, self.unbounded = base.kinked, base.has_poles, base.unbounded
+        self.advice, self.constrained = base.advice, base.constrained
 
     def __getattr__(self, name: str) -> Any:
         if name not in SHARED:
@@ -60,11 +61,18 @@ class Wrapped(Problem):
     def doubtful(self, theta: Array, which: Array) -> Any:
         return self.base.doubtful(theta, which)
 
+    def rugged(self, estimated: Array) -> Array:
+        return self.base.rugged(estimated)
+
     def degenerate(self, theta: Array, which: Array, converged: Array) -> Any:
         return self.base.degenerate(theta, which, converged)
 
     def overflows(self, theta: Array, which: Array) -> Any:
         return self.base.overflows(theta, which)
+
+    @property
+    def overflow(self) -> str:
+        return self.base.overflow
 
     def irregular(self, theta: Array, which: Array) -> tuple[Any, str]:
         return self.base.irregular(theta, which)

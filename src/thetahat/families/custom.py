@@ -113,9 +113,7 @@ class Custom(Guessed, UsersFamily):
         self.pinned, self.moving_support = self.held.pinned, bool(self.held.pinned or self.held.threshold)
         if threshold := self.held.threshold:
             self.swept = threshold
-            self.unbounded = (
-                f"There is no peak on the way to the smallest value. Use method='spacings', or fix {threshold}."
-            )
+            self.unbounded = f"There is no peak on the way to the smallest value. Fix {threshold}."
 
     def verify(self) -> None:
         """Raise if a function that could not be traced now gives other values than it did."""

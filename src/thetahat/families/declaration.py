@@ -55,6 +55,7 @@ class Chart:
     `values(*coordinates, low=, high=)` can be traced; `coordinates(*values, low=, high=)` is its
     inverse; `low` and `high` are the data's ends. There are `size` coordinates, or one for each name.
     In a `familiar` chart each coordinate is of its parameter's kind: a location in the data's units, say.
+    A `dependent` chart is also given the other parameters, as `at=`, and so needs them to be the same in every row.
     """
 
     names: tuple[str, ...]
@@ -62,6 +63,7 @@ class Chart:
     coordinates: Callable[..., Sequence[Real]]
     size: int | None = None
     familiar: bool = False
+    dependent: bool = False
 
 
 class Declaration:

@@ -103,7 +103,7 @@ class GEV(_TailIndexed):
     parameters = {"loc": location, "scale": scale, "shape": real}
     unbounded = (
         "An end of the support closes on the data as the shape runs to -1, or to a huge value, and there is no "
-        "peak on the way. Use method='l_moments' or method='spacings', a prior on the shape, or 'gumbel'."
+        "peak on the way. Fix the shape, as 'gumbel' does."
     )
 
     def standard(self, at: At) -> Standard:
@@ -149,7 +149,7 @@ class GPD(_TailIndexed):
     support = nonnegative
     unbounded = (
         "The shape runs to -1, where the end of the support closes on the largest value (or, with zeros in the "
-        "data, the scale runs to 0). Use method='l_moments' or method='spacings', or a prior on the shape."
+        "data, the scale runs to 0). Fix the shape."
     )
 
     def standard(self, at: At) -> Standard:

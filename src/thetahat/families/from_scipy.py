@@ -27,7 +27,7 @@ from thetahat.families.domains import Domain
 from thetahat.families.guessed import ALL_STARTS, Guessed, power_from
 from thetahat.families.model import Model
 from thetahat.families.scipy_ends import OnEnds, end_limits
-from thetahat.families.scipy_standard import Standard, is_scipys_own, quiet, standard_of
+from thetahat.families.scipy_standard import Standard, is_scipys_own, quiet, settings_of, settled, standard_of
 from thetahat.families.shifted import Mirrored, Shifted
 from thetahat.families.summary import Summary
 from thetahat.families.thresholds import least_log_gap
@@ -89,9 +89,7 @@ def from_scipy(distribution: Any) -> Model:
             f"{distribution!r} is not a model. Give a family's name such as 'normal', a model such as th.Normal(), or "
             "one of scipy.stats' lower-case distributions of one variable, such as norm or fisk."
         )
-    # Freezing copies the generator; the original shares its kernels with other fits.
-    original = getattr(scipy.stats, str(generator.name), None)
-    model = FromScipy(original if type(original) is type(generator) else generator)
+    model = FromScipy(settled(generator))
     if generator is distribution:
         return model
     defaults = {"loc": 0.0} | ({} if model.discrete else {"scale": 1.0})
@@ -131,7 +129,7 @@ class FromScipy(Guessed):
         if self.moving_support and len(standard.abrupt_ends) < 2:
             self.unbounded = (
                 "An end of the support closes on the nearest value, and there is no peak on the way. Fix loc, as in "
-                f"th.from_scipy(scipy.stats.{self.name})(loc=0), or use method='spacings'."
+                f"th.from_scipy(scipy.stats.{self.name})(loc=0)."
             )
         self.sides = [i for i, end in enumerate((standard.low, standard.high)) if end is not None and np.isfinite(end)]
         if at_end or standard.falls_from_zero:
@@ -195,6 +193,10 @@ class FromScipy(Guessed):
         gaps = [np.log(edge - high if side else low - edge) for side, edge in zip(self.sides, edges, strict=True)]
         return gaps if scale is None or len(gaps) == 2 else [*gaps, np.log(scale)]
 
+    def _own(self, at: At) -> Values:
+        """SciPy's arguments, without those that a wrapper has added."""
+        return {name: getattr(at, name) for name in self.parameters}
+
     def _shapes(self, at: At) -> list[Real]:
         return [getattr(at, name) for name in self.standard.shapes]
 
@@ -240,18 +242,20 @@ class FromScipy(Guessed):
         return np.isnan(low), f"scipy.stats.{self.name} does not allow these shapes together"
 
     def inverse(self, q: Real, at: At) -> Real:
-        return quiet(self.generator.ppf, q, **vars(at))
+        return quiet(self.generator.ppf, q, **self._own(at))
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
         if self.discrete:
             return super().draw(rng, size, at)
-        return quiet(self.generator.rvs, **vars(at), size=size, random_state=rng)
+        return quiet(self.generator.rvs, **self._own(at), size=size, random_state=rng)
 
     def moments(self, at: At) -> tuple[Real, Real]:
-        return quiet(self.generator.stats, **vars(at), moments="mv")
+        return quiet(self.generator.stats, **self._own(at), moments="mv")
 
     def as_scipy(self, at: At) -> Any:
-        return self.generator(**vars(at))
+        frozen = self.generator(**self._own(at))
+        vars(frozen.dist).update(settings_of(self.generator))  # freezing keeps only some of them
+        return frozen
 
     def limits(self) -> Sequence[Limit]:
         if self.standard.jumps_at_zero and not self.at_end and "loc" not in self.given:

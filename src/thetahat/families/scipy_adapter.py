@@ -1,5 +1,6 @@
 """A frozen SciPy distribution for a model that SciPy has no equal of."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,25 +8,28 @@ import scipy
 
 
 def adapt(model: Any) -> Any:
-    """A frozen SciPy distribution that hands each call to `model`."""
+    """A frozen SciPy distribution that hands each call to `model`. Its one shape is the number of the row."""
+    values = vars(model.at)
+    shape = np.broadcast_shapes(*map(np.shape, values.values()))
+    varying = {name: np.broadcast_to(value, shape).ravel() for name, value in values.items() if np.ndim(value)}
+
+    def on(row: Any) -> Any:
+        return model.replaced(values | {name: column[np.asarray(row, int)] for name, column in varying.items()})
+
+    def handing_over(method: str) -> Callable[..., Any]:
+        return lambda self, x, row: getattr(on(row), method)(x)
+
+    def support(self: Any, row: Any) -> tuple[Any, ...]:
+        with np.errstate(all="ignore"):
+            return tuple(end + np.zeros(np.shape(row)) for end in model.ends(on(row).at))
+
     density = "pmf" if model.discrete else "pdf"
-    calls = {
-        f"_{density}": model.pdf,
-        f"_log{density}": model.logpdf,
-        "_cdf": model.cdf,
-        "_logcdf": model.logcdf,
-        "_sf": model.sf,
-        "_logsf": model.logsf,
-        "_ppf": model.quantile,
-    }
-    methods: dict[str, Any] = {name: _method(call) for name, call in calls.items()}
-    methods["_stats"] = lambda self: (model.mean(), model.var(), None, None)
-    with np.errstate(all="ignore"):
-        low, high = model.ends(model.at)
+    names = {density: "pdf", f"log{density}": "logpdf", "ppf": "quantile"}
+    names |= {name: name for name in ("cdf", "logcdf", "sf", "logsf")}
+    methods = {f"_{theirs}": handing_over(ours) for theirs, ours in names.items()}
+    methods["_stats"] = lambda self, row: (on(row).mean(), on(row).var(), None, None)
+    methods["_argcheck"] = lambda self, row: row >= 0
+    methods["_get_support"] = support
     base = scipy.stats.rv_discrete if model.discrete else scipy.stats.rv_continuous
-    return type(f"{model.name}_gen", (base,), methods)(a=float(np.min(low)), b=float(np.max(high)), name=model.name)()
-
-
-def _method(call: Any) -> Any:
-    # SciPy reads the shape parameters from the signature, so it must be exactly this.
-    return lambda self, x: call(x)
+    rows = np.arange(np.prod(shape, dtype=int)).reshape(shape)
+    return type(f"{model.name}_gen", (base,), methods)(name=model.name, shapes="row")(rows)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
+import copy
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -31,6 +31,7 @@ from thetahat.families.horizon import horizon_charts
 from thetahat.families.user_function import Elementwise, Formula, probes
 from thetahat.kernels.corner import with_corner
 from thetahat.kernels.graph import Op
+from thetahat.kernels.threads import silenced
 from thetahat.kernels.tracing import trace
 
 # Much-used distributions with a formula in SciPy that cannot be traced. Their built-in twins have exact derivatives.
@@ -55,9 +56,25 @@ def is_scipys_own(generator: Any) -> bool:
     return getattr(scipy.stats, str(generator.name), None) is generator
 
 
+def settings_of(generator: Any) -> dict[str, Any]:
+    """The options that a distribution has in place of its class's, such as `levy_stable.parameterization`."""
+    defaults = {name: value for name, value in vars(type(generator)).items() if not callable(value)}
+    return {n: v for n, v in vars(generator).items() if n in defaults and not n.startswith("_") and v != defaults[n]}
+
+
+def settled(generator: Any) -> Any:
+    """SciPy's own distribution in place of a frozen copy, so that fits share kernels; one with options is copied."""
+    original = getattr(scipy.stats, str(generator.name), None)
+    if type(original) is not type(generator):
+        return generator
+    if settings_of(generator) or settings_of(original):
+        return copy.copy(generator)
+    return original if (original.a, original.b) == (generator.a, generator.b) else generator
+
+
 def quiet(method: Callable[..., Any], *args: Any, **named: Any) -> Any:
     """Call SciPy without its warnings, which are about values that a search passes through."""
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with silenced():
         return method(*args, **named)
 
 

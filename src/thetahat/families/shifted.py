@@ -39,7 +39,7 @@ class Shifted(Wrapper):
         self.support, self.moving_support, self.pinned = domains.real, True, {}
         self.unbounded = (
             "The threshold closes on the nearest value, where a shape below 1 makes the density infinite, and there "
-            "is no peak on the way. Use method='spacings', or fix the shift."
+            "is no peak on the way. Fix the shift."
         )
         self.end_parameters = {"shift": "low" if self.side > 0 else "high"}
         if inner.support.has_low:

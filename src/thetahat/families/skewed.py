@@ -240,7 +240,7 @@ class Pearson3(Model):
     moving_support, swept = True, "skew"
     unbounded = (
         "The skew runs past 2 in size, where the end of the support closes on the nearest value, and there is no "
-        "peak on the way. Use method='l_moments' or method='spacings', or fix the skew."
+        "peak on the way. Fix the skew."
     )
 
     def log_density(self, x: Real, at: At) -> Real:

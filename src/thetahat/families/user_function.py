@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -16,6 +15,7 @@ from thetahat.kernels import tracing
 from thetahat.kernels.graph import Node, substitute
 from thetahat.kernels.kernel import RowKernel
 from thetahat.kernels.stencil import differenced
+from thetahat.kernels.threads import silenced
 
 FEW_SETS = 12  # of parameter values, for which one call each is cheap
 
@@ -158,7 +158,7 @@ class Formula:
 
     def _agrees(self, kernel: Callable[..., Any]) -> bool:
         point = probes(self.ranges)
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        with silenced():
             wanted = self.numbers(*point)
             close = np.isclose(kernel(*point)[0], wanted, rtol=1e-9, atol=1e-9, equal_nan=True)
         return bool((close | (wanted < -500)).all())

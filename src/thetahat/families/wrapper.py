@@ -38,6 +38,11 @@ class Wrapper(Model):
         given = {name: value for name, value in self.given.items() if name not in self.own}
         return self.inner.replaced(given, {name: link for name, link in self.links.items() if name not in self.own})
 
+    @property
+    def core(self) -> Any:
+        """The model inside every wrapper."""
+        return self.inner.core if isinstance(self.inner, Wrapper) else self.inner
+
     def rewrap(self, model: Model) -> Model:
         """This wrapper, with no values, around another model."""
         return type(self)(model)  # type: ignore[call-arg]
@@ -52,6 +57,9 @@ class Wrapper(Model):
     def declares(self, hook: str) -> bool:
         forwarded = hook in vars(Wrapper) and getattr(type(self), hook) is getattr(Wrapper, hook)
         return self.inner.declares(hook) if forwarded else super().declares(hook)
+
+    def window(self, at: At) -> tuple[Real, Real]:
+        return self.inner.window(at)
 
     def conflict(self, known: Values) -> tuple[Real, str] | None:
         return self.inner.conflict(known)

@@ -16,7 +16,6 @@ from thetahat.data.sample import PILOT_FROM, Sample
 from thetahat.data.table import resolve
 from thetahat.errors import DataError, Error, NoRows, NotIdentified
 from thetahat.estimate.doubts import has_one_peak
-from thetahat.estimate.outcomes import PEAK
 from thetahat.estimate.prepare import Prepared, split_formula
 from thetahat.estimate.solve import solve
 from thetahat.families.model import is_formula
@@ -203,7 +202,7 @@ def _solved(
         outcomes.loglik(),
         problem.nobs,
         problem.size,
-        outcomes.kind == PEAK,
+        outcomes.interior(),
         list(peaks_of(outcomes, found)),
         partial(_member_fit, inputs, grouping, groups, dropped, partial(finish, outcomes, options=options), prepared),
         (dropped > 0) | prepared.sample.censored | outcomes.irregular[0],

@@ -11,7 +11,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.errors import DataError, NoMaximum, require_choice
 from thetahat.families.model import Model
-from thetahat.inference.intervals import critical_value
+from thetahat.inference.intervals import BY_LIKELIHOOD, critical_value
 from thetahat.inference.refits import Plan, Recipe, attempt, nearest_turn, one_by_one, undebiased, vector
 from thetahat.inference.scale import Scale
 from thetahat.inference.simulation import clustered, require_replicates, resampled, simulate
@@ -158,11 +158,21 @@ def bootstrap(fit: Fit, n: int = 1000, kind: str = "parametric", seed: Any = 0) 
     if found.sum() < max(n / 2, 2):
         raise NoMaximum(
             f"{n - found.sum():,} of {n:,} resamples had no estimate, so the rest say little about this one's "
-            "uncertainty. Use the profile interval, a simpler model or a prior."
+            "uncertainty. " + _instead(plain)
         )
     if plain is not fit:  # to first order, every refit has the same bias to take off
         estimates += fit.vector - plain.vector
     return Bootstrap(fit, kind, nearest_turn(fit.model, fit.params, estimates[found]), int(n - found.sum()))
+
+
+def _instead(fit: Fit) -> str:
+    """What to use where most refits fail."""
+    if fit.outcomes is None or fit.method not in BY_LIKELIHOOD or fit.covariance != "information":
+        return "Fix a parameter, or use a simpler model."
+    inner = fit.outcomes.innermost(fit.member)
+    if not np.broadcast_to(inner.irregular[0], len(inner.kind))[fit.member]:
+        return "Use the profile interval, a simpler model or a prior."
+    return inner.advice_when_irregular if inner.problem.suits_spacings else "Fix the shape or the threshold."
 
 
 def suitable_kind(fit: Fit) -> str:

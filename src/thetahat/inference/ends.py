@@ -15,12 +15,15 @@ from thetahat.inference.survey import JUST_INSIDE, surveyed
 from thetahat.inference.tracing import extremes, on_other_peaks
 
 MOST_PEAKS = 3
+NO_EVENTS = 0  # in place of degrees of freedom, for data that the estimate makes certain
 AT_BOUND = 30.0  # on a logit scale, where a value rounds to its upper bound
 
 
 def degrees_of_freedom(outcomes: Outcomes, member: int, quantities: Quantities) -> Array:
     """1 for each quantity, but 2 for each end of the data that sets it and pushes it the same way."""
     index = np.arange(len(quantities.values))
+    if outcomes.kind[member] != PEAK and outcomes.is_certain(member):
+        return np.full_like(index, NO_EVENTS)
     on_data = outcomes.kind[member] == AT_LIMIT and outcomes.limits[outcomes.limit[member]][0].at_data_end
     if not on_data:
         return np.ones_like(index)

@@ -240,11 +240,11 @@ class Fit:
 
         return posterior(self)
 
-    def responsibilities(self, y: Any) -> Array:
-        """For a mixture, each value's probability of belonging to each component."""
+    def responsibilities(self, y: Any, at: Any = None) -> Array:
+        """For a mixture, each value's probability of belonging to each component; `at` holds the values' columns."""
         from thetahat.inference.membership import responsibilities
 
-        return responsibilities(self, y)
+        return responsibilities(self, y, at)
 
     def table(self) -> Any:
         """The estimates as a data frame, with z and p-values for coefficients."""

@@ -12,7 +12,7 @@ import scipy
 from thetahat.aliases import Array
 from thetahat.errors import DataError, require_choice
 from thetahat.estimate.outcomes import PEAK, Outcomes
-from thetahat.inference.ends import degrees_of_freedom, profile_ends
+from thetahat.inference.ends import NO_EVENTS, degrees_of_freedom, profile_ends
 from thetahat.inference.quantities import Formula, OfParameters, Quantities
 from thetahat.inference.scale import Scale
 
@@ -103,18 +103,24 @@ def profiled(fit: Fit) -> Outcomes:
         where, why = inner.irregular
         if where is not False and np.broadcast_to(where, len(inner.kind))[fit.member]:
             raise DataError(
-                f"This fit has no profile interval: {why}, so the chi-squared law does not hold. Use "
-                "confint(method='bootstrap'), or fit with method='spacings'."
+                f"This fit has no profile interval: {why}, so the chi-squared law does not hold. "
+                f"{inner.advice_when_irregular}"
             )
     return outcomes
 
 
 def cutoff(level: float, degrees: Any = 1, side: str = "both") -> Any:
-    """The drop in log-likelihood at the end of an interval: half a chi-squared quantile."""
+    """The drop in log-likelihood at the end of an interval: half a chi-squared quantile.
+
+    With no events the likelihood is the chance of seeing none, so the end is where that is the tail's share.
+    """
     regular = critical_value(level, side) ** 2 / 2
     if np.all(degrees == 1):
         return regular + np.zeros(np.shape(degrees))
-    return np.where(degrees == 1, regular, scipy.special.gammaincinv(degrees / 2, level))
+    no_events = -np.log((1 - level) / (2 if side == "both" else 1))
+    return np.select(
+        [degrees == 1, degrees == NO_EVENTS], [regular, no_events], scipy.special.gammaincinv(degrees / 2, level)
+    )
 
 
 def profile_interval(fit: Fit, quantities: Quantities, level: float, side: str) -> Array:

@@ -10,7 +10,9 @@ from thetahat.aliases import Array
 from thetahat.data.arrays import as_floats, by_position
 from thetahat.data.censored import as_censored
 from thetahat.data.matrix import as_rows
+from thetahat.data.table import resolve
 from thetahat.errors import DataError
+from thetahat.inference.predict import new_rows
 from thetahat.models.components import normalise
 from thetahat.models.joint_mixture import JointMixture
 from thetahat.models.mixture import mixture_in
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
 
 
-def responsibilities(fit: Fit, y: Any) -> Array:
+def responsibilities(fit: Fit, y: Any, at: Any = None) -> Array:
     """A row for each value of `y`, which may be `Censored`, and a column for each component. NaN gives a row of NaN."""
     with np.errstate(all="ignore"):
         if isinstance(fit.dist, JointMixture):
@@ -28,7 +30,7 @@ def responsibilities(fit: Fit, y: Any) -> Array:
             terms = fit.dist.terms(rows.reshape(-1, rows.shape[-1]).T).reshape(-1, *rows.shape[:-1])
             missing = np.isnan(rows).any(axis=-1)
         else:
-            terms, missing = _terms(fit, y)
+            terms, missing = _terms(fit, y, at)
         impossible = ~(normalise(terms) > -np.inf) & ~missing
     if impossible.any():
         raise DataError(
@@ -38,19 +40,37 @@ def responsibilities(fit: Fit, y: Any) -> Array:
     return np.moveaxis(np.where(missing, np.nan, np.where(terms > 1e-130, terms, 0.0)), 0, -1)
 
 
-def _terms(fit: Fit, y: Any) -> tuple[Array, Array]:
+def _terms(fit: Fit, y: Any, at: Any) -> tuple[Array, Array]:
     """The log of each component's weight times its likelihood, and which values are missing."""
-    if (mixture := mixture_in(fit.dist)) is None:
+    if not getattr(fit.model, "is_mixture", False):
         raise DataError(f"Responsibilities need a mixture, but this is a fit of {fit.family}. Fit th.Mixture(...).")
-    censored, shift = as_censored(y), fit.dist.given.get("shift", 0.0)
-    lower, upper = (as_floats(y, "y"),) * 2 if censored is None else censored.bounds(fit.extras.get("table"))
-    lower, upper, at = lower - shift, upper - shift, mixture.at
-    if (rows := max(map(np.size, vars(at).values()))) > 1 and lower.shape != (rows,):
-        raise DataError(f"This mixture differs by row, so y must be the {rows:,} values that were fitted, in order.")
-    logs = [component.logpdf(lower) for component in mixture.components]
+    table = fit.extras.get("table") if at is None else new_rows(at, "at=")
+    if (censored := as_censored(y)) is not None:
+        lower, upper = censored.bounds(table)
+    else:
+        lower = upper = resolve(y, table, "y") if isinstance(y, str) else as_floats(y, "y")
+    dist = fit.dist if at is None else fit.predict(table)
+    mixture, shift = mixture_in(dist), dist.given.get("shift", 0.0)
+    assert mixture is not None
+    rows = np.broadcast_shapes(np.shape(shift), *map(np.shape, vars(mixture.at).values()))
+    if at is None and rows and not _are_fitted(fit, lower):
+        raise DataError(
+            "This mixture differs by row, and y is not the values that were fitted, in their order. Give the columns "
+            "of its rows too: responsibilities(y, at=table)."
+        )
+    if rows not in ((), (1,), lower.shape):
+        raise DataError(f"y has {lower.size:,} values and at= has {rows[0]:,} rows; they must be as many.")
+    logs = mixture.logpdfs(lower - shift, mixture.at)
     if censored is not None:
-        logs = [
-            np.where(lower == upper, *pair) for pair in zip(logs, mixture.probabilities(lower, upper, at), strict=True)
-        ]
-    terms = [weight + value for weight, value in zip(mixture.log_weights(at), logs, strict=True)]
-    return np.array(np.broadcast_arrays(*terms)), np.isnan(lower)
+        first, last = dist.window(dist.at)  # a range reaches no further than what can be observed
+        ranges = mixture.probabilities(np.maximum(lower, first) - shift, np.minimum(upper, last) - shift, mixture.at)
+        logs = [np.where(lower == upper, *pair) for pair in zip(logs, ranges, strict=True)]
+    terms = [weight + value for weight, value in zip(mixture.log_weights(mixture.at), logs, strict=True)]
+    return np.fmax(np.array(np.broadcast_arrays(*terms)), -np.inf), np.isnan(lower)
+
+
+def _are_fitted(fit: Fit, values: Array) -> bool:
+    """Whether these are the fit's own values. The sample has -inf for a lower end that is outside the support."""
+    problem: Any = fit.search("Pairing values with the fitted rows").problem
+    fitted = problem.subset(np.array([fit.member])).sample.columns["y"]
+    return values.shape == fitted.shape and bool(((values == fitted) | (fitted == -np.inf)).all())

@@ -14,6 +14,7 @@ from thetahat.estimate.methods.matching import match
 from thetahat.estimate.outcomes import PEAK, Outcomes
 from thetahat.estimate.prepare import Prepared
 from thetahat.estimate.solve import likelihood_for
+from thetahat.families.model import Model
 from thetahat.inference.fit import Fit
 from thetahat.inference.spacings import spacings
 
@@ -41,7 +42,7 @@ def fit_by_method(prepared: Prepared, options: Options, notes: tuple[str, ...]) 
         if outcomes is not None:
             outcomes.kind[:] = PEAK
         if answer.dist is not None:
-            loglik = float(weights_of(problem) @ answer.dist.logpdf(problem.sample.columns["y"]))
+            loglik = _loglik(problem, answer.dist)
         else:
             loglik = np.inf if answer.rss == 0 and "sigma" in problem.names else float(outcomes.value[0])  # type: ignore[union-attr]
     if loglik == -np.inf:
@@ -68,15 +69,23 @@ def fit_by_method(prepared: Prepared, options: Options, notes: tuple[str, ...]) 
     )
 
 
+def _loglik(problem: Likelihood, dist: Model) -> float:
+    lower = problem.sample.columns["y"]
+    upper, logs = problem.sample.columns.get("upper", lower), dist.logpdf(lower)
+    if problem.sample.censored:
+        logs = np.where(lower == upper, logs, dist.log_between(lower, upper, dist.at))
+    return float(weights_of(problem) @ logs)
+
+
 def _checked(prepared: Prepared, options: Options) -> Likelihood:
     model, sample = prepared.model, prepared.sample
     for unfit, what in (
-        (options.prior is not None, "take a prior"),
-        (options.solver != "auto", f"take solver={options.solver!r}"),
-        (sample.censored, "use censored rows"),
+        (options.prior is not None, "take a prior. Leave out prior=, or use"),
+        (options.solver != "auto", f"take solver={options.solver!r}. Leave that out, or use"),
+        (sample.censored and options.method != "spacings", "use censored rows. Use"),
     ):
         if unfit:
-            raise DataError(f"method={options.method!r} cannot {what}. Use method='mle'.")
+            raise DataError(f"method={options.method!r} cannot {what} method='mle'.")
     problem = likelihood_for(model, sample, prepared.designs, options.start, options.seed)
     if not problem.size:
         raise DataError(f"{model!r} has nothing for method={options.method!r} to estimate. Leave a parameter out.")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from thetahat.errors import NotIdentified, require_choice
 from thetahat.estimate.outcomes import Outcomes
@@ -13,6 +15,7 @@ from thetahat.estimate.problem import Problem
 from thetahat.estimate.solve import likelihood_for, solve
 from thetahat.inference.fit import Fit
 from thetahat.inference.result import fit_from
+from thetahat.models.truncated import Truncated
 
 METHODS = ("mle", "moments", "l_moments", "least_squares", "spacings", "huber", "bisquare")
 
@@ -80,11 +83,21 @@ def finish(outcomes: Outcomes, member: int, prepared: Prepared, options: Options
             "index": prepared.index,
         },
     )
+    if prepared.model.is_mixture and isinstance(prepared.model, Truncated):
+        fit = replace(fit, notes=(*fit.notes, *_observed_weights(fit)))
     if options.weight_kind == "sampling":
         from thetahat.inference.sandwich import with_sampling_weights
 
         return with_sampling_weights(fit)
     return fit
+
+
+def _observed_weights(fit: Fit) -> list[str]:
+    """What a truncated mixture's weights come to among the rows that were seen."""
+    if any(isinstance(value, str) or np.ndim(value) for value in fit.model.given.values()):
+        return ["The weights are those before truncation. dist.observed_weights has them for each observed row."]
+    shares = ", ".join(f"{share:.4g}" for share in fit.dist.observed_weights)
+    return [f"The weights are those before truncation. Among the observed rows they are {shares}."]
 
 
 def data_notes(prepared: Prepared, member: int = 0) -> tuple[str, ...]:

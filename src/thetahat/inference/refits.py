@@ -16,13 +16,14 @@ from thetahat.estimate.doubts import has_one_peak
 from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, Outcomes
 from thetahat.estimate.prepare import Prepared
-from thetahat.estimate.solve import solve
+from thetahat.estimate.solve import likelihood_for, solve
 from thetahat.estimate.underlying import whole_likelihood
 from thetahat.estimate.verdict import search
 from thetahat.families.declaration import At
 from thetahat.families.model import Model
 from thetahat.inference.pipeline import Options, build_problem, fit_prepared, options_of
 from thetahat.inference.simulation import Replicates, Source, simulated
+from thetahat.inference.spacings import spaced
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -82,7 +83,7 @@ class Recipe:
     @property
     def most(self) -> int:
         """How many replicates to fit in one step."""
-        return TOGETHER if self.options.method == "mle" else ONE_BY_ONE
+        return TOGETHER if self.options.method in ("mle", "spacings") else ONE_BY_ONE
 
     def on(self, sample: Sample) -> Recipe:
         """The same recipe for other rows."""
@@ -110,6 +111,9 @@ class Recipe:
         """(replicates, width), with a row of NaN where there is no estimate."""
         if self.options.method == "mle":
             return self.solve(replicates.sample()).estimates[0]
+        if self.options.method == "spacings":
+            likelihood = likelihood_for(self.prepared.model, replicates.sample(), None, self.options.start)
+            return solve(spaced(likelihood)).estimates[0]
         return np.array([vector(fit, width) for fit in self.fits(replicates.sample())])
 
     def distributions(self, replicates: Replicates) -> Iterator[Fitted]:

@@ -13,7 +13,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.estimate.climb import feasible
 from thetahat.estimate.likelihood import Likelihood
-from thetahat.estimate.outcomes import AT_LIMIT, PEAK, Outcomes
+from thetahat.estimate.outcomes import AT_LIMIT, Outcomes
 from thetahat.estimate.problem import Edge, Problem, unpack
 from thetahat.estimate.underlying import likelihood_of
 from thetahat.families.declaration import Values
@@ -219,7 +219,7 @@ def faces(outcomes: Outcomes, member: int, floor: float, edges: tuple[Edge, ...]
     if hasattr(outcomes.problem, "empty") and outcomes.problem.empty().any():
         own = [_reopened(outcomes.problem, outcomes.theta[member])]
     elif np.isfinite(outcomes.theta[member]).all():
-        problem, is_peak = outcomes.problem, outcomes.kind[member] == PEAK
+        problem, is_peak = outcomes.problem, outcomes.interior()[member]
         approaches = outcomes.value[member] if outcomes.kind[member] == AT_LIMIT else -np.inf
         own = [
             Face(problem, problem, member, outcomes.theta[member], outcomes.sums[member], is_peak, edges, approaches)

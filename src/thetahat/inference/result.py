@@ -28,7 +28,7 @@ def fit_from(outcomes: Outcomes, member: int = 0, notes: tuple[str, ...] = (), *
         "loglik": loglik,
         "nobs": int(nobs) if nobs.is_integer() else nobs,
         "free": problem.size,
-        "status": "converged" if inner.kind[member] == PEAK and _is_same_family(inner, outcomes) else "boundary",
+        "status": "converged" if inner.interior()[member] and _is_same_family(inner, outcomes) else "boundary",
         "notes": notes,
         "domains": tuple(problem.domains),
         "model": getattr(problem, "model", None),
@@ -46,10 +46,15 @@ def _is_same_family(limit: Outcomes, outcomes: Outcomes) -> bool:
 
 def _remarks(outcomes: Outcomes, member: int) -> list[str]:
     kind, names = outcomes.kind[member], outcomes.problem.names
+    if kind == PEAK and not outcomes.interior()[member]:
+        return [
+            "The likelihood is highest where the link takes some rows to an end of the parameter's range, so there "
+            "are no standard errors."
+        ]
     if kind == PEAK:
         where, why = outcomes.irregular
         if where is not False and np.broadcast_to(where, len(outcomes.kind))[member]:
-            return [f"The usual standard errors do not hold: {why}. Use method='spacings', or a bootstrap interval."]
+            return [f"The usual standard errors do not hold: {why}. {outcomes.advice_when_irregular}"]
         if not outcomes.estimates[1][member].diagonal().min(initial=0) >= 0:
             return ["The information here is not positive definite, so there are no standard errors. Use a bootstrap."]
         return []

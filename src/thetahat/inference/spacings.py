@@ -18,7 +18,7 @@ from thetahat.inference.result import fit_from
 NARROW = 1e-4  # of the local scale: the density then gives a gap's probability more exactly than two CDFs do
 
 
-def gaps(y: Array, weights: Array, model: Model) -> Sample:
+def gaps(y: Array, weights: Array, model: Model) -> dict[str, Array]:
     """The n + 1 spacings. That between tied values is zero, so the density stands in for it."""
     values, index = np.unique(y, return_inverse=True)
     ties, outer = np.bincount(index, weights) - 1, np.ones(2)
@@ -35,9 +35,24 @@ def gaps(y: Array, weights: Array, model: Model) -> Sample:
     if values[0] == model.support.low:
         lower[0] = values[0]
     columns = {"y": np.r_[lower, values], "upper": np.r_[upper, values], "weights": counts}
-    return Sample(
-        {name: column[counts > 0] for name, column in columns.items() if name != "weights" or counts.max() > 1}
-    )
+    return {name: column[counts > 0] for name, column in columns.items()}
+
+
+def _spaced(sample: Sample, model: Model) -> dict[str, Array]:
+    """The columns of one group's spacings. A censored row already is a range, so it stays as it is."""
+    columns = {"upper": sample.columns["y"], "weights": np.ones(sample.size), **sample.columns}
+    exact = columns["y"] == columns["upper"]
+    between = gaps(columns["y"][exact], columns["weights"][exact], model) if exact.any() else None
+    return {key: np.r_[between[key] if between else [], column[~exact]] for key, column in columns.items()}
+
+
+def spaced(problem: Likelihood) -> Likelihood:
+    """The product of spacings of each group, as a likelihood."""
+    groups = [_spaced(problem.sample.groups(np.array([b])), problem.model) for b in range(problem.count)]
+    columns = {key: np.concatenate([group[key] for group in groups]) for key in groups[0]}
+    if columns["weights"].max() == 1:
+        del columns["weights"]
+    return problem.changed(sample=Sample(columns, np.cumsum([0, *(len(group["y"]) for group in groups)])))
 
 
 def spacings(problem: Likelihood, method: str, sampling: bool) -> Answer:
@@ -48,8 +63,10 @@ def spacings(problem: Likelihood, method: str, sampling: bool) -> Answer:
         reason = "cannot take sampling weights" if sampling else f"needs a continuous family, not {model.name}"
         raise DataError(f"method='spacings' {reason}. Use method='mle'.")
     require_rows(weights % 1 == 0, weights, "The weight", "method='spacings' needs whole counts", by_position)
-    spaced = problem.changed(sample=gaps(problem.sample.columns["y"], weights, model))
-    outcomes = solve(spaced)
+    if problem.sample.censored and "exact" not in problem.sample.kinds:
+        raise DataError("method='spacings' needs some exact values, and every row is censored. Use method='mle'.")
+    product = spaced(problem)
+    outcomes = solve(product)
     fit = fit_from(outcomes)
     if outcomes.kind[0] != PEAK:
         notes = tuple(note.replace("likelihood", "product of spacings") for note in fit.notes)
@@ -63,7 +80,7 @@ def spacings(problem: Likelihood, method: str, sampling: bool) -> Answer:
         rest = [i for i in range(problem.size) if i not in ends] if "shift" in problem.names or problem.pins() else []
         cov[:] = np.nan
         if rest:
-            held = spaced.changed(fixed={problem.names[i]: fit.vector[[i]] for i in ends}, guess=None)
+            held = product.changed(fixed={problem.names[i]: fit.vector[[i]] for i in ends}, guess=None)
             cov[np.ix_(rest, rest)] = solve(held).estimates[1][0]
         notes = (
             "The nearest value pins down an end of the support, so the usual standard errors do not all hold. Use "

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.estimate.climb import BARRIERS
 from thetahat.estimate.newton import newton
 from thetahat.estimate.newton_step import ESCAPED, RUNNING
 from thetahat.estimate.problem import Problem, unpack
@@ -79,6 +80,8 @@ def settle(
     if problem.kinked:
         unit = face.source.unit * np.ones(problem.count)
         stages = [face.source.changed(smoothing=width * unit) for width in ROUNDINGS]
+    elif problem.constrained:
+        stages = [face.source.changed(smoothing=weight) for weight in BARRIERS]
     elif isinstance(problem, Wrapped) and problem.has_corners:
         stages = [face.source.softened(softness) for softness in ROUNDINGS]
     frame, runs = np.tile(face.frame, (count, 1)), np.arange(count)

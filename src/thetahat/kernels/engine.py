@@ -75,7 +75,10 @@ class Switch:
         if choice == "numpy":
             return None
         if self.compiled is None and (choice == "compiled" or self._pays(expected_seconds)):
-            self.compiled = self.build()
+            import numba
+
+            if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+                self.compiled = self.build()
         return self.compiled
 
     def _pays(self, expected: float) -> bool:

@@ -2,7 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -53,3 +55,26 @@ def spread(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
         if not helper.cancel():
             helper.result()
     return results
+
+
+class _Silence:
+    """Python's warning filters are global, so the first thread in saves them and the last one out restores them."""
+
+    lock, users, saved = threading.Lock(), 0, ExitStack()
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """No warnings from NumPy, SciPy or a user's function, about values that a search only passes through."""
+    with _Silence.lock:
+        if not _Silence.users:
+            _Silence.saved.enter_context(warnings.catch_warnings(action="ignore"))
+        _Silence.users += 1
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        with _Silence.lock:
+            _Silence.users -= 1
+            if not _Silence.users:
+                _Silence.saved.close()

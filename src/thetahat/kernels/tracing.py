@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -13,6 +12,7 @@ from thetahat.kernels import ops
 from thetahat.kernels.graph import CONSTANT, TRACEABLE, Node, as_node, second_order, symbol
 from thetahat.kernels.ops import exp, expm1, gammaln, log, log1p, macro, sign, sqrt, where
 from thetahat.kernels.stable import arcsinh, log_beta
+from thetahat.kernels.threads import silenced
 
 
 def arguments(count: int) -> list[Node]:
@@ -23,7 +23,7 @@ def arguments(count: int) -> list[Node]:
 def trace(function: Callable[..., Real], count: int) -> Node | None:
     """The graph of a function of `count` values, or None if it does something that only numbers can."""
     try:
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        with silenced():
             return as_node(function(*arguments(count)))
     except Exception:  # a real mistake shows again when the function is called with numbers
         return None

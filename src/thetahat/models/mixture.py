@@ -14,6 +14,7 @@ from thetahat.errors import DataError, require_choice
 from thetahat.families import domains, expectation
 from thetahat.families.declaration import At, Chart, Limit, Values
 from thetahat.families.domains import Domain
+from thetahat.families.far_tails import LOWER, UPPER
 from thetahat.families.model import Model
 from thetahat.families.multivariate import as_joint, require_shares
 from thetahat.families.registry import as_model
@@ -173,8 +174,9 @@ class Mixture(Model):
         """Each component's log density, for an x in the mixture's support."""
         logs = []
         for family, own in self._each(at):
-            support, moves = family.support, family.moving_support or family.discrete
+            support, moves = family.support, family.moving_support or family.discrete or family.is_truncated
             value = family.density_anywhere(x, own) if moves else family.log_density(x, own)
+            value = _above_limit(family, x, own, value)
             if not moves and (support.low, support.has_low) != (self.support.low, self.support.has_low):
                 value = where(x < support.low if support.has_low else x <= support.low, -np.inf, value)
             if not moves and (support.high, support.has_high) != (self.support.high, self.support.has_high):
@@ -189,6 +191,30 @@ class Mixture(Model):
         """Each component's log probability of lower < Y <= upper."""
         return [family.log_between(lower, upper, own) for family, own in self._each(at)]
 
+    def log_chances_seen(self, at: At) -> list[Real]:
+        """When the mixture is truncated as a whole, each component's log probability between the limits."""
+        lower, upper, each = getattr(at, LOWER, None), getattr(at, UPPER, None), self._each(at)
+        shift = getattr(at, "shift", 0.0)
+        if upper is None:
+            return [family.upper_anywhere(lower - shift, own) for family, own in each]
+        if lower is None:
+            return [family.lower_anywhere(upper - shift, own) for family, own in each]
+        return self.probabilities(lower - shift, upper - shift, at)
+
+    def truncated_charts(self) -> list[Chart]:
+        """The log odds of the components among the observed rows. Those before truncation lie on a curved ridge."""
+        if len(self.shared[0]) < self.k:
+            return []
+        return [Chart(self.shared[0], self._from_observed, self._to_observed, self.k - 1, dependent=True)]
+
+    def _from_observed(self, *log_odds: Real, at: At) -> Sequence[Real]:
+        *chances, last = self.log_chances_seen(at)
+        return _from_log_odds(1.0, *(odds + last - chance for odds, chance in zip(log_odds, chances, strict=True)))
+
+    def _to_observed(self, *weights: Real, at: At) -> Sequence[Real]:
+        *chances, last = self.log_chances_seen(at)
+        return [odds - last + chance for odds, chance in zip(_to_log_odds(*weights), chances, strict=True)]
+
     def _mixed(self, logs: Sequence[Real], at: At) -> Real:
         common, own = _factored(self.log_weights(at))
         terms = [weight + value for weight, value in zip(own, logs, strict=True)]
@@ -198,10 +224,12 @@ class Mixture(Model):
         return self._mixed(self.densities(x, at), at)
 
     def _logpdf(self, x: Real, at: At) -> Real:
-        terms = (
-            w + family._logpdf(x, own) for w, (family, own) in zip(self.log_weights(at), self._each(at), strict=True)
-        )
+        terms = (weight + value for weight, value in zip(self.log_weights(at), self.logpdfs(x, at), strict=True))
         return reduce(np.logaddexp, (np.where(np.isnan(term), -np.inf, term) for term in terms))
+
+    def logpdfs(self, x: Real, at: At) -> list[Real]:
+        """Each component's log density, for any number x."""
+        return [_above_limit(family, x, own, family._logpdf(x, own)) for family, own in self._each(at)]
 
     def _log_tail(self, own: Sequence[Real], other: Sequence[Real], at: At) -> Real:
         near = self._mixed(own, at)
@@ -224,10 +252,17 @@ class Mixture(Model):
         return self._mixed(self.probabilities(lower, upper, at), at)
 
     def ends(self, at: At) -> tuple[Real, Real]:
-        if not self.moving_support and not self.discrete:
+        if not (self.moving_support or self.discrete or self.is_truncated):
             return self.support.low, self.support.high
         lows, highs = zip(*(family.ends(own) for family, own in self._each(at)), strict=True)
         return _outermost(lows, -np.inf, minimum), _outermost(highs, np.inf, maximum)
+
+    def window(self, at: At) -> tuple[Real, Real]:
+        lows, highs = zip(*(family.window(own) for family, own in self._each(at)), strict=True)
+        return _outermost(lows, -np.inf, minimum), _outermost(highs, np.inf, maximum)
+
+    def outside(self, x: Real, at: At) -> Real:
+        return 0.0  # each component's density is zero outside its own support
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
         values, chance = np.zeros(size), rng.random(size)
@@ -266,8 +301,9 @@ class Mixture(Model):
 
     def _part(self, y: Summary, j: int, share: Array) -> Summary:
         """The sample as component j sees it. Rows outside its support are moved inside, and given no share."""
-        x, support = y.x, self.families[j].support
-        if support != self.support and not (inside := support.contains(x)).all():
+        x, family, support = y.x, self.families[j], self.families[j].support
+        narrower = support != self.support or family.is_truncated
+        if narrower and not (inside := holds(family, x, unnumbered(y.known, j))).all():
             typical = np.median(x[inside]) if inside.any() else np.clip(1.0, support.low, support.high / 2)
             x, share = np.where(inside, x, typical), share * inside + 1e-300
         low, high = y.low, y.high
@@ -337,6 +373,17 @@ class Mixture(Model):
         return limits
 
 
+def _above_limit(family: Model, x: Real, at: At, log_density: Real) -> Real:
+    """A value on the limit between two truncated components belongs to the lower one alone."""
+    return where(x <= family.window(at)[0], -np.inf, log_density) if family.is_truncated else log_density
+
+
+def holds(family: Model, x: Array, known: Mapping[str, Real]) -> Array:
+    """Which values lie in a component's support, and within the truncation limits that are `known`."""
+    lower, upper = family.window(At(**dict.fromkeys(family.parameters, np.nan) | dict(known)))
+    return family.support.contains(x) & ~(x <= lower) & ~(x > upper)
+
+
 def _of_component(formula: Callable[[At], Real], j: int, at: At) -> Real:
     return formula(At(**unnumbered(vars(at), j)))
 
@@ -347,7 +394,7 @@ def _usable(model: Model) -> Model:
             f"In a mixture, the likelihood jumps each time that {' or '.join(loose)} of {model.name} passes a value, "
             f"so it has no proper peak. Fix {' and '.join(loose)}, for instance at the data's own end."
         )
-    if "weight" in model.parameters or isinstance(model, Mixture):
+    if "weight" in model.parameters or model.is_mixture:
         raise DataError(f"{model!r} has weights of its own, so it cannot be a component. List its components instead.")
     return model
 

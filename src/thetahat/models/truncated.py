@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.aliases import Real
+from thetahat.aliases import Array, Real
 from thetahat.errors import DataError
 from thetahat.families.declaration import At, Declaration, Limit, Values
 from thetahat.families.domains import Domain
@@ -36,6 +36,8 @@ class Truncated(Wrapper):
         self.density = f"that of {self.inner.name}, over its probability between the limits"
         # A centre that may be far out of sight is no steadier than the named parameters.
         self.charts = [chart for chart in self.charts if not chart.familiar]
+        if self.is_mixture:
+            self.charts += self.core.truncated_charts()
 
     def rewrap(self, model: Model) -> Model:
         return Truncated(model, *(name if name in self.own else None for name in (LOWER, UPPER)))
@@ -45,6 +47,16 @@ class Truncated(Wrapper):
 
     def window(self, at: At) -> tuple[Real, Real]:
         return getattr(at, LOWER, -np.inf), getattr(at, UPPER, np.inf)
+
+    @property
+    def observed_weights(self) -> Array:
+        """For a truncated mixture, each component's share of the values that can be observed."""
+        if not self.is_mixture:
+            raise DataError(f"Observed weights need a truncated mixture, but this is {self.name}.")
+        with np.errstate(all="ignore"):
+            pairs = zip(self.core.log_weights(self.at), self.core.log_chances_seen(self.at), strict=True)
+            terms = np.array(np.broadcast_arrays(*(np.fmax(weight + chance, -np.inf) for weight, chance in pairs)))
+            return np.exp(terms - np.logaddexp.reduce(terms))
 
     def _log_mass(self, at: At) -> Real:
         lower, upper = self.window(at)

@@ -41,6 +41,9 @@ class ZeroInflated(Wrapper):
     def ends(self, at: At) -> tuple[Real, Real]:
         return 0.0, self.inner.ends(at)[1]
 
+    def window(self, at: At) -> tuple[Real, Real]:
+        return -np.inf, self.inner.window(at)[1]
+
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
         return np.where(rng.random(size) < at.zero, 0, self.inner.draw(rng, size, at))
 

@@ -13,6 +13,8 @@ from thetahat.data.arrays import require_whole_number
 from thetahat.display.plots.canvas import COLOURS, DATA, FILL, MODEL, label, literal, logarithmic, remark
 from thetahat.display.plots.observed import Observed
 from thetahat.errors import DataError
+from thetahat.models.mixture import Mixture
+from thetahat.models.truncated import Truncated
 
 MOST_BARS = 80
 Z95 = 1.959964
@@ -106,6 +108,9 @@ def _use_log(seen: Observed, log: bool | None) -> bool:
 
 def components(dist: Any) -> list[tuple[float, Any]]:
     """A mixture's weights and components; nothing for any other distribution."""
+    if isinstance(dist, Truncated) and isinstance(dist.base, Mixture) and not dist.base.is_truncated:
+        parts = zip(dist.observed_weights, dist.base.components, strict=True)
+        return [(weight, Truncated(part, *dist.window(dist.at))) for weight, part in parts]
     return list(zip(dist.weights, dist.components, strict=True)) if hasattr(dist, "components") else []
 
 
