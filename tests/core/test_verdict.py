@@ -260,7 +260,7 @@ def test_errors_that_do_not_hold_are_withheld(y, model):
         (lambda: th.fit([3.0], "gamma"), th.NoMaximum, "one value"),
         (lambda: th.fit([2, 2, 2], th.Normal(mu=2)), th.NoMaximum, "shrinks to zero"),
         (lambda: th.fit(stats.gamma(0.5).ppf(GRID), th.Shifted("gamma")), th.NoMaximum, "spacings"),
-        (lambda: th.fit(-stats.gamma(0.4).ppf(GRID), "gev"), th.NoMaximum, "l_moments"),
+        (lambda: th.fit(-stats.gamma(0.4).ppf(GRID), "gev"), th.NoMaximum, "spacings"),
         (lambda: th.fit(stats.gamma(0.4).ppf(GRID), "pearson3"), th.NoMaximum, "skew"),
         (lambda: th.fit(th.Censored.right([3, 5], [0, 0]), "weibull"), th.NoMaximum, "no failure"),
         (lambda: th.fit("y ~ x", "normal", data={"x": X, "y": 1 + 3 * X}), th.NoMaximum, "sigma"),

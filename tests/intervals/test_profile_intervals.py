@@ -78,14 +78,14 @@ def test_regression_coefficients_against_refits_with_an_offset():
 def test_a_life_test_with_no_failures_gives_a_bound():
     hours = np.array([100.0, 250, 400])
     fit = th.fit(th.Censored.right(hours, [0, 0, 0]), th.Weibull(shape=2))
-    least = np.sqrt((hours**2).sum() / DROP)
+    least = np.sqrt((hours**2).sum() / -np.log(0.025))
     assert fit.confint()["scale"] == approx((least, np.inf))
     assert fit.quantile(0.1).confint() == approx((least * np.sqrt(-np.log(0.9)), np.inf))
     assert fit.sf(200).confint() == approx((np.exp(-((200 / least) ** 2)), 1))
 
 
 def test_a_probability_of_zero_or_one():
-    most = -np.expm1(-DROP / 20)
+    most = 1 - 0.025 ** (1 / 20)
     assert th.fit([0] * 20, "bernoulli").confint()["p"] == approx((0, most))
     assert th.fit([1] * 20, "bernoulli").confint()["p"] == approx((1 - most, 1))
     assert th.fit(list("ab") * 10, th.Categorical(labels=list("abc"))).confint()["p_c"] == approx((0, most))

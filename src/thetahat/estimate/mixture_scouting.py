@@ -8,7 +8,7 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.estimate.climb import climb
-from thetahat.estimate.mixture_starts import MANY_PEAKS, scattered, windowed
+from thetahat.estimate.mixture_starts import MANY_PEAKS, rebalanced, scattered, windowed
 from thetahat.estimate.newton import Runs, grain
 from thetahat.estimate.newton_step import CONVERGED, ESCAPED
 
@@ -47,10 +47,11 @@ class _Tries:
     def widen(self, rng: np.random.Generator) -> None:
         """Move components of the best mixture about while that gains, and scatter starts if all lead to spikes."""
         trial = self.trial
-        for _ in range(MOST_ROUNDS if trial.counted[0] <= MANY_PEAKS and not (trial.slots or trial.heir_of) else 0):
+        for _ in range(MOST_ROUNDS if trial.counted[0] <= MANY_PEAKS and not trial.heir_of else 0):
             best = self.heights.max()
             run = self.heights.argmax() if best > -np.inf else self.runs.sums[:, 0].argmax()
-            self.add(windowed(trial, self.runs.theta[run], rng))
+            theta = self.runs.theta[run]
+            self.add(rebalanced(trial, theta) if trial.slots else windowed(trial, theta, rng))
             if not self.heights.max() > best + 1e-3 * grain(trial):
                 break
         if not self.heights.max() > -np.inf:

@@ -126,6 +126,14 @@ def windowed(problem: MixtureLikelihood, best: Array, rng: np.random.Generator) 
     return em.starts(np.array([founded(partition, j, window) for j, window in chosen]))
 
 
+def rebalanced(problem: MixtureLikelihood, best: Array) -> Array:
+    """Starts in which each component of the `best` mixture in turn takes the doubtful rows from the others."""
+    partition, k = _partition(problem, best[None]), problem.mixture.k
+    odds = np.array([np.where(np.arange(k) == j, factor, 1.0) for j in problem.active for factor in (30, 1e4)])
+    partitions = partition * odds[:, :, None]
+    return _fitted(problem, partitions / partitions.sum(axis=1, keepdims=True))
+
+
 def _even(x: Array, share: Array) -> list[Array]:
     """Overlapping stretches that each hold a third or a seventh of the rows."""
     order, ranks = x.argsort(), np.empty(len(x))

@@ -64,7 +64,7 @@ def settings_of(generator: Any) -> dict[str, Any]:
 
 def settled(generator: Any) -> Any:
     """SciPy's own distribution in place of a frozen copy, so that fits share kernels; one with options is copied."""
-    original = getattr(scipy.stats, str(generator.name), None)
+    original: Any = getattr(scipy.stats, str(generator.name), None)
     if type(original) is not type(generator):
         return generator
     if settings_of(generator) or settings_of(original):

@@ -15,7 +15,7 @@ from thetahat.inference.survey import JUST_INSIDE, surveyed
 from thetahat.inference.tracing import extremes, on_other_peaks
 
 MOST_PEAKS = 3
-NO_EVENTS = 0  # in place of degrees of freedom, for data that the estimate makes certain
+NO_EVENTS = 0  # in place of degrees of freedom, where the likelihood is the chance of no event
 AT_BOUND = 30.0  # on a logit scale, where a value rounds to its upper bound
 
 
@@ -24,6 +24,8 @@ def degrees_of_freedom(outcomes: Outcomes, member: int, quantities: Quantities) 
     index = np.arange(len(quantities.values))
     if outcomes.kind[member] != PEAK and outcomes.is_certain(member):
         return np.full_like(index, NO_EVENTS)
+    if hasattr(outcomes.problem, "empty") and outcomes.problem.empty().any():  # a category that was never seen
+        return np.where(quantities.values == quantities.scale.low, NO_EVENTS, 1)
     on_data = outcomes.kind[member] == AT_LIMIT and outcomes.limits[outcomes.limit[member]][0].at_data_end
     if not on_data:
         return np.ones_like(index)

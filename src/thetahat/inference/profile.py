@@ -9,7 +9,7 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError, require_choice
-from thetahat.inference.ends import degrees_of_freedom
+from thetahat.inference.ends import NO_EVENTS, degrees_of_freedom
 from thetahat.inference.intervals import cutoff, interval, profile_interval, profiled
 from thetahat.inference.quantities import Formula, Measure, OfParameters
 from thetahat.inference.region import faces
@@ -111,7 +111,8 @@ def profile(fit: Fit, name: str, other: str | None = None) -> Profile | Surface:
             raise DataError(f"{name} and {other} fix each other, so they have no surface. Use profile({name!r}).")
         loglik = np.fmax.reduce([hold(m, held) for m in measures if m is whole or _can_hold(m, maximum)])
         values = [chosen.scale.inverse(axis, i) for i, axis in enumerate(axes)]
-        degrees = int(degrees_of_freedom(outcomes, member, chosen).sum())
+        each = degrees_of_freedom(outcomes, member, chosen)
+        degrees = int(np.maximum(each, 1).sum() if each.any() else NO_EVENTS)
     estimates = chosen.values.tolist()
     if other is None:
         return Profile(name, values[0], loglik, estimates[0], maximum, degrees, fit)

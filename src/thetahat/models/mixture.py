@@ -193,13 +193,12 @@ class Mixture(Model):
 
     def log_chances_seen(self, at: At) -> list[Real]:
         """When the mixture is truncated as a whole, each component's log probability between the limits."""
-        lower, upper, each = getattr(at, LOWER, None), getattr(at, UPPER, None), self._each(at)
-        shift = getattr(at, "shift", 0.0)
-        if upper is None:
-            return [family.upper_anywhere(lower - shift, own) for family, own in each]
-        if lower is None:
-            return [family.lower_anywhere(upper - shift, own) for family, own in each]
-        return self.probabilities(lower - shift, upper - shift, at)
+        ends = {name: getattr(at, name) - getattr(at, "shift", 0.0) for name in (LOWER, UPPER) if hasattr(at, name)}
+        if UPPER not in ends:
+            return [family.upper_anywhere(ends[LOWER], own) for family, own in self._each(at)]
+        if LOWER not in ends:
+            return [family.lower_anywhere(ends[UPPER], own) for family, own in self._each(at)]
+        return self.probabilities(ends[LOWER], ends[UPPER], at)
 
     def truncated_charts(self) -> list[Chart]:
         """The log odds of the components among the observed rows. Those before truncation lie on a curved ridge."""

@@ -24,6 +24,7 @@ from thetahat.inference.saving.values import (
     write_numbers,
     write_state,
 )
+from thetahat.models.components import unnumbered
 from thetahat.models.joint_mixture import JointMixture
 from thetahat.models.mixture import Mixture
 from thetahat.models.truncated import LOWER, UPPER, Truncated
@@ -94,7 +95,7 @@ def users_own(family: Any) -> dict[str, Model]:
 
 def read_model(stored: Any, own: Mapping[str, Model], formulas: Mapping[str, str]) -> Any:
     """The inverse of `write_model`. `formulas` are those that have been checked, and `own` the user's families."""
-    model, given = _built(stored, own), {}
+    model, given = _built(stored, own, stored["given"]), {}
     for name, value in stored["given"].items():
         require_choice(f"parameter of {model.name}", name, model.parameters)
         if not isinstance(value, dict):
@@ -123,16 +124,19 @@ def _dimensions(model: Model | Joint, name: str) -> int:
     return model.dimensions.get(name, 0) if isinstance(model, Joint) else 0
 
 
-def _built(stored: Any, own: Mapping[str, Model]) -> Any:
+def _built(stored: Any, own: Mapping[str, Model], given: Mapping[str, Any]) -> Any:
     kind = stored["kind"]
     require_choice("kind of model", kind, ("family", "scipy", "custom", "categorical", "mixture", *WRAPPERS))
     if kind == Truncated.prefix:
-        return Truncated(_built(stored["base"], own), *(n if n in stored["adds"] else None for n in (LOWER, UPPER)))
+        return Truncated(
+            _built(stored["base"], own, given), *(n if n in stored["adds"] else None for n in (LOWER, UPPER))
+        )
     if kind in WRAPPERS:
-        return WRAPPERS[kind](_built(stored["base"], own))
+        return WRAPPERS[kind](_built(stored["base"], own, given))
     if kind == "mixture":
         weights: Any = {name: "column" if share is None else float(share) for name, share in stored["weights"].items()}
-        return Mixture([_built(part, own) for part in stored["components"]], k=len(stored["components"]), **weights)
+        parts = [_built(part, own, unnumbered(given, j)) for j, part in enumerate(stored["components"])]
+        return Mixture(parts, k=len(parts), **weights)
     if kind == "categorical":
         return Categorical(labels=read_state(stored["labels"]))
     name = expect(stored["name"], str)
@@ -143,7 +147,8 @@ def _built(stored: Any, own: Mapping[str, Model]) -> Any:
         generator = vars(scipy.stats).get(name)
         if not isinstance(generator, scipy.stats.rv_continuous | scipy.stats.rv_discrete):
             raise ValueError(f"scipy.stats has no distribution {name!r:.60}")
-        return as_model(generator)
+        # Its support, which a wrapper checks, starts at zero only if `loc` is fixed there.
+        return as_model(generator)(**{"loc": 0.0} if given.get("loc") == 0 else {})
     parameters = {key: read_domain(domain) for key, domain in stored["parameters"].items()}
     if name not in own:
         # Files may also describe a family that arises only as a limit in this way.
