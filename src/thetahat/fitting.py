@@ -70,7 +70,7 @@ def fit(
     from thetahat.grouped import fitting as grouped
 
     if axis is None:
-        return grouped.fit_by(y, model, open_any(y, data), weights, missing, options, by)
+        return grouped.fit_by(y, model, open_any(y, data, model, by), weights, missing, options, by)
     return grouped.fit_along(y, model, data, weights, missing, options, axis)
 
 
@@ -103,7 +103,8 @@ def prepare_any(
     y: Any, model: Any, data: Any = None, weights: Any = None, missing: str = "raise", weight_kind: str = "frequency"
 ) -> Prepared:
     """A checked sample, from input that is in memory or in partitions."""
-    model, data = as_model(model), open_any(y, data)
+    model = as_model(model)
+    data = open_any(y, data, model)
     if not is_partitioned(y, data):
         return prepare(y, model, data, weights, missing, weight_kind=weight_kind)
     from thetahat.partitioned.preparing import prepare_partitioned
@@ -111,8 +112,14 @@ def prepare_any(
     return prepare_partitioned(y, model, data, weights, missing)
 
 
-def open_any(y: Any, data: Any) -> Any:
+def open_any(y: Any, data: Any, model: Any = None, by: Any = None) -> Any:
     """`data` as None, a `Table`, or a source of partitions if it is large files or a Dask collection."""
+    if hasattr(data := _opened(data), "for_fit"):  # a file leaves open whether 07 is a number or a label
+        return data.for_fit([y, *getattr(model, "given", {}).values()], by)
+    return data
+
+
+def _opened(data: Any) -> Any:
     if data is None or isinstance(data, Table):
         return data
     if not (isinstance(data, str | os.PathLike) or type(data).__module__.startswith(("dask", "thetahat.partitioned"))):

@@ -35,6 +35,7 @@ class Groups(Mapping[Any, Fit]):
         self._count = len(next(iter(labels.values())))
         self._shape = shape or (self._count,)
         self._made: dict[int, Fit | Error] = dict(results.singles)
+        self.notes = results.notes()
 
     @cached_property
     def _keys(self) -> list[Any]:
@@ -215,7 +216,7 @@ class Groups(Mapping[Any, Fit]):
         if self._count > SHOWN:
             lines.append(f"... and {self._count - SHOWN:,} more; table() has them all.")
         failures = [printable(f"{_text(key)}: {error}") for key, error in list(self.failed.items())[:5]]
-        return "\n".join([*lines, *[""] * bool(failures), *failures])
+        return "\n".join([*lines, *[""] * bool(failures or self.notes), *self.notes, *failures])
 
 
 def _as_list(labels: Array) -> list[Any]:

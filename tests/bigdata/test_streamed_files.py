@@ -5,19 +5,22 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 
 import thetahat as th
 from thetahat.data.files import read_table
-from thetahat.partitioned import batches, grouping, sources
+from thetahat.data.reading import delimited
+from thetahat.data.reading import parquet as parquet_files
+from thetahat.partitioned import grouping, sources
 
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(sources, "WHOLE_BYTES", 0)
     monkeypatch.setattr(sources, "WHOLE_ROWS", 0)
-    monkeypatch.setattr(batches, "BATCH_ROWS", 3500)
-    monkeypatch.setattr(batches, "BATCH_BYTES", 40_000)
+    monkeypatch.setattr(parquet_files, "PART_ROWS", 3500)
+    monkeypatch.setattr(delimited, "PART_CHARACTERS", 40_000)
 
 
 def write(frame, folder, suffix):
@@ -63,7 +66,7 @@ def test_a_late_bad_value_names_its_file_and_row(rows, tmp_path, monkeypatch, st
 
 
 def test_a_csv_is_read_in_batches_as_it_is_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(batches, "BATCH_BYTES", 300)
+    monkeypatch.setattr(delimited, "PART_CHARACTERS", 300)
     notes = ["plain", '"two\nlines; and ""quotes"""', '5" disk', "", "Größe"]
     lines = [f"{i},5;{notes[i % 5]}" + "\r\n" * (1 + (i % 97 == 0)) for i in range(1, 400)]
     path = tmp_path / "export.csv"
@@ -77,11 +80,11 @@ def test_a_csv_is_read_in_batches_as_it_is_whole(tmp_path, monkeypatch):
 
 
 def test_a_sorted_file_takes_a_few_passes_over_the_needed_column_in_flat_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(batches, "BATCH_ROWS", 50_000)
+    monkeypatch.setattr(parquet_files, "PART_ROWS", 50_000)
     y = np.sort(np.random.default_rng(1).weibull(1.5, 1_000_000))
     pl.DataFrame({"y": y, "other": y}).write_parquet(tmp_path / "a.parquet", row_group_size=50_000)
-    reads, read = [], batches.Batch.read
-    monkeypatch.setattr(batches.Batch, "read", lambda batch, names: reads.append(names) or read(batch, names))
+    reads, opened = [], pq.ParquetFile.iter_batches
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", lambda *a, **k: reads.append(a[3]) or opened(*a, **k))
     expected = th.fit(y, "weibull")
     th.fit("y", "weibull", data=tmp_path / "a.parquet")
     assert len(reads) <= 5 * 20 and all(names == ["y"] for names in reads)
@@ -123,7 +126,7 @@ def test_what_cannot_be_done_in_batches_says_so(parquet, job, words):
 
 @pytest.mark.parametrize("rare", ["a", "e"])
 def test_a_rare_label_among_many_rows_keeps_its_digits(rare, tmp_path, monkeypatch):
-    monkeypatch.setattr(batches, "BATCH_ROWS", 2**20)
+    monkeypatch.setattr(parquet_files, "PART_ROWS", 2**20)
     rng, size = np.random.default_rng(1), 100_000
     frame = pd.DataFrame({"kind": rng.choice(["b", "c"], size), "y": rng.exponential(size=size)})
     frame.loc[[5, 7000, 7005], "kind"] = rare

@@ -11,6 +11,9 @@ import pandas as pd
 import pytest
 
 from thetahat.cli.main import run
+from thetahat.data.files import files_at, parts_of
+from thetahat.data.reading.options import ReadOptions
+from thetahat.partitioned.sources import Files
 
 
 class Outcome(NamedTuple):
@@ -40,6 +43,25 @@ def thetahat(tmp_path, monkeypatch, capsys):
         return Outcome(run(shlex.split(line)), *capsys.readouterr())
 
     return command
+
+
+@pytest.fixture(params=["whole", "in parts"])
+def any_size(request, monkeypatch):
+    """Files are read whole, or as if they were large: in parts of a few rows."""
+    if request.param == "in parts":
+        for name, value in {
+            "partitioned.sources.WHOLE_BYTES": 0,
+            "partitioned.sources.WHOLE_ROWS": 0,
+            "cli.inputs.read_table": _in_parts,
+            "data.reading.delimited.PART_CHARACTERS": 150,
+            "data.reading.parquet.PART_ROWS": 7,
+            "data.reading.texts.WORTH_ARROW": 3,
+        }.items():
+            monkeypatch.setattr(f"thetahat.{name}", value)
+
+
+def _in_parts(path, **options):
+    return Files(parts_of(files_at(path, ReadOptions(**options)), keep=False))
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Files as people save them give the clean file's values, or a message with the line, the cause and the way on."""
 
+import csv
 import gzip
 import io
 import json
@@ -14,8 +15,9 @@ from hypothesis import strategies as st
 
 import thetahat as th
 from thetahat.data import files
-from thetahat.data.files import parse_rows, read_table, sniff
-from thetahat.data.reading import delimited
+from thetahat.data.files import read_table
+from thetahat.data.reading import texts
+from thetahat.data.reading.splitting import split
 
 VALUES = [1234.5, 87.25, 2500.75, 310.0, 45.5, 999.125]
 SITES = ["Süd", "Nord", "Süd", "West", "Nord", "West"]
@@ -65,16 +67,25 @@ SAME = {
     "thousands apostrophes": text(";", lambda value: f"{value:,}".replace(",", "'")),
     "exponents": text(",", "{:.8E}".format),
     "space after the separator": text(", "),
-    "windows": text(end="\r\n").encode("cp1252"),
+    "windows": text(end="\r\n"),
     "old mac": text(end="\r"),
     "byte-order mark": text().encode("utf-8-sig"),
-    "utf-16": text("\t").encode("utf-16"),
     "decomposed accents": text().replace("ü", "u\u0308"),
     "title": "Loads, 2024\n\n" + text(),
     "padded title": "Loads;\n;\n" + text(";"),
     "export details": "Exported: today\nBy,the logger\n\n" + text(),
     "a comment that names another encoding": "# exported with charset=cp1252\n" + text(),
     "comments": "# logger 7\n# loads\n" + text(),
+    "comments among the rows": text().replace("West", "# it's 5\", or so\n#\nWest") + "# end\n",
+    "more comments than rows": "# a, b, c\n#\n" * 500 + text(),
+    "a comment as the header": "# logger 7\n# " + text(),
+    "rdb": "# Gauge\n" + text("\t").replace("load\n", "load\n15s\t8n\n"),
+    "r": '"site" "load"\n' + "".join(f'"{i}" "{s}" {v}\n' for i, (s, v) in enumerate(ROWS[1:], 1)),
+    "r with tabs": "site\tload\n" + "".join(f"r{i}\t{s}\t{v}\n" for i, (s, v) in enumerate(ROWS[1:], 1)),
+    "trimmed tails": text(header=("site", "load", "code", "note")).replace("87.25", "87.25,6,late"),
+    "all quoted, with spaces": "".join(f'"{s}" , "{v}"\n' for s, v in ROWS),
+    "addresses": text(header=("site", "load", "address"), number='{},"12 Main St, Apt 4\nSpringfield, IL"'.format),
+    "inches": text(header=("site", "load", "size"), number='{},5" disk'.format),
     "separator line": "sep=;\n" + text(";"),
     "blank rows": text(end="\n\n") + ",\n,\n",
     "trailing separator": text(end=",\n"),
@@ -175,7 +186,7 @@ def test_what_is_unclear_is_refused_and_the_option_named_settles_it(content, mes
         ("y\n1\n#DIV/0!\n2\n", r"line 3 \('#DIV/0!'\)"),
         (workbook(("s", [[], ["y"], [1], ["#DIV/0!"], [2]])), r"row 4 \('#DIV/0!'\)"),
         ("y\n\nabout 3\n1\n2\n", "'about 3' in line 3"),
-        ("y\n5%\n6%\n", "line 2.*Remove units"),
+        ("y\n5%\n6%\n", "line 2.*not a plain number"),
         ("y\n1\n10²\n", "line 3"),
         ("y\n1\n1_0\n", "line 3"),
         ("g;y\na;1.5\nb;2.5\nc;3,5\n", "line 4.*decimal mark"),
@@ -216,39 +227,54 @@ def test_typed_numbers_are_never_taken_for_thousands():
     assert read.numbers("y").tolist() == [1.234, 2.345]
 
 
-@pytest.mark.parametrize("worth_polars", [0, delimited.WORTH_POLARS])
-def test_limits_in_cells_become_ranges(worth_polars, monkeypatch):
-    monkeypatch.setattr(delimited, "WORTH_POLARS", worth_polars)
+@pytest.mark.parametrize("worth_arrow", [0, texts.WORTH_ARROW])
+def test_limits_in_cells_become_ranges(worth_arrow, monkeypatch):
+    monkeypatch.setattr(texts, "WORTH_ARROW", worth_arrow)
     lower, upper = table("y\n<0.05\n0.3\n≥ 9\n").ranges("y")
     assert (lower.tolist(), upper.tolist()) == ([-np.inf, 0.3, 9], [0.05, 0.3, np.inf])
 
 
-def test_another_encoding_can_be_named():
-    assert table("город,y\nТверь,1\nОмск,2\n".encode("cp1251"), encoding="windows-1251").names == ["город", "y"]
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "utf-8-sig", "utf-8", "mac-roman"])
+def test_an_encoding_can_be_named(encoding):
+    raw = text().encode("utf-8-sig" if encoding == "utf-8" else encoding)
+    assert table(raw, encoding=encoding).column("site").tolist() == SITES
 
 
-def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "LARGEST_WHOLE_FILE", 10)
-    (path := tmp_path / "a.csv").write_text(text(), "utf-8")
-    with pytest.raises(th.DataError, match="Parquet"):
-        read_table(path)
+def test_bytes_that_are_not_utf8_matter_only_where_they_are_used():
+    read = table(text().encode("cp1252"))
+    assert read.numbers("load").tolist() == VALUES
+    with pytest.raises(th.DataError, match="'site' in line 2.*encoding='cp1252'"):
+        read.column("site")
+    for encoding in ("ascii", "no such", "hex"):
+        with pytest.raises(th.DataError, match="Name another encoding"):
+            table(text(), encoding=encoding)
 
 
-@pytest.mark.parametrize("form", ["clean", "thousands points", "windows", "byte-order mark", "title", "blank rows"])
-def test_a_file_read_in_parts_gives_the_same_rows(form, tmp_path):
+def test_a_stream_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(files, "LARGEST_WHOLE", 10)
+    with pytest.raises(th.DataError, match="CSV or Parquet file"):
+        table(text())
+
+
+@pytest.mark.parametrize("form", [form for form in SAME if not form.startswith(("xlsx", "json", "parquet"))])
+def test_a_file_read_in_parts_gives_the_same_rows(form, tmp_path, monkeypatch):
     raw = SAME[form].encode() if isinstance(SAME[form], str) else SAME[form]
     (path := tmp_path / "a.csv").write_bytes(raw)
-    dialect, whole = pickle.loads(pickle.dumps(sniff(path))), read_table(path)
-    lines = raw[dialect.start :].splitlines(keepends=True)
-    parts = [parse_rows(b"".join(lines[i : i + 2]), dialect, dialect.first_line + i) for i in range(0, len(lines), 2)]
-    assert [value for part in parts for value in part.numbers("load")] == VALUES
-    assert [part.place(row) for part in parts for row in range(len(part))] == list(map(whole.place, range(6)))
+    whole = read_table(path)
+    monkeypatch.setattr(files, "LARGEST_WHOLE", 0)
+    rows = pickle.loads(pickle.dumps(read_table(path).select(["load"])))
+    assert [value for part in rows.readers for value in part().numbers("load")] == VALUES
+    assert [part().place(row) for part in rows.readers for row in range(len(part()))] == list(
+        map(whole.place, range(6))
+    )
 
 
 def outcome(content, **options):
     try:
         read = table(content, **options)
-        return [(read.column(name).astype(str).tolist(), list(read.lines)) for name in read.names]
+        return [
+            (read.column(name).astype(str).tolist(), list(map(read.place, range(len(read))))) for name in read.names
+        ]
     except th.DataError as error:
         return str(error)
 
@@ -261,11 +287,11 @@ ROW = st.lists(CELLS, min_size=2, max_size=2) | st.lists(CELLS, min_size=1, max_
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(st.lists(ROW, max_size=4), st.sampled_from(",;\t"), st.sampled_from(["\n", "\r\n"]), st.sets(st.integers(7, 9)))
-def test_the_quick_reader_of_large_files_agrees_with_the_careful_one(rows, separator, end, skipped):
+def test_long_columns_are_converted_as_short_ones_are(rows, separator, end, skipped):
     content = "".join(separator.join(row) + end for row in [["a", "b"], *[["1", "2"]] * 6, *rows])
     careful = outcome(content, skip_lines=skipped)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "WORTH_POLARS", 0)
+        patch.setattr(texts, "WORTH_ARROW", 0)
         assert outcome(content, skip_lines=skipped) == careful
 
 
@@ -289,3 +315,14 @@ def test_codes_that_differ_in_leading_zeros_stay_apart(tmp_path):
     (path := tmp_path / "codes.csv").write_text("zip,month,y\n01234,01,1.5\n1234,02,2.5\n01234,11,3.5\n1234,12,5\n")
     assert list(th.fit("y", "normal", data=path, by="zip")) == ["01234", "1234"]
     assert th.read_table(path).column("month").tolist() == [1, 2, 11, 12]
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.lists(st.text('a1,"\n', max_size=5), min_size=2, max_size=2), min_size=1, max_size=5),
+    st.sampled_from([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]),
+)
+def test_what_the_standard_library_writes_is_cut_into_the_same_cells(rows, quoting):
+    rows = [["x", *row] for row in rows]
+    csv.writer(written := io.StringIO(), quoting=quoting, lineterminator="\n").writerows(rows)
+    assert [row.cells for row in split(written.getvalue(), ",").rows()] == rows

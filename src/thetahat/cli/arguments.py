@@ -125,7 +125,7 @@ def build_parser() -> Parser:
 
     fit = command("fit", "fit:fit", "Fit a family to a column, or rank the families that suit it.", "FILE")
     fit.add_argument(
-        "file", metavar="FILE", help="CSV, TSV, text, Parquet, JSON Lines or xlsx; a quoted glob; - for stdin"
+        "file", metavar="FILE", help="CSV, TSV, text, Parquet, JSON Lines or xlsx; a folder; a quoted glob; - for stdin"
     )
     for add in (_add_data, _add_model, _add_estimation, _add_results, _add_reading):
         add(fit)
@@ -171,10 +171,11 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="read and sum the file on this Dask cluster")
     group = parser.add_argument_group("censoring and truncation")
     add = group.add_mutually_exclusive_group().add_argument
-    add("--event", metavar="COLUMN", help="1 where the value was observed, 0 where the true one is higher")
-    add("--detected", metavar="COLUMN", help="1 where the value was observed, 0 where it is a detection limit")
-    add("--between", nargs=2, metavar=("LOW", "HIGH"), help="columns with LOW < value <= HIGH; inf leaves an end open")
-    add("--censored-cells", action="store_true", help='read cells such as "<0.05" and ">100" as censored')
+    add("--event", metavar="COLUMN[=CODE]", help="1, or CODE, where the value was observed; elsewhere it is higher")
+    add("--detected", metavar="COLUMN[=CODE]", help="1, or CODE, where it was observed; elsewhere it is a limit")
+    add("--between", nargs=2, metavar=("LOW", "HIGH"), help="columns with LOW < value <= HIGH; a missing end is open")
+    add("--censored-cells", action="store_true", help='read cells such as "<0.05", ">100" and "17+" as censored')
+    add("--remark", metavar="COLUMN", help="a column with < or > beside each value that is a limit")
     add = group.add_argument
     add("--truncate-lower", "--entry", metavar="LIMIT", help="a number or column: only values above it are seen")
     add("--truncate-upper", metavar="LIMIT", help="a number or column: only values up to it are seen")
@@ -235,7 +236,8 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
     add("--skip-lines", type=line_numbers, action="extend", metavar="LINES", help="lines to leave out, as in 1-3,17")
     add("--sheet", metavar="NAME", help="a workbook's sheet")
-    add("--encoding", metavar="NAME", help="for text that is not UTF-8, UTF-16 or Windows-1252")
+    add("--encoding", metavar="NAME", help="for text that is not UTF-8, such as cp1252 or utf-16")
     add("--na", action="append", metavar="TEXT", help="the cells that count as missing; may be repeated")
     add("--labels", action="append", metavar="COLUMN", help="read a column of numbers as labels")
+    add("--multiline", action=argparse.BooleanOptionalAction, help="whether a quoted cell may hold line breaks")
     add("--keep-totals", action="store_const", const=True, help="take rows that look like totals as data")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 from argparse import Namespace
 from contextlib import nullcontext
 from pathlib import Path
@@ -11,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 from thetahat.cli.calls import Call, Known
 from thetahat.cli.group_rankings import rank_groups
 from thetahat.cli.groups import describe_groups
-from thetahat.cli.inputs import opened
+from thetahat.cli.inputs import is_input, opened
 from thetahat.cli.output import as_csv, as_json
 from thetahat.cli.request import build_request, family_names
 from thetahat.cli.results import Result, fit_record
 from thetahat.cli.wording import reworded, say
-from thetahat.data.paths import write_bytes
+from thetahat.data.paths import as_path, write_bytes
 from thetahat.errors import DataError
 from thetahat.kernels.engine import last_jobs
 
@@ -31,7 +32,7 @@ def fit(arguments: Namespace) -> None:
     names = family_names(arguments)
     _check_outputs(arguments)
     ranks_groups = bool(arguments.by) and len(names) != 1
-    with opened(arguments, whole=arguments.censored_cells or ranks_groups) as data:
+    with opened(arguments, whole=ranks_groups) as data:
         request = build_request(arguments, names, data)
         with last_jobs() if arguments.by else nullcontext():  # a few large groups look like a job that will recur
             outcome: Any = rank_groups(request, data.value, arguments) if ranks_groups else request.run()
@@ -82,16 +83,16 @@ def _ranking(ranking: Ranking, best: Result, arguments: Namespace) -> str:
 
 def _check_outputs(arguments: Namespace) -> None:
     """Refuse, before any work, a file that cannot or must not be written."""
-    claimed = {Path(arguments.file).resolve(): "the data"}
+    claimed: dict[str, str] = {}
     for option in ("save", "plot", "report"):
         if (name := getattr(arguments, option)) is None:
             continue
-        path = Path(name).resolve()
-        if path.is_dir() or not path.parent.is_dir():
+        path = Path(os.path.realpath(as_path(name)))
+        if os.path.isdir(path) or not os.path.isdir(path.parent) and not os.path.exists(as_path(name)):
             raise DataError(f"--{option} is {name!r}, but must name a file in a folder that exists.")
-        if path in claimed:
-            raise DataError(f"--{option} is {name!r}, which would overwrite {claimed[path]}. Choose another name.")
-        claimed[path] = f"the output of --{option}"
+        if owner := "the data" if is_input(path, arguments) else claimed.get(str(path)):
+            raise DataError(f"--{option} is {name!r}, which would overwrite {owner}. Choose another name.")
+        claimed[str(path)] = f"the output of --{option}"
     if arguments.plot and _plot_format(arguments) not in PLOT_FORMATS:
         raise DataError(f"--plot is {arguments.plot!r}, but must end in one of {', '.join(PLOT_FORMATS)}.")
     if arguments.by and (arguments.save or arguments.plot):

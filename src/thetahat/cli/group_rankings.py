@@ -26,16 +26,17 @@ class BestByGroup:
 
     def __init__(self, request: Call, table: Table, by: list[str], missing: str) -> None:
         from thetahat.data.excerpts import Excerpt
+        from thetahat.grouped.batch import Results
         from thetahat.grouped.labels import group_rows, label_table
 
-        grouping, converted = group_rows(label_table(by, table), missing), dict[Any, Any]()
+        grouping, converted = group_rows(label_table(by, table.with_labels(by)), missing), dict[Any, Any]()
         if not 0 < len(grouping.sizes) <= MOST_GROUPS:
             raise DataError(
                 f"--by gives {len(grouping.sizes):,} groups, and a ranking takes 1 to {MOST_GROUPS}. Name one --family."
             )
         keys = zip(*(labels.tolist() for labels in grouping.labels.values()), strict=True)
         self.keys = {key if len(key) > 1 else key[0]: dict(zip(grouping.labels, key, strict=True)) for key in keys}
-        self.unlabelled = len(table) - int(grouping.sizes.sum())
+        unlabelled = len(table) - int(grouping.sizes.sum())
         self.rankings: dict[Any, Ranking] = {}
         self.failed: dict[Any, Error] = {}
         for index, label in enumerate(self.keys):
@@ -44,6 +45,7 @@ class BestByGroup:
                 self.rankings[label] = Call("rank", *request.arguments, **request.keywords | {"data": rows}).run()
             except Error as error:
                 self.failed[label] = error
+        self.notes = Results([], dict(enumerate((self.fitted() | self.failed).values())), unlabelled).notes()
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -81,15 +83,13 @@ class BestByGroup:
         return pandas.DataFrame(self._records())
 
     def __str__(self) -> str:
-        advice = "A runner-up that is behind by less than 2 fits about as well."
+        advice = "\n".join(["A runner-up that is behind by less than 2 fits about as well.", *self.notes])
         return f"The best family in each group:\n\n{as_text(self._records())}\n\n{advice}"
 
 
 def rank_groups(request: Call, table: Table, arguments: Namespace) -> BestByGroup:
     """Rank the families in each group, and pass on the rankings' notes."""
     groups = BestByGroup(request, table, arguments.by, arguments.missing or "raise")
-    if groups.unlabelled:
-        say(f"note: Rows left out for having no label: {groups.unlabelled:,}.")
     for label, ranking in groups.rankings.items():
         for note in ranking.notes:
             say(f"note: Group {label!r}: {note}")

@@ -29,12 +29,14 @@ def describe_groups(groups: Groups | BestByGroup, arguments: Namespace) -> str:
     if failed:
         say(f"note: {len(failed):,} of {len(groups):,} groups have no estimate; the output gives each one's reason.")
     reasons = {label: reworded(str(error)) for label, error in failed.items()}
+    asked = any(vars(arguments)[option] for option in (*NO_EXTRAS, "sandwich")) or arguments.level != DEFAULT_LEVEL
+    for note in groups.notes if arguments.json or arguments.csv or asked else ():  # the plain table has them
+        say(f"note: {note}")
     if arguments.json:
         records = _for_each(groups, arguments, Result.record)
         blank = dict.fromkeys(fit_record(groups[next(iter(records))]))
         records |= {label: blank | {"status": "failed", "reason": reason} for label, reason in reasons.items()}
         return as_json([{"group": label, **records[label]} for label in groups])
-    asked = any(vars(arguments)[option] for option in (*NO_EXTRAS, "sandwich")) or arguments.level != DEFAULT_LEVEL
     if arguments.csv:
         extras = _for_each(groups, arguments, Result.flat) if asked else {}
         rows = zip(groups, groups.table().to_dict("records"), strict=True)

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from thetahat.cli.calls import Call, Known
 from thetahat.cli.wording import say
-from thetahat.data.files import read_table
+from thetahat.data.files import read_table, read_whole
+from thetahat.data.paths import find_files
 from thetahat.data.reading.options import ReadOptions
 from thetahat.data.table import Table
 from thetahat.errors import DataError
-from thetahat.partitioned.sources import Source, find_files, open_data
+from thetahat.partitioned.sources import Source, open_data
 
 
 @contextmanager
@@ -27,29 +29,35 @@ def opened(arguments: Namespace, whole: bool = False) -> Iterator[Known]:
     """
     path = arguments.file
     options = {f.name: value for f in fields(ReadOptions) if (value := getattr(arguments, f.name)) is not None}
-    if address := getattr(arguments, "scheduler", None):
-        if options or path == "-":
-            raise DataError("--scheduler needs files that the workers can read as they are, with no reading options.")
-        from thetahat.partitioned.cluster import on_cluster
-
-        with on_cluster(address, path) as source:
-            yield Known(repr(path), source)
-        return
-    if path == "-":
-        if sys.stdin is None or sys.stdin.isatty():
+    with ExitStack() as stack:
+        if path == "-" and (sys.stdin is None or sys.stdin.isatty()):
             raise DataError("The file is -, but nothing is piped in. Name a file, or pipe the data to the command.")
-        data = Known(repr(Call("read_table", "data.csv", **options)), read_table(sys.stdin.buffer, **options))
-    elif options or whole:
-        if find_files(path) != [Path(path)]:
-            raise DataError(f"{path} stands for several files, but this command and its options take one. Name it.")
-        data = Known(repr(Call("read_table", path, **options)), read_table(path, **options))
-    else:
-        data = Known(repr(path), open_data(path))
+        if address := getattr(arguments, "scheduler", None):
+            if path == "-":
+                raise DataError("--scheduler needs files that the workers can read. Save the data, and name the file.")
+            from thetahat.partitioned.cluster import on_cluster
+
+            data: Any = stack.enter_context(on_cluster(address, path, **options))
+        elif path == "-" or options or whole:
+            data = (read_whole if whole else read_table)(sys.stdin.buffer if path == "-" else path, **options)
+        else:
+            data = open_data(path)
+        try:
+            yield Known(repr(Call("read_table", "data.csv" if path == "-" else path, **options)), data)
+        finally:
+            for note in data.notes:
+                say(f"note: {note}")
+
+
+def is_input(path: Path, arguments: Namespace) -> bool:
+    """Whether a file is one that the command reads, under whatever name."""
     try:
-        yield data
-    finally:
-        for note in data.value.notes if isinstance(data.value, Table) else ():
-            say(f"note: {note}")
+        own = path.stat()
+        if arguments.file == "-":
+            return os.path.samestat(own, os.fstat(sys.stdin.fileno()))
+    except (OSError, AttributeError):  # there is no such file, or standard input is none
+        return False
+    return any(os.path.exists(file) and os.path.samestat(own, file.stat()) for file in find_files(arguments.file))
 
 
 def only_column(data: Table | Source, taken: Collection[Any]) -> str:
@@ -59,7 +67,7 @@ def only_column(data: Table | Source, taken: Collection[Any]) -> str:
     names = [name for name in data.names if name.casefold() not in spoken_for]
     if len(data.names) > 1 and data.names[0] in ("", "column_1") and data.names[1] != "column_2":
         names = [name for name in names if name != data.names[0]]  # the row numbers that R and pandas write
-    numeric = [name for name in names if table.holds_numbers(name)]
+    numeric = [name for name in names if name in table.names and table.holds_numbers(name)]
     if len(choices := numeric or names) == 1:
         if len(data.names) > 1:
             say(f"note: Fitting column {choices[0]!r}; --column chooses another.")

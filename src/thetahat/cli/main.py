@@ -30,6 +30,11 @@ def run(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         say("error: The job needs more memory than there is. Use fewer rows or a smaller model.")
         return BAD_INPUT
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        say(f"error: Cannot write {error.filename or 'the output'}: {error.strerror}. Send it somewhere else.")
+        return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
     return 0
@@ -40,7 +45,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label must not stop a terminal that cannot show it
     try:
-        sys.exit(run())
+        status = run()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
-        sys.exit(PIPE_CLOSED)
+        status = PIPE_CLOSED
+    if status:  # what could not be written would fail again in the flush at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    sys.exit(status)

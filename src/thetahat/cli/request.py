@@ -12,7 +12,7 @@ from thetahat.cli.calls import Call, Known
 from thetahat.cli.inputs import only_column
 from thetahat.cli.models import CLASSES, build_model, build_prior, family, number_or_name, numbers, pairs
 from thetahat.data.censored import Censored
-from thetahat.data.reading.columns import TextTable
+from thetahat.data.reading.cells import TRUTH
 from thetahat.errors import DataError
 from thetahat.families.declaration import regressand_among
 
@@ -32,7 +32,7 @@ def family_names(arguments: Namespace) -> list[str]:
             raise DataError(
                 f"--{option} needs one --family. Run without --{option} to see which families suit the data."
             )
-    for option in ("report", "censored_cells", "scheduler") if arguments.by and len(names) != 1 else ():
+    for option in ("report", "scheduler") if arguments.by and len(names) != 1 else ():
         if getattr(arguments, option):
             raise DataError(f"--{option.replace('_', '-')} with --by needs one --family. Name it.")
     return names
@@ -45,7 +45,8 @@ def build_request(arguments: Namespace, names: list[str], data: Known) -> Call:
     response, terms, regressed = _formulas(arguments, names, data.value)
     if twice := given.keys() & regressed.keys():
         raise DataError(f"{min(twice)} has both --fix and --formula. Keep one of them.")
-    taken = [*given.values(), trials, arguments.weights, arguments.event, arguments.detected, *arguments.by]
+    taken = [*given.values(), trials, arguments.weights, arguments.remark, *arguments.by]
+    taken += [_coded(flag, data)[0] for flag in (arguments.event, arguments.detected) if flag]
     taken += [arguments.truncate_lower, arguments.truncate_upper]
     if formulas := " ".join(arguments.formula):
         taken += [name for name in data.value.names if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", formulas, re.I)]
@@ -137,7 +138,7 @@ def _response(arguments: Namespace, response: str, data: Known, taken: list[Any]
     if arguments.between:
         if columns or response:
             raise DataError('--between names the values. Leave out --column, and write a formula as "~ x".')
-        return Call("Censored", *arguments.between)
+        return _censored("between", data, *arguments.between)
     if response and columns and columns != [response]:
         raise DataError(f"--column names {columns[0]!r} and --formula names {response!r}. Keep one of them.")
     if len(columns) > 1:
@@ -149,16 +150,52 @@ def _response(arguments: Namespace, response: str, data: Known, taken: list[Any]
         return columns
     column = response.strip("`") or (columns[0] if columns else only_column(data.value, taken))
     is_expression = response and not column.isidentifier() and column not in data.value.names
-    if is_expression and (arguments.event or arguments.detected):
+    if is_expression and (arguments.event or arguments.detected or arguments.remark or arguments.censored_cells):
         raise DataError(
             f"With censoring, the left side of --formula must be a column, not {response!r}. Name the column itself."
         )
-    if arguments.event:
-        return Known(f"th.Censored.right({column!r}, {arguments.event!r})", Censored.right(column, arguments.event))
-    if arguments.detected:
-        return Known(f"th.Censored.left({column!r}, {arguments.detected!r})", Censored.left(column, arguments.detected))
-    if arguments.censored_cells:
-        if not isinstance(data.value, TextTable):
-            raise DataError("--censored-cells needs a text file or a workbook. For this file, use --between LOW HIGH.")
-        return Known(f"th.Censored(*data.ranges({column!r}))", Censored(*data.value.ranges(column)))
+    if arguments.event or arguments.detected:
+        return _flagged("right" if arguments.event else "left", column, arguments.event or arguments.detected, data)
+    if arguments.censored_cells or arguments.remark:
+        kinds = [family(part).run() for name in arguments.family for part in name.replace(",", "+").split("+")]
+        counts = arguments.kind == "discrete" or (bool(kinds) and all(getattr(k, "discrete", False) for k in kinds))
+        return _censored(
+            "ranges", data, column, *[arguments.remark, True] if counts else filter(None, [arguments.remark])
+        )
     return column
+
+
+def _censored(method: str, data: Known, *arguments: Any) -> Known:
+    """The rows whose ends a method of the file gives."""
+    ends = getattr(data.value, method)(*arguments)
+    return Known(f"th.Censored(*data.{method}({', '.join(map(repr, arguments))}))", Censored(*ends))
+
+
+def _coded(flag: str, data: Known) -> tuple[str, str | None]:
+    """The column and the code in an option such as state=F. A column's own name may hold an equals sign."""
+    cuts = [] if flag in data.value.names else [index for index, mark in enumerate(flag) if mark == "="]
+    cut = next((index for index in cuts if flag[:index] in data.value.names), cuts[0] if cuts else None)
+    return (flag, None) if cut is None else (flag[:cut], flag[cut + 1 :].removeprefix("="))
+
+
+def _flagged(side: str, column: str, flag: str, data: Known) -> Known:
+    """The rows that are censored on one side wherever a column does not hold 1, or the code that is named."""
+    name, code = _coded(flag, data)
+    if code is None:
+        if (kind := data.value.kind(name)).holds == "text":
+            kind = data.value.with_labels([name], as_text=True).kind(name)
+        if kind.holds == "text" and not {label.casefold() for label in kind.spellings} <= {*TRUTH}:
+            raise DataError(
+                f"Column {name!r} holds the codes {', '.join(kind.spellings[:10])}. Name that of an observed row with "
+                f"table.equals({name!r}, 'CODE')."
+            )
+        if kind.has_gaps and len(codes := kind.spellings) == 1 and codes[0].casefold() in ("1", "1.0", "true", "yes"):
+            raise DataError(
+                f"Column {name!r} holds only {codes[0]!r} and empty cells. If the empty ones are the censored rows, "
+                f"say so with table.equals({name!r}, {codes[0]!r}); if not, fill them in."
+            )
+        return Known(f"th.Censored.{side}({column!r}, {name!r})", getattr(Censored, side)(column, name))
+    flags = data.value.equals(name, code)
+    return Known(
+        f"th.Censored.{side}({column!r}, data.equals({name!r}, {code!r}))", getattr(Censored, side)(column, flags)
+    )

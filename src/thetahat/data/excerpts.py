@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,8 +12,7 @@ from thetahat.aliases import Array
 from thetahat.data.alignment import RowIndex
 from thetahat.data.arrays import EXACT_INTEGERS, Place, Rows, through
 from thetahat.data.labels import encode
-from thetahat.data.reading.cells import TRUTH
-from thetahat.data.reading.columns import TextTable
+from thetahat.data.reading.cells import TRUTH, number
 from thetahat.data.table import Table
 from thetahat.errors import DataError
 
@@ -36,13 +35,17 @@ class Columns(Table):
 
     def numbers(self, name: str) -> Array:
         if self.from_text and (labels := self.column(name)).dtype.kind == "O":
-            truths = {label: np.nan if label is None else TRUTH.get(str(label).casefold()) for label in set(labels)}
+            truths = {label: np.nan if label is None else _value(str(label)) for label in set(labels)}
             if None not in truths.values():
                 return np.fromiter(map(truths.__getitem__, labels), float, len(labels))
         return super().numbers(name)
 
     def levels(self, name: str) -> Sequence[Any] | None:
         return self.declared.get(name)
+
+
+def _value(label: str) -> float | None:
+    return TRUTH.get(label.casefold(), number(label, "."))
 
 
 class Excerpt(Table):
@@ -83,16 +86,16 @@ class Excerpt(Table):
     def levels(self, name: str) -> Sequence[Any] | None:
         return self.whole.levels(name)
 
+    def with_labels(self, names: Collection[str], as_text: bool = False) -> Table:
+        whole = self.whole.with_labels(names, as_text)
+        return self if whole is self.whole else Excerpt(whole, self.rows, {})
+
 
 def copied(table: Table, names: Sequence[str], rows: Rows | None = None) -> Columns:
     """Some columns and rows, holding no reference to the rest."""
     levels = {name: table.levels(name) for name in names}
     columns = {name: table.column(name) if rows is None else table.column(name)[rows] for name in names}
-    return Columns(columns, levels, through(table.place, rows), _from_text(table))
-
-
-def _from_text(table: Table) -> bool:
-    return table.from_text if isinstance(table, Columns) else isinstance(table, TextTable)
+    return Columns(columns, levels, through(table.place, rows), table.from_text)
 
 
 def joined(tables: Sequence[Table], names: Sequence[str]) -> Columns:
@@ -100,7 +103,7 @@ def joined(tables: Sequence[Table], names: Sequence[str]) -> Columns:
     tables = [table for table in tables if len(table)] or tables[:1]
     columns = {name: joined_values([table.column(name) for table in tables]) for name in names}
     levels = {name: joined_levels([table.levels(name) for table in tables]) for name in names}
-    return Columns(columns, levels, joined_places(tables), any(map(_from_text, tables)))
+    return Columns(columns, levels, joined_places(tables), any(table.from_text for table in tables))
 
 
 def joined_values(pieces: Sequence[Array]) -> Array:

@@ -1,118 +1,129 @@
 """Tables from files."""
 
-import codecs
-import io
+from __future__ import annotations
+
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from thetahat.data.paths import PathName
-from thetahat.data.reading.delimited import HEAD_CHARACTERS, Dialect, find_dialect, parse_text, read_delimited
+from thetahat.data.paths import PARQUET_SUFFIXES, TEXT_SUFFIXES, PathName, find_files
+from thetahat.data.reading.delimited import decoded, delimited_parts, packer
 from thetahat.data.reading.options import ReadOptions
-from thetahat.data.reading.parquet import ParquetTable
+from thetahat.data.reading.parts import File, Part, stamp
 from thetahat.data.reading.records import read_json, read_workbook
-from thetahat.data.table import Table
-from thetahat.errors import DataError
+from thetahat.data.reading.table import FileTable
+from thetahat.errors import DataError, NoRows
 
-__all__ = ["TEXT_SUFFIXES", "Dialect", "parse_rows", "read_table", "sniff"]
-
-TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
-LARGEST_WHOLE_FILE = 256_000_000  # bytes, for every format but Parquet
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+LARGEST_WHOLE = 256_000_000  # bytes, for every format but Parquet
+PACKING = 4  # about how much larger text is than its compressed file
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def read_table(path: str | os.PathLike[str] | BinaryIO, **options: Any) -> Table:
-    """The table in a CSV, TSV, plain text, Parquet, JSON Lines or xlsx file, for use as `data=`.
+def read_table(path: str | os.PathLike[str] | BinaryIO, **options: Any) -> Any:
+    """The table in CSV, TSV, plain text, Parquet, JSON Lines or xlsx files, for use as `data=`.
 
     The format and dialect are seen from the contents. Messages name the line in the file, and only the
-    columns that are used need be clean. The options settle what the file leaves open.
+    columns that are used need be clean. The options settle what the file leaves open. More than 256 MB
+    of text stay in their files, and are fitted in parts.
 
     Args:
-        path: a path, or an open binary file.
+        path: a path, a glob, a folder, or an open binary file.
         separator: the character between cells, or "tab" or "space".
         decimal: the decimal mark, "." or ",".
         header: whether the first row of the table names the columns.
-        skip_lines: the numbers, from 1, of lines to leave out.
+        skip_lines: the numbers, from 1, of lines to leave out of each file.
         sheet: the name of a workbook's sheet.
-        encoding: for text that is not UTF-8, UTF-16 or Windows-1252.
-        na: the cells that count as missing, in place of "NA", "n/a", "#DIV/0!" and the like.
+        encoding: for text that is not UTF-8, such as "cp1252" or "utf-16".
+        na: the cells that count as missing, besides empty ones, in place of "NA", "n/a", "#DIV/0!" and the like.
         labels: columns to read as labels although they hold numbers.
         keep_totals: take rows that look like totals as data.
+        multiline: whether a quoted cell may hold line breaks.
     """
     if unknown := options.keys() - ReadOptions.__annotations__.keys():
         raise DataError(f"read_table has no option {min(unknown)!r}. It has {', '.join(ReadOptions.__annotations__)}.")
     settings = ReadOptions(**options)
-    with _opened(path) as file:
-        raw = file.read(4)
-        if isinstance(path, str | os.PathLike) and Path(path).is_file():
-            if raw == b"PAR1":
-                return ParquetTable(Path(path).resolve())
-            _require_small(Path(path).stat().st_size)
-        raw += file.read(LARGEST_WHOLE_FILE)
-    _require_small(len(raw))
-    if raw.startswith(b"PAR1"):
-        return ParquetTable(raw)
-    if raw.startswith(WORKBOOK_STARTS):
-        return read_workbook(raw, settings)
-    text = _decode(raw, settings.encoding)
-    suffix = Path(path).suffix.lower() if isinstance(path, str | os.PathLike) else ""
-    if suffix in (".json", ".jsonl", ".ndjson") or (suffix not in TEXT_SUFFIXES and text.lstrip()[:1] in ("{", "[")):
-        return read_json(text, settings)
-    return read_delimited(text, settings)
+    if not isinstance(path, str | os.PathLike):
+        return FileTable(parts_of([File(_drained(path), settings)], keep=True))
+    if text_bytes(files := files_at(path, settings)) <= LARGEST_WHOLE:
+        return FileTable(parts_of(files, keep=True))
+    from thetahat.partitioned.sources import Files
+
+    return Files(parts_of(files, keep=False))
 
 
-def sniff(path: PathName) -> Dialect:
-    """The dialect of a delimited file, from its head, so that `parse_rows` can read any part of it."""
-    with _opened(path) as file:
-        head = file.read(HEAD_CHARACTERS // 2) + file.readline(HEAD_CHARACTERS // 2)
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise DataError(f"{path} is UTF-16, which cannot be read in parts. Save it as UTF-8 or Parquet.")
-    dialect = find_dialect(_decode(head), ReadOptions(), in_parts=True)
-    start = sum(map(len, islice(io.BytesIO(head), dialect.first_line - 1)))
-    return replace(dialect, start=start)
-
-
-def parse_rows(raw: bytes, dialect: Dialect, first_line: int) -> Table:
-    """The table in some whole lines of a file's data, of which the first has this number."""
-    return parse_text(_decode(raw), dialect, first_line)
-
-
-@contextmanager
-def _opened(path: PathName | BinaryIO) -> Iterator[BinaryIO]:
-    try:
-        if isinstance(path, str | os.PathLike):
-            with open(path, "rb") as file:
-                yield file
-        else:
-            yield path
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def _require_small(size: int) -> None:
-    if size > LARGEST_WHOLE_FILE:
+def read_whole(path: PathName | BinaryIO, **options: Any) -> FileTable:
+    """`read_table`, for a job that needs all the rows at once."""
+    if not isinstance(table := read_table(path, **options), FileTable):
         raise DataError(
-            f"The file is over {LARGEST_WHOLE_FILE // 10**6} MB, the limit for reading one whole. Save it as Parquet, "
-            "or fit one family to it as a CSV file with no reading options, which is read in parts."
+            f"This needs all the rows at once, but {path!s} is over {LARGEST_WHOLE // 10**6} MB of text. Split it, or "
+            "save it as Parquet."
         )
+    return table
 
 
-def _decode(raw: bytes, encoding: str | None = None) -> str:
-    from charset_normalizer import from_bytes
+def files_at(path: PathName, options: ReadOptions) -> list[File]:
+    """The files that a path, a glob or a folder stands for."""
+    found, files = find_files(path), []
+    for own, constants in found.items():
+        with File(own, options, str(own)).opened() as binary:
+            regular = own.is_file()  # a pipe can be read only once
+            source, status = own.absolute() if regular else _drained(binary), os.fstat(binary.fileno())
+        files.append(File(source, options, str(own), len(found) == 1, constants, stamp(status) if regular else None))
+    return files
 
-    # Columns of figures do not read like prose, so the library is asked only which encoding the bytes are valid in.
-    choices = [encoding] if encoding else ENCODINGS
-    match = from_bytes(
-        raw, steps=1, chunk_size=1, threshold=10, cp_isolation=choices, preemptive_behaviour=False
-    ).best()
-    if match is None:
+
+def text_bytes(files: Sequence[File]) -> int:
+    """About how much delimited text there is in some files."""
+    typed = {*PARQUET_SUFFIXES, *JSON_SUFFIXES, ".xlsx"}
+    return sum(f.stamp[0] * (PACKING if packer(f) else 1) for f in files if f.stamp and not typed & _suffixes(f))
+
+
+def parts_of(files: Sequence[File], keep: bool) -> list[Part]:
+    """The parts that make up some files. Those of text `keep` it, or will read it again."""
+    parts: list[Part] = []
+    for file in files:
+        try:
+            with file.blamed():
+                parts += _parts(file, keep)
+        except NoRows:  # a job that writes many files leaves some empty
+            if file is files[-1] and not parts:
+                raise
+    return parts
+
+
+def _parts(file: File, keep: bool) -> Sequence[Part]:
+    with file.opened() as binary:
+        if (start := binary.read(4)) == b"PAR1":
+            from thetahat.data.reading.parquet import parquet_parts
+
+            return list(parquet_parts(file))
+        if start in WORKBOOK_STARTS:
+            return [read_workbook(start + _drained(binary), file)]
+    with decoded(file) as stream:
+        head = stream.read(4096).removeprefix("\ufeff")
+        if "\0" in head.partition("\n")[0]:
+            raise DataError(
+                "The file is not a table: its first line holds null bytes. Use CSV, TSV, Parquet, JSON Lines or xlsx. "
+                "For UTF-16 text, use read_table(encoding='utf-16'), or 'utf-16-le' if it has no byte-order mark."
+            )
+        suffixes = _suffixes(file)
+        if suffixes & {*JSON_SUFFIXES} or (head.lstrip()[:1] in ("{", "[") and not suffixes & {*TEXT_SUFFIXES}):
+            return [read_json(head + _drained(stream), file)]
+        stream.seek(0)
+        return list(delimited_parts(file, stream, keep))
+
+
+def _suffixes(file: File) -> set[str]:
+    return {suffix.lower() for suffix in Path(file.name).suffixes[-2 if packer(file) else -1 :]}
+
+
+def _drained(stream: Any) -> Any:
+    """All of a stream that cannot be read in parts."""
+    if len(content := stream.read(LARGEST_WHOLE + 1)) > LARGEST_WHOLE:
         raise DataError(
-            f"The file is not a table, or not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text. Use CSV, TSV, "
-            "Parquet, JSON Lines or xlsx, uncompressed, or name the encoding with read_table(encoding='NAME')."
+            f"The input is over {LARGEST_WHOLE // 10**6} MB, the limit for a pipe, a workbook or JSON. Save it as a "
+            "CSV or Parquet file, which is read in parts."
         )
-    return str(match)
+    return content

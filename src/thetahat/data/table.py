@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ from thetahat.errors import DataError, require_choice
 class Table:
     """Columns by name, and the words for a row's place in them."""
 
+    from_text = False  # whether a column of labels such as yes and no gives numbers where those are needed
     notes: Sequence[str] = ()  # remarks on how a file was read
     row_index: RowIndex = None
 
@@ -76,6 +77,10 @@ class Table:
         """A column of numbers, with NaN for what is missing."""
         return as_vector(self.column(name), f"Column {name!r}", self.place)
 
+    def with_labels(self, names: Collection[str], as_text: bool = False) -> Table:
+        """The same rows, of which these columns are wanted as labels. Only a file leaves a column's type open."""
+        return self
+
     def holds_numbers(self, name: str) -> bool:
         """Whether a column holds numbers, and not labels, dates or truth values."""
         return self.column(name).dtype.kind in "iuf"
@@ -90,9 +95,9 @@ def as_table(data: Any) -> Table | None:
     if data is None or isinstance(data, Table):
         return data
     if isinstance(data, str | os.PathLike):
-        from thetahat.data.files import read_table
+        from thetahat.data.files import read_whole
 
-        return read_table(data)
+        return read_whole(data)
     return Table(data)
 
 

@@ -76,6 +76,7 @@ class Batch:
     peaks: list[Peaks]
     fit: Callable[[int], Fit]
     remarked: Array  # the members whose fit has notes
+    dropped: Array  # how many rows each left out for a missing value
 
 
 @dataclass
@@ -84,6 +85,18 @@ class Results:
 
     batches: list[Batch] = field(default_factory=list)
     singles: dict[int, Fit | Error] = field(default_factory=dict)
+    unlabelled: int = 0  # rows that are in no group
+
+    def notes(self) -> tuple[str, ...]:
+        """How many rows were dropped, in all."""
+        singles = list(self.singles)
+        in_batches = sum(int(batch.dropped[~np.isin(batch.groups, singles)].sum()) for batch in self.batches)
+        counts = {"label": self.unlabelled, "value": in_batches + sum(map(_dropped, self.singles.values()))}
+        return tuple(
+            f"{n:,} {'row was' if n == 1 else 'rows were'} dropped for a missing {what}."
+            for what, n in counts.items()
+            if n
+        )
 
     def absorb(self, other: Results, numbers: Array) -> None:
         """Take in the results of other groups, the first of which is `numbers[0]` here, and so on."""
@@ -102,6 +115,13 @@ class Results:
             arrays = batch.values, batch.cov, batch.loglik, batch.nobs
             batches.append(replace(batch, fit=partial(_rebuilt, special, pattern, *arrays)))
         return Results(batches, singles)
+
+
+def _dropped(outcome: Fit | Error) -> int:
+    if isinstance(outcome, Error):
+        return getattr(outcome, "dropped", 0)
+    counts = (note.split()[0] for note in outcome.notes if note.endswith("dropped for a missing value."))
+    return int(next(counts, "0").replace(",", ""))
 
 
 def _detached(fit: Fit) -> Fit:

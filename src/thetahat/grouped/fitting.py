@@ -52,7 +52,9 @@ def fit_by(y: Any, model: Any, data: Any, weights: Any, missing: str, options: O
     inputs, grouping = inputs.mapped(one_a_row, table), group_rows(labels, missing)
     if not len(grouping.sizes):
         raise NoRows("No row has a label, so there is nothing to fit.")
-    return _groups(grouping.labels, fit_groups(inputs, grouping, options))
+    results = fit_groups(inputs, grouping, options)
+    results.unlabelled = len(labels) - int(grouping.sizes.sum())
+    return _groups(grouping.labels, results)
 
 
 def fit_along(y: Any, model: Any, data: Any, weights: Any, missing: str, options: Options, axis: Any) -> Groups:

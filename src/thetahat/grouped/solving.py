@@ -206,6 +206,7 @@ def _solved(
         list(peaks_of(outcomes, found)),
         partial(_member_fit, inputs, grouping, groups, dropped, partial(finish, outcomes, options=options), prepared),
         (dropped > 0) | prepared.sample.censored | outcomes.irregular[0],
+        dropped,
     )
     if prepared.designs:  # any other verdict is left to the group's own basis and starts
         return Solved(batch, {}, groups[batch.converged])

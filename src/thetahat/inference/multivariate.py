@@ -130,7 +130,8 @@ def _labelled(y: Any, model: Categorical, table: Table | None) -> tuple[Categori
     """The model with every label, and one column of places among them: NaN for a missing label."""
     declared = declared_order(y)
     if isinstance(y, str):
-        y, declared = require_table(table, y).column(y), require_table(table, y).levels(y)
+        labelled = require_table(table, y).with_labels([y])
+        y, declared = labelled.column(y), labelled.levels(y)
     seen, codes = encode(y)
     if codes.shape[1:] not in ((), (1,)) or not codes.ndim:
         raise DataError(f"y has shape {codes.shape}, but must be a list or column with one label for each row.")

@@ -128,7 +128,8 @@ def _cluster_codes(fit: Fit, cluster: Any) -> Array:
     problem = fit.search("A sandwich").problem
     if is_partitioned(problem):
         raise DataError("A clustered sandwich needs all the rows in memory. Load the columns into a data frame.")
-    labels = require_table(table, cluster).column(cluster) if isinstance(cluster, str) else exact_array(cluster)
+    is_column = isinstance(cluster, str)
+    labels = require_table(table, cluster).with_labels([cluster]).column(cluster) if is_column else exact_array(cluster)
     if labels.ndim != 1:
         raise DataError(f"cluster has shape {labels.shape}, but must be a column name or one label for each row.")
     first, size = int(problem.rows[: fit.member].sum()), int(problem.rows[fit.member])

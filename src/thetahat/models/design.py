@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,6 +22,7 @@ from thetahat.models.terms import Term, by_name, full_rank_terms, require_narrow
 from thetahat.models.transforms import Evaluator, State
 
 RARE_REACH = 10  # a row this far out in the solver's basis is like a label that under 1% of the rows have
+_AS_FACTOR = r"{0}|C\(`?{0}`?(,.*)?\)"
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,17 @@ class Design:
         """The columns that have a coefficient."""
         return [name for names in self.columns for name in names if not _is_offset(name)]
 
+    @cached_property
+    def _texts(self) -> list[str]:
+        """The columns that were fitted as text, which a file of new rows must give as text too."""
+        factors = [factor for factor, levels in self.categories.items() if all(isinstance(one, str) for one in levels)]
+        return [
+            name for name in self.variables if any(re.fullmatch(_AS_FACTOR.format(re.escape(name)), f) for f in factors)
+        ]
+
     def encode(self, table: Table, rows: Array | None = None) -> tuple[list[Array], Array | None]:
         """The columns and the offset for new rows."""
+        table = table.with_labels(self._texts, as_text=True) if self._texts else table
         place, (raw, size) = through(table.place, rows), read_columns(table, self.variables, rows)
         for name, values in raw.items():
             require_rows(~is_missing(values), values, f"Column {name!r}", "a formula needs a value there", place)

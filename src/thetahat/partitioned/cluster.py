@@ -5,25 +5,28 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
+from thetahat.data.files import files_at, parts_of
+from thetahat.data.reading.options import ReadOptions
 from thetahat.errors import DataError
-from thetahat.partitioned.sources import Files, Source, find_files
+from thetahat.partitioned.sources import Files, Source
 
 PATIENCE = 10  # seconds to wait for the scheduler to answer, and then for a first worker
 
 
 @contextmanager
-def on_cluster(address: str, path: str | os.PathLike[str]) -> Iterator[Source]:
+def on_cluster(address: str, path: str | os.PathLike[str], **options: Any) -> Iterator[Source]:
     """The `data=` with which the workers of the scheduler at `address` read the files at a path or glob.
 
     The workers must see the files under the same path. Use the fit inside the block: a profile
-    interval, for one, makes further passes.
+    interval, for one, makes further passes. The `options` are those of `read_table`.
     """
     try:
         import distributed
     except ImportError:
         raise DataError("A cluster needs Dask. Install thetahat with its extra, as in pip install '.[dask]'.") from None
-    files = Files(find_files(path))
+    files = Files(parts_of(files_at(path, ReadOptions(**options)), keep=False))
     try:
         client = distributed.Client(address, timeout=PATIENCE, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -50,7 +50,7 @@ def fit_partitioned_groups(inputs: Inputs, data: Any, by: Any, options: Options)
     sizes = np.array([np.bincount(hands[n], c, hands.max() + 1) for n, c in zip(own, counts, strict=True)], int)
     split, rows = partial(_split, rows.names, keys, reading.missing), replace(rows, names=[*rows.names, GROUP])
     dealt = rows.dealt(split, sizes, own, [hands[n] for n in own])
-    results = Results()
+    results = Results(unlabelled=int(rows.sizes.sum() - totals.sum()))
     if small := [dealt[hand] for hand in np.unique(hands[~large])]:
         for groups, found in rows.merged(small).map(partial(_fit_hand, reading, options)):
             results.absorb(found, groups)

@@ -8,6 +8,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.excerpts import copied, joined
 from thetahat.data.table import Table
-from thetahat.errors import Error
+from thetahat.errors import DataError, Error
 
 Reader = Callable[[], Table]
 Split = Callable[..., Mapping[int, Table]]
@@ -30,6 +31,17 @@ class _Folder:
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="thetahat-"))
         weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+@contextmanager
+def _spilling() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(
+            f"Cannot write the groups' rows to the temporary folder: {error.strerror}. Make room there, or name "
+            "another folder in the environment variable TMPDIR."
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -52,11 +64,13 @@ class Partitions:
 
     def dealt(self, split: Split, sizes: Array, *each: Sequence[Any]) -> list[Partitions]:
         """The rows dealt into hands. `split` gives a partition's rows by hand: `sizes[partition, hand]` of them."""
-        folder = _Folder()
+        with _spilling():
+            folder = _Folder()
         hands: list[list[Reader]] = [[] for _ in sizes.T]
         for index, pieces in enumerate(self.map(split, *each)):
             for hand, piece in pieces.items():
-                (folder.path / f"{hand}-{index}").write_bytes(pickle.dumps(piece))
+                with _spilling():
+                    (folder.path / f"{hand}-{index}").write_bytes(pickle.dumps(piece))
                 hands[hand].append(partial(_unspilled, folder, f"{hand}-{index}"))
         return [Partitions(self.names, hand, own[own > 0]) for hand, own in zip(hands, sizes.T, strict=True)]
 

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-import glob
+import copy
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import Place
-from thetahat.data.excerpts import joined_levels, joined_places, joined_values
-from thetahat.data.files import TEXT_SUFFIXES, read_table
+from thetahat.data.files import files_at, parts_of, text_bytes
+from thetahat.data.reading.columns import Survey, Use
+from thetahat.data.reading.kinds import Kind
+from thetahat.data.reading.options import ReadOptions
+from thetahat.data.reading.parts import Part
+from thetahat.data.reading.table import FileInput, FileTable
 from thetahat.data.table import Table
-from thetahat.errors import DataError
-from thetahat.partitioned.batches import PARQUET_SUFFIXES, Batch, batches_of, reading
 from thetahat.partitioned.partitions import DaskPartitions, Partitions
 
 # Inputs up to these sizes are read whole, so that every feature works on them.
 WHOLE_BYTES = 64 * 2**20
 WHOLE_ROWS = 2**21
-STREAMED = (*PARQUET_SUFFIXES, *TEXT_SUFFIXES)
 
 
 class Source:
@@ -40,96 +38,65 @@ class Source:
         """The first partition, from which to tell what the columns hold."""
         raise NotImplementedError
 
+    def with_labels(self, names: Collection[str], as_text: bool = False) -> Source:
+        """The same rows, of which these columns are wanted as labels."""
+        return self
 
-class Files(Source):
-    """Parquet or delimited text files, read in batches by this process or by the workers of a Dask `client`."""
 
-    def __init__(self, paths: Sequence[Path], client: Any = None) -> None:
-        self.client = client
-        self.batches: list[Batch] = [batch for path in paths for batch in batches_of(path)]
-        if not self.batches:
-            raise DataError(f"{paths[0]} has no rows, so there is nothing to fit.")
-        self.names = self.batches[0].names
+class Files(FileInput, Source):  # type: ignore[misc]
+    """Files that are read part by part, by this process or by the workers of a Dask `client`."""
+
+    client: Any = None
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        super().__init__(parts)
+        self.needs: dict[str, Sequence[str]] = {}
+
+    def __repr__(self) -> str:
+        return f"<files read in {len(self.parts):,} parts: {', '.join(self.names[:20])}>"
+
+    def computed(self, label: str, function: Callable[[FileTable], Array], names: Sequence[str]) -> str:
+        self.names += [label] * (label not in self.derived)
+        self.derived[label], self.needs[label] = function, names
+        return label
+
+    def _partitions(self, names: Sequence[str], readers: Sequence[Any], sizes: Sequence[int]) -> Partitions:
+        if self.client is None:
+            return Partitions(names, readers, np.array(sizes))
+        return DaskPartitions(names, readers, np.array(sizes), self.client)
+
+    def surveys(self, keys: Sequence[tuple[str, Use]]) -> Iterable[Sequence[Survey]]:
+        tables = self._partitions([], [partial(_fresh, part) for part in self.parts], [])
+        return zip(*tables.map(partial(_surveys, keys)), strict=True)
 
     def select(self, names: Sequence[str]) -> Partitions:
-        readers = [partial(batch.read, names) for batch in self.batches]
-        sizes = np.array([batch.size for batch in self.batches])
-        if self.client is None:
-            return Partitions(names, readers, sizes)
-        return DaskPartitions(names, readers, sizes, self.client)
+        self.settle(stored := [own for name in names for own in self.needs.get(name, [name])])
+        kinds = {key: self.kinds[key] for key in map(self.key, stored)}
+        sizes = {part: size for part, size in zip(self.parts, self.sizes, strict=True) if size} or {self.parts[0]: 0}
+        readers = [partial(_table, part, self.names, kinds, self.derived) for part in sizes]
+        return self._partitions(names, readers, list(sizes.values()))
 
     def head(self) -> Table:
-        return self.batches[0].read(self.names)
+        return _fresh(self.parts[0])
 
 
-class Stacked(Table):
-    """The tables of some small files, one after another. A column is read when it is first asked for."""
-
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self.tables = {path: _named_table(path) for path in paths}
-        self.names = self.tables[paths[0]].names
-        self.place = joined_places(list(self.tables.values()))
-
-    @property
-    def notes(self) -> Sequence[str]:  # type: ignore[override]
-        return [f"In {path}: {note}" for path, table in self.tables.items() for note in table.notes]
-
-    def __len__(self) -> int:
-        return sum(map(len, self.tables.values()))
-
-    def _each(self, read: Callable[[Table], Any]) -> list[Any]:
-        found = []
-        for path, table in self.tables.items():
-            with reading(path):
-                found.append(read(table))
-        return found
-
-    def column(self, name: str) -> Array:
-        return joined_values(self._each(lambda table: table.column(name)))
-
-    def numbers(self, name: str) -> Array:
-        return np.concatenate(self._each(lambda table: table.numbers(name)))
-
-    def holds_numbers(self, name: str) -> bool:
-        return next(iter(self.tables.values())).holds_numbers(name)
-
-    def levels(self, name: str) -> Sequence[Any] | None:
-        return joined_levels(self._each(lambda table: table.levels(name)))
+def _fresh(part: Part) -> FileTable:
+    """A part as a table, whose rows are forgotten with it."""
+    return FileTable([copy.copy(part)])
 
 
-def _named_table(path: Path) -> Table:
-    with reading(path):
-        table = read_table(path)
-    table.place = partial(_in_file, path, table.place)
+def _surveys(keys: Sequence[tuple[str, Use]], table: FileTable) -> list[Survey]:
+    return [survey for (survey,) in table.surveys(keys)]
+
+
+def _table(part: Part, names: Any, kinds: Mapping[tuple[str, Use], Kind], derived: Any) -> Table:
+    """A part as a table whose columns have the types of the whole input."""
+    table = _fresh(part)
+    for name, _ in kinds:  # in the thread that reads ahead
+        getattr(table.shares(name)[0], "array", None)
+    table.names, table.kinds, table.uses, table.derived = names, dict(kinds), dict(kinds.keys()), derived
+    table.is_settled = True
     return table
-
-
-def _in_file(path: Path, place: Place, row: int) -> str:
-    return f"{place(row)} of {path}"
-
-
-def find_files(path: str | os.PathLike[str]) -> list[Path]:
-    """The files that a path stands for, in order: itself, the tables in a folder, or the matches of a glob."""
-    if not (text := os.path.expanduser(path)):
-        raise DataError("data is an empty path. Give the path of a file, a folder or a glob.")
-    path = Path(text)
-    if os.path.isdir(path):
-        found = [file for file in path.iterdir() if file.suffix.lower() in STREAMED]
-    elif os.path.exists(path) or not set(text) & set("*?["):
-        return [path]
-    else:
-        found = [Path(match) for match in glob.glob(text, recursive=True)]
-    if not (found := sorted(file for file in found if file.is_file())):
-        raise DataError(f"No Parquet or CSV file matches {text!r}. Check the folder and the pattern.")
-    return found
-
-
-def _too_large(paths: Sequence[Path]) -> bool:
-    if not all(path.suffix.lower() in STREAMED and os.path.isfile(path) for path in paths):
-        return False
-    text = sum(path.stat().st_size for path in paths if path.suffix.lower() in TEXT_SUFFIXES)
-    rows = accumulate(len(_named_table(path)) for path in paths if path.suffix.lower() in PARQUET_SUFFIXES)
-    return text > WHOLE_BYTES or any(total > WHOLE_ROWS for total in rows)
 
 
 def open_data(data: Any) -> Table | Source:
@@ -140,6 +107,7 @@ def open_data(data: Any) -> Table | Source:
         from thetahat.partitioned.dask_input import DaskFrame
 
         return DaskFrame(data)
-    if _too_large(paths := find_files(data)):
-        return Files(paths)
-    return _named_table(paths[0]) if len(paths) == 1 else Stacked(paths)
+    small = text_bytes(files := files_at(data, ReadOptions())) <= WHOLE_BYTES
+    parts = parts_of(files, keep=small)
+    small = small and sum(len(part.lines) for part in parts if hasattr(part, "schema")) <= WHOLE_ROWS
+    return FileTable(parts) if small else Files(parts)

@@ -2,12 +2,16 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 
 SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 MISSING = frozenset(("", "na", "n/a", "nan", "null", "<na>", "-", "–", "—", ".", "?", *SPREADSHEET_ERRORS))
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 OTHER_MARK = {".": ",", ",": "."}
+UNSTORED = "=formula"  # stands for a workbook's formula whose result is not in the file
+# A value with the sign of a limit before it, or the plus of a survivor after it.
+LIMIT = re.compile(r"(?:([<>]=?|[≤≥]) *)?(.*?) *(\+?)\Z", re.DOTALL)
 
 
 def _notation(decimal: str) -> re.Pattern[str]:
@@ -20,6 +24,7 @@ def _notation(decimal: str) -> re.Pattern[str]:
 
 NOTATIONS = {decimal: _notation(decimal) for decimal in ".,"}
 _STARTS_AS_NUMBER = re.compile(r"[-+−<>≤≥=~(\s$€£¥]*[.,]?\d")
+_NONDETECT = re.compile(r"(?i)[<>].*|n[./]?d\.?|b[dq]l|b?lo[dq]|tntc|trace|(not |non-?|un)detect(ed)?|censored")
 
 
 def plain(cell: str) -> str:
@@ -44,6 +49,12 @@ def is_number(cell: str) -> bool:
     return any(notation.fullmatch(cell) for notation in NOTATIONS.values())
 
 
+def is_limit(cell: str) -> bool:
+    """Whether a cell is a number with the mark of censoring, as "<0.05" and "17+" are."""
+    sign, value, plus = LIMIT.split(plain(cell), 1)[1:4]
+    return bool(sign) != bool(plus) and is_number(value)
+
+
 def looks_numeric(cell: str) -> bool:
     """Whether a cell starts as a number does, as "<0.05", "12 kg" and dates do too."""
     return bool(_STARTS_AS_NUMBER.match(cell))
@@ -55,19 +66,12 @@ def is_word(cell: str) -> bool:
     return cell.casefold() not in MISSING and not is_number(cell) and any(map(str.isalpha, cell))
 
 
-def proven_marks(cells: Iterable[str]) -> set[str]:
-    """The decimal marks that some cell can only be read with."""
-    marks = set()
-    for cell in map(plain, cells):
-        fitting = [decimal for decimal, notation in NOTATIONS.items() if notation.fullmatch(cell)]
-        if len(fitting) == 1:
-            marks.add(fitting[0])
-    return marks
+def proven_marks(cells: Iterable[str]) -> Counter[str]:
+    """How many cells can be read only with each decimal mark."""
+    fitting = ([mark for mark, notation in NOTATIONS.items() if notation.fullmatch(cell)] for cell in map(plain, cells))
+    return Counter(marks[0] for marks in fitting if len(marks) == 1)
 
 
-def as_cell(value: object) -> str:
-    """The text of a typed value from a workbook or JSON, such that a number can be read in one way only."""
-    if isinstance(value, float):
-        text = repr(value).removesuffix(".0")
-        return text + "0" if re.fullmatch(r"-?\d{1,3}\.\d{3}", text) else text
-    return "" if value is None else str(value)
+def is_nondetect(cell: str) -> bool:
+    """Whether a cell is a laboratory's word for a value beyond a limit, which must not be dropped as missing."""
+    return bool(_NONDETECT.fullmatch(cell))

@@ -1,254 +1,241 @@
-"""A table whose cells are text. A column is read, and its faults reported, only when it is used."""
+"""One part's share of a column: what it shows of the column's type, and its cells as numbers or as labels."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import EXACT_INTEGERS
+from thetahat.data.arrays import show
 from thetahat.data.reading import cells as notation
-from thetahat.data.reading.layout import HEAD_ROWS
-from thetahat.data.reading.names import Names, tidy
-from thetahat.data.reading.options import ReadOptions
+from thetahat.data.reading.names import tidy
+from thetahat.data.reading.options import not_utf8
 from thetahat.data.reading.texts import Texts
-from thetahat.data.reading.totals import Summary, Totals
-from thetahat.data.table import Table
+from thetahat.data.reading.totals import Digest, digest
 from thetahat.errors import DataError
 
-BELOW, ABOVE = "<≤", ">≥"
-LIMIT_SIGN = rf"^\s*[{BELOW}{ABOVE}]=?"
+if TYPE_CHECKING:
+    from thetahat.data.reading.parts import Part
+
+Use = Literal["any", "labels", "text"]  # "labels" may be numbers, where those lose nothing of the text
+SAMPLE = 200  # cells
+MOST_SPELLINGS = 2000
+DITTO_MARKS = ('"', "''", '-"-', "〃", "″", "”", "„")
+CODE = r"^\s*-?(0[0-9]|[0-9]{16})[0-9]*\s*$"  # digits that a number would lose
+# The ways to write a column such that each cell can be had back from its value.
+STYLES: dict[str, Callable[[str], bool]] = {
+    "truth": lambda cell: cell.casefold() in ("true", "false"),
+    "digits": lambda cell: cell.removeprefix("-").isdecimal(),
+    "shortest": lambda cell: notation.is_number(cell) and _is_written_by(show, cell),
+    "with a point": lambda cell: notation.is_number(cell) and _is_written_by(repr, cell),
+}
 
 
-class TextTable(Table):
-    """Columns of text.
+@dataclass
+class Survey:
+    """What one part shows of a column. It is small, whatever the part's size."""
 
-    `lines` holds each row's place in the file, and `notes` what a user should know of how it was read.
-    """
+    numbers: float = 0  # about how many cells are numbers
+    words: float = 0  # and how many are neither numbers, limits nor missing
+    has_gaps: bool = False  # whether some cells are empty
+    styles: set[str] = field(default_factory=lambda: set(STYLES))
+    spellings: set[str] = field(default_factory=set)  # some distinct cells
+    marked: dict[str, str] = field(default_factory=dict)  # some cells that hold a point or a comma, and their places
+    marks: set[str] = field(default_factory=set)  # the decimal marks that other columns prove
+    decimal: str | None = None  # if it is known already
+    semicolons: bool = False  # whether they divide the cells, as they do where a comma is the decimal mark
+    strings: bool = False  # whether the file says that cells which look like numbers are text
+    declared: Literal["text", "other", None] = None  # the type that a Parquet file gives the column
+    levels: Sequence[Any] | None = None
+    totals: Digest | None = None
+    notes: Sequence[str] = ()
+    size: int = 0
 
-    def __init__(
-        self,
-        names: Sequence[str],
-        columns: Sequence[Texts],
-        lines: Sequence[int],
-        options: ReadOptions,
-        unit: str = "line",
-        notes: Sequence[str] = (),
-    ) -> None:
-        self.names: Names = Names(names)
-        self.source, self.lines, self.options, self.unit = columns, lines, options, unit
-        self.notes: list[str] = list(notes)
-        self.absent = (
-            notation.MISSING if options.na is None else {"", *(notation.plain(mark).casefold() for mark in options.na)}
-        )
-        self.labelled = {self.names.find(name) for name in options.labels}
-        self.marks: dict[int, str] = {}  # what stood in the missing cells met so far
-        self.parsed: dict[str, Array] = {}
-        self.totals = Totals(columns)
-        self.place = self._place
 
-    def __len__(self) -> int:
-        return len(self.lines)
+class Column:
+    """A column of a part."""
 
-    def _place(self, row: int) -> str:
-        return f"{self.unit} {self.lines[row]}" + (f" ({self.marks[row]!r})" if row in self.marks else "")
+    part: Part
 
-    def _bare_place(self, row: int) -> str:
-        """A row's place without the mark of a missing cell, which would be another column's."""
-        self.marks.pop(row, None)
-        return self.place(row)
+    def census(self) -> tuple[float, float]:
+        """About how many cells are numbers, and how many are words."""
+        raise NotImplementedError
 
-    def _texts(self, name: str) -> Texts:
-        return self.source[self.names.index(name)]
+    def survey(self, use: Use) -> Survey:
+        """The evidence for the column's type."""
+        raise NotImplementedError
 
-    def _is_missing(self, cell: str) -> bool:
-        return notation.plain(cell).casefold() in self.absent
+    def numbers(self, decimal: str, truths: bool, advice: str = "") -> Array:
+        """The values, with NaN for what is missing. Words such as yes and no count if the column holds `truths`."""
+        raise NotImplementedError
 
-    def _note(self, note: str) -> None:
-        if note not in self.notes:
-            self.notes.append(note)
+    def values(self) -> Array:
+        """The cells of a column whose type the file declares."""
+        raise NotImplementedError
 
-    def levels(self, name: str) -> None:
-        """Text declares no order of labels."""
-        return None
+    def labels(self) -> tuple[list[str | None], Array]:
+        """The text of each distinct cell, or None if it is missing, and each row's place among them."""
+        raise NotImplementedError
 
-    def _some_cells(self, name: str) -> Sequence[str]:
-        """A sample of the cells that are not missing."""
-        for step in (max(len(self) // HEAD_ROWS, 1), 1):
-            cells = self._texts(name).at(slice(None, None, step))
-            if cells := [cell for cell in cells if not self._is_missing(cell)]:
-                break
-        return cells[: 2 * HEAD_ROWS]
+    def as_text(self) -> TextColumn:
+        """The cells as they would stand in a text file."""
+        raise NotImplementedError
 
-    def holds_labels(self, name: str) -> bool:
-        """Whether most of a column's cells are neither numbers nor missing."""
-        cells = self._some_cells(name)
-        numbers = sum(notation.is_number(cell.strip().lstrip(f"{BELOW}{ABOVE}=")) for cell in cells)
-        return name in self.labelled or 2 * numbers < len(cells)
 
-    def holds_numbers(self, name: str) -> bool:
-        """Whether a column has values, and most of them are numbers."""
-        return bool(self._some_cells(name)) and not self.holds_labels(name)
+class TextColumn(Column):
+    """Cells of text. `typed` is "numbers" or "strings" where the file says which its digits are."""
 
-    def column(self, name: str) -> Array:
-        """Numbers if most cells are numbers, and otherwise labels, with None for what is missing."""
-        name = self.names.find(name)
-        if self.holds_labels(name):
-            return self._labels(name)
-        values = self.numbers(name, f" If the column holds labels, say so with read_table(labels=[{name!r}]).")
-        largest = np.fmax.reduce(np.abs(values), initial=0)
-        if EXACT_INTEGERS <= largest < np.inf and self._codes(name):
-            return self._labels(name)  # identifiers, which rounding would merge
-        if not (np.rint(values) == values).all() or largest == np.inf:
-            return values
-        if self._texts(name).rows_matching(r"^\s*0[0-9]+\s*$") and len(self._codes(name)) > len(np.unique(values)):
-            self._note(f"Column {name!r} is read as labels, since some of its cells differ only in leading zeros.")
-            return self._labels(name)
-        return values.astype(np.int64) if largest < 2**31 else values
+    def __init__(self, part: Part, name: str, texts: Texts, typed: str = "") -> None:
+        self.part, self.name, self.texts, self.typed, self.options = part, name, texts, typed, part.file.options
+        self.parsed: dict[str, tuple[Array, Array]] = {}
 
-    def _codes(self, name: str) -> set[str]:
-        """A column's distinct cells, if those that are not missing hold nothing but a sign and digits."""
-        codes = {cell.strip() for cell in self._texts(name).distinct()[0] if not self._is_missing(cell)}
-        return codes if all(code.removeprefix("-").isdigit() for code in codes) else set()
-
-    def numbers(self, name: str, advice: str = "") -> Array:
-        """A column of numbers, with NaN for what is missing. `advice` ends the message about a cell that is neither."""
-        name = self.names.find(name)
-        if name not in self.parsed:
-            self._refuse(self.totals.by_label)
-            values = self._values(name, self._texts(name), advice)
-            if not self.options.keep_totals:
-                self._refuse(self.totals.by_value(name, values))
-            self.parsed[name] = values
-        return self.parsed[name]
-
-    def ranges(self, name: str) -> tuple[Array, Array]:
-        """The lower and upper ends for a column in which "<0.05" and ">100" stand for censored values."""
-        texts = self._texts(name := self.names.find(name))
-        self._refuse(self.totals.by_label)
-        values = self._values(name, texts.without(LIMIT_SIGN))
-        lower, upper = values.copy(), values.copy()
-        lower[texts.rows_matching(rf"^\s*[{BELOW}]")] = -np.inf
-        upper[texts.rows_matching(rf"^\s*[{ABOVE}]")] = np.inf
-        return lower, upper
-
-    def _labels(self, name: str) -> Array:
-        self._refuse(self.totals.by_label)
-        cells, codes = self._texts(name).distinct()
-        labels = [None if self._is_missing(cell) else tidy(cell) for cell in cells]
-        self._mark(self._texts(name), np.array([label is None for label in labels], bool)[codes])
-        if (words := {label and label.casefold() for label in labels}) <= {"true", "false", None}:
-            # Truth values even beside a gap, since each batch of a large file must read them alike.
-            truths = [label and label.casefold() == "true" for label in labels]
-            return np.array(truths, object if None in words else bool)[codes]
-        spellings: dict[str, str] = {}
-        for label in sorted(filter(None, labels)):
-            if (twin := spellings.setdefault(notation.plain(label).casefold().rstrip("."), label)) != label:
-                self._note(f"Column {name!r} holds both {twin!r} and {label!r}, which count as different labels.")
-                break
-        return np.array(labels, object)[codes]
-
-    def _mark(self, texts: Texts, missing: Array) -> None:
-        """Remember what stands in a column's missing cells, for the messages that name their rows."""
-        rows = np.flatnonzero(missing).tolist()
-        self.marks |= {row: mark for row, cell in zip(rows, texts.at(rows), strict=True) if (mark := cell.strip())}
-
-    def _values(self, name: str, texts: Texts, advice: str = "") -> Array:
-        values = self._as_programs_write(texts)
-        if values is None:
-            values = self._as_people_write(name, texts, advice)
-        self._mark(texts, np.isnan(values))
-        return values
-
-    def _as_programs_write(self, texts: Texts) -> Array | None:
-        """The values at once, if the decimal mark is clear and each cell is a bare number or missing."""
-        if any(map(notation.is_number, self.absent)):  # a mark such as -999 would pass for a value
-            return None
-        decimal = self.options.decimal
-        if decimal is None:
-            marks = notation.proven_marks(texts.at(slice(HEAD_ROWS)))
-            if len(marks) != 1 and (self.options.separator == ";" or "," in self.proven):
-                return None
-            decimal = "," if marks == {","} else "."
-        values = texts.floats(decimal)
-        others = set(texts.at(np.flatnonzero(np.isnan(values)).tolist()))
-        return values if all(map(self._is_missing, others)) else None
+    def as_text(self) -> TextColumn:
+        return self
 
     @cached_property
-    def proven(self) -> set[str]:
-        """The decimal marks that cells in the first rows can only be read with."""
-        rows = max(4 * HEAD_ROWS // len(self.names), 5)
-        return notation.proven_marks(cell for column in self.source for cell in column.at(slice(rows)))
+    def _sample(self) -> dict[int, str]:
+        """Cells from all along the column that are not missing, by row."""
+        filled = np.flatnonzero(self.texts.ends > self.texts.starts)
+        rows = filled[:: max(len(filled) // SAMPLE, 1)]
+        cells = zip(rows.tolist(), self.texts[rows].cells, strict=True)
+        found = {row: notation.plain(cell) for row, cell in cells if not self.options.is_missing(cell)}
+        if found or len(rows) == len(filled):
+            return found
+        distinct, codes = self.texts.distinct
+        firsts = zip(np.unique(codes, return_index=True)[1].tolist(), distinct, strict=True)
+        return {row: notation.plain(cell) for row, cell in firsts if not self.options.is_missing(cell)}
 
-    def _as_people_write(self, name: str, texts: Texts, advice: str) -> Array:
-        """The values, by way of each distinct cell: truth values, or numbers with marks between the thousands."""
-        cells, codes = texts.distinct()
-        plain = {code: notation.plain(cell) for code, cell in enumerate(cells) if not self._is_missing(cell)}
-        values = {code: notation.TRUTH.get(text.casefold()) for code, text in plain.items()}
-        if None in values.values():
-            values = self._in_best_notation(name, plain, codes)
-        if dirty := [code for code, value in values.items() if value is None]:
-            rows = np.flatnonzero(np.isin(codes, dirty)).tolist()
-            others = f" ({len(rows):,} cells of the column are not numbers.)" if len(rows) > 1 else ""
-            cell = cells[codes[rows[0]]].strip()
-            raise DataError(
-                f"Column {name!r} is {cell[:60]!r} in {self._bare_place(rows[0])}, "
-                f"{self._fault(name, cell, rows)}{advice}{others}"
-            )
-        return np.array([values.get(code, np.nan) for code in range(len(cells))], float)[codes]
+    def census(self) -> tuple[float, float]:
+        others = [cell for cell in self._sample.values() if not notation.is_number(cell)]
+        words = sum(not notation.is_limit(cell) for cell in others)
+        scale = np.count_nonzero(self.texts.ends > self.texts.starts) / max(len(self._sample), 1)
+        return scale * (len(self._sample) - len(others)), scale * words
 
-    def _in_best_notation(self, name: str, plain: dict[int, str], codes: Array) -> dict[int, float | None]:
-        """The distinct cells' values, under the decimal mark that the column or else the table supports."""
-
-        def reading(decimal: str) -> dict[int, float | None]:
-            return {code: notation.number(text, decimal) for code, text in plain.items()}
-
-        if self.options.decimal:
-            return reading(self.options.decimal)
-        point, comma = reading("."), reading(",")
-        failures = [sum(value is None for value in values.values()) for values in (point, comma)]
-        if any(failures) or point == comma:
-            return point if failures[0] <= failures[1] else comma
-        code = next(code for code in plain if point[code] != comma[code])
-        text, semicolons = plain[code], self.options.separator == ";"
-        if "." in text and not semicolons and "," not in self.proven:
-            return point
-        if len(self.proven) == 1:
-            decimal = next(iter(self.proven))
-        elif not self.proven and not semicolons and any(t.lstrip("-").isdigit() for t in plain.values()):
-            decimal = "."  # decimals would hardly number exactly three or none
+    def survey(self, use: Use) -> Survey:
+        numbers, words = self.census()
+        found = Survey(numbers, words, spellings=set(self._sample.values()), strings=self.typed == "strings")
+        found.decimal = "." if self.typed == "numbers" else self.options.decimal
+        found.has_gaps = bool((self.texts.ends == self.texts.starts).any())
+        found.semicolons = self.part.separator == ";"
+        marked = self._marked() if numbers and not found.decimal else {}
+        proofs = notation.proven_marks(marked.values())
+        found.marked = {cell: self.part.place(row) for row, cell in reversed(marked.items())}
+        found.marks = self.part.marks if marked and not proofs else set()
+        digits = all(map(STYLES["digits"], found.spellings))
+        if use != "any" or words > numbers or found.strings or (digits and len(self.texts.rows_matching(CODE))):
+            cells = [tidy(cell) for cell in self.texts.distinct[0] if not self.options.is_missing(cell)]
+            found.spellings = {*cells[:MOST_SPELLINGS], *sorted(cells, key=len)[-1:]}
         else:
-            place = self._bare_place(int(np.argmax(codes == code)))
-            raise DataError(
-                f"Column {name!r} is {text!r} in {place}, which could be {point[code]:.15g} or "
-                f"{comma[code]:.15g}, and no other cell settles it. Name the decimal mark with "
-                "read_table(decimal='.') or read_table(decimal=',')."
-            )
-        values = point if decimal == "." else comma
-        self._note(f"In column {name!r}, {text!r} is read as {values[code]:.15g}, to agree with the other cells.")
+            cells = list(found.spellings)
+        found.styles = {style for style, holds in STYLES.items() if all(map(holds, cells))}
+        if not self.options.keep_totals and len(self.texts):
+            guess = found.decimal or max(".,", key=lambda mark: (proofs[mark], found.marks == {mark}))
+            values = self._parse(guess)[0] if numbers else np.full(len(self.texts), np.nan)
+            found.totals = digest(values, self.part)
+        found.size, found.notes = len(self.texts), self.part.notes
+        return found
+
+    def _marked(self) -> dict[int, str]:
+        """Cells with a point or a comma, among them one that proves which is the decimal mark if any does."""
+        marked = {row: cell for row, cell in self._sample.items() if "." in cell or "," in cell}
+        if notation.proven_marks(marked.values()) or not len(rows := self.texts.rows_matching("[.,]")):
+            return marked
+        telling = rows[self.texts[rows].rows_matching(r"[.,]([0-9]{0,2}|[0-9]{4,})\s*$|[.,].*[.,]|^[-\s]*0")[:SAMPLE]]
+        rows = np.union1d(rows[:SAMPLE], telling)
+        return dict(zip(rows.tolist(), map(notation.plain, self.texts[rows].cells), strict=True))
+
+    def _parse(self, decimal: str) -> tuple[Array, Array]:
+        """The values, and the rows that are neither numbers nor missing."""
+        if decimal not in self.parsed:
+            values = self.texts.floats(decimal)
+            rows = np.flatnonzero(np.isnan(values))
+            cells, codes = self.texts[rows].distinct  # what people write: gaps, and marks between the thousands
+            found = [
+                np.nan if self.options.is_missing(c) else notation.number(notation.plain(c), decimal) for c in cells
+            ]
+            values[rows] = np.array(found, float)[codes]
+            for mark in self.options.na or ():  # a mark such as -999 would pass for a value
+                if (code := notation.number(str(mark), decimal)) is not None:
+                    values[values == code] = np.nan
+            self.parsed[decimal] = values, rows[np.array([value is None for value in found], bool)[codes]]
+        return self.parsed[decimal]
+
+    def numbers(self, decimal: str, truths: bool, advice: str = "") -> Array:
+        if truths:
+            labels, codes = self.labels()
+            if all(label is None or label.casefold() in notation.TRUTH for label in labels):
+                return np.array([label and notation.TRUTH[label.casefold()] for label in labels], float)[codes]
+        values, dirty = self._parse(decimal)
+        if len(dirty):
+            others = f" ({len(dirty):,} cells of the column are not numbers.)" if len(dirty) > 1 else ""
+            raise self.refusal(int(dirty[0]), self._fault(dirty, truths) + advice + others)
         return values
 
-    def _fault(self, name: str, cell: str, rows: Sequence[int]) -> str:
-        """Why a cell is not a number, and what to do."""
-        skip = f"read_table(skip_lines=[{self.lines[rows[0]]}])"
+    def labels(self) -> tuple[list[str | None], Array]:
+        cells, codes = self.texts.distinct
+        labels = [None if self.options.is_missing(cell) else tidy(cell) for cell in cells]
+        for code, label in enumerate(labels):
+            if label in DITTO_MARKS:
+                raise self.refusal(int(np.argmax(codes == code)), "which is a ditto mark. Write the label out.")
+            if label and (label == notation.UNSTORED or ("\ufffd" in label and not self.options.encoding)):
+                raise self.refusal(int(np.argmax(codes == code)), "")
+        return labels, codes
+
+    def cell(self, row: int) -> str:
+        """The text in a row."""
+        return self.texts[row : row + 1].cells[0].strip()
+
+    def refusal(self, row: int, fault: str) -> DataError:
+        """The error for a cell: the `fault`, unless it is that the cell could not be read at all."""
+        cell, place = self.cell(row), self.part.place(row)
+        if cell == notation.UNSTORED:
+            return DataError(
+                f"Column {self.name!r} has a formula in {place} whose result is not stored in the file. Open the "
+                "workbook in a spreadsheet program, let it calculate, and save it."
+            )
+        if "\ufffd" in cell and not self.options.encoding:
+            return not_utf8(f"Column {self.name!r} in {place} ({cell[:60]!r})")
+        return DataError(f"Column {self.name!r} is {cell[:60]!r} in {place}, {fault}")
+
+    def _fault(self, dirty: Array, holds_words: bool) -> str:
+        """Why the first of some cells is not a number, and what to do."""
+        cell, name, part = self.cell(dirty[0]), self.name, self.part
+        skip = part.file.leaving_out(int(part.lines[dirty[0]]))
         if notation.is_number(cell):
             return "which has a different decimal mark from the rest. Write every number in the same way."
-        if cell.startswith((*BELOW, *ABOVE)):
+        if notation.is_limit(cell):
             return f"which is a limit and not a value. Fit it as censored, with th.Censored(*table.ranges({name!r}))."
         if tidy(cell).casefold() == name.casefold():
-            return f"which repeats the header. Leave that {self.unit} out with {skip}."
-        if rows == [0] and len(self) > 1 and not notation.looks_numeric(cell):
-            return f"which is not a number. Correct it, or leave out a row of units with {skip}."
-        if notation.looks_numeric(cell):
-            return "which is not a plain number. Remove units, symbols and brackets, and put a minus sign in front."
-        return f"which is not a number. Correct it, or count it as missing with read_table(na=[{cell[:60]!r}])."
-
-    def _refuse(self, summary: Summary | None) -> None:
-        if summary and not self.options.keep_totals:
-            raise DataError(
-                f"There seems to be a Total or summary row in {self._bare_place(summary.row)}: {summary.why}. Leave it "
-                f"out with read_table(skip_lines=[{self.lines[summary.row]}]), or keep it with "
-                "read_table(keep_totals=True)."
+            return f"which repeats the header. Leave that {part.unit} out {skip}."
+        if re.fullmatch(r"[\d.,]+ ?(-|–|to) ?[\d.,]+", cell):
+            return (
+                "which is a band and not a value. To fit bands, put their ends in two columns for th.Censored to read."
             )
+        if notation.looks_numeric(cell):
+            return (
+                "which is not a plain number. Write it as one, in the unit of the others; if it is marked as censored, "
+                "write it as in <0.05 or 17+."
+            )
+        if holds_words:
+            return (
+                "and holds labels, not numbers. If one of them marks an event, name it with "
+                f"table.equals({name!r}, 'CODE'); otherwise choose another column."
+            )
+        if dirty.tolist() == [0] and len(self.texts) > 1 and not notation.is_nondetect(cell):
+            return f"which is not a number. Correct it, or leave out a row of units {skip}."
+        if notation.is_nondetect(cell):
+            return "which says that the value is beyond a limit. Write the limit in its place, as in <0.05 or >100."
+        return (
+            "which is not a number. Correct it, or if nothing is known of the value, count it as missing with "
+            f"{self.options.adding('na', cell)}."
+        )
+
+
+def _is_written_by(write: Callable[[float], str], cell: str) -> bool:
+    value = notation.number(cell := cell.replace(",", "."), ".")
+    return value is not None and write(value + 0.0) == cell

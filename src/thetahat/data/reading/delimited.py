@@ -1,239 +1,200 @@
-"""CSV, TSV and plain columns of numbers."""
+"""CSV, TSV and plain columns of numbers: which lines are rows of data."""
 
 from __future__ import annotations
 
-import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import compress, islice
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from importlib import import_module
+from typing import TextIO
 
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.paths import PACKERS
 from thetahat.data.reading.cells import is_number
-from thetahat.data.reading.columns import TextTable
-from thetahat.data.reading.layout import HEAD_ROWS, Row, columns_of, find_layout, is_blank
+from thetahat.data.reading.dialect import ONE_COLUMN, Dialect, find_dialect
+from thetahat.data.reading.layout import Row
 from thetahat.data.reading.options import ReadOptions
-from thetahat.data.reading.texts import ListTexts, SeriesTexts
-from thetahat.errors import DataError
+from thetahat.data.reading.parts import File, TextPart
+from thetahat.data.reading.records import ListedPart
+from thetahat.data.reading.splitting import BREAK, HASH, Grid, split
+from thetahat.data.reading.texts import Texts
+from thetahat.errors import DataError, NoRows
 
-SEPARATORS = "\t;|,"  # a comma comes last because it also stands inside numbers
-ONE_COLUMN = "\x1f"  # a separator that no line holds
-QUOTED = re.compile('"[^"]*"')
-HEAD_CHARACTERS = 1 << 20
-WORTH_POLARS = 2_000_000  # characters: below this, importing Polars takes longer than it saves
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """How a delimited file is written. Its data start in `first_line`, which is `start` bytes into it."""
-
-    names: tuple[str, ...]
-    options: ReadOptions
-    first_line: int
-    notes: tuple[str, ...] = ()
-    start: int = 0
-
-    @property
-    def separator(self) -> str:
-        """The character between cells."""
-        return self.options.separator or ONE_COLUMN
+PART_CHARACTERS = 2**23
+LONGEST_QUOTED = 2**17  # characters in a cell that runs over lines
 
 
-def read_delimited(text: str, options: ReadOptions) -> TextTable:
-    """The table in the text of a whole file."""
-    if options.separator is None and not options.header and (values := _one_line_of_numbers(text.strip())):
-        return TextTable(["column_1"], [ListTexts(values)], [1] * len(values), options)
-    dialect = find_dialect(text, options)
-    skipped = sum(map(len, islice(io.StringIO(text[:HEAD_CHARACTERS], newline=""), dialect.first_line - 1)))
-    return parse_text(text[skipped:], dialect, dialect.first_line)
+def packer(file: File) -> str | None:
+    """The module that unpacks a file, if it is compressed."""
+    return None if isinstance(file.source, bytes) else PACKERS.get(file.source.suffix.lower())
 
 
-def _one_line_of_numbers(text: str) -> list[str] | None:
+@contextmanager
+def decoded(file: File) -> Iterator[TextIO]:
+    """A file's text. Unless the encoding is named, bytes that are not UTF-8 are a fault only in a cell that is used."""
+    encoding, module = file.options.encoding, packer(file)
+    with file.opened() as binary:
+        try:
+            unpacked = import_module(module).open(binary) if module else binary
+            yield io.TextIOWrapper(unpacked, encoding or "utf-8-sig", "strict" if encoding else "replace")
+        except (UnicodeError, LookupError) as error:
+            if not encoding or isinstance(error, IndexError | KeyError):
+                raise
+            raise DataError(f"Cannot read the file as {encoding} text: {error}. Name another encoding.") from None
+        except Exception as error:
+            if isinstance(error, EOFError) or type(error).__module__ in ("zlib", "_lzma"):
+                raise DataError(f"Cannot unpack the file: {error}. Fetch or write it again.") from None
+            raise
+
+
+def delimited_parts(file: File, stream: TextIO, keep: bool) -> Iterator[TextPart]:
+    """The parts of a file's text, which they `keep` or will read again."""
+    # To go back in a compressed file is to unpack it from the start, so its parts are few.
+    size, dialect, line, start = PART_CHARACTERS * (8 if packer(file) and not keep else 1), None, 1, 0
+    while text := stream.read(size) + stream.readline(size):
+        if dialect is None and len(text) < size and (values := _one_line_of_numbers(text.strip(), file.options)):
+            yield ListedPart(file, ["column_1"], [values], [1] * len(values), "line", is_typed=False)
+            return
+        dialect = dialect or find_dialect(text.removeprefix("\ufeff"), file.options)
+        if len(text) >= 2 * size:
+            raise DataError(
+                f"A line after line {line} is over {size:,} characters long. Put each observation in a line."
+            )
+        text += _rest_of_quoted(text[-LONGEST_QUOTED:], stream, dialect.options.separator or ONE_COLUMN)
+        yield DelimitedPart(file, dialect, line, start, len(text), text if keep else None)
+        start, line = stream.tell(), line + text.count("\n")
+    if dialect is None:
+        raise NoRows("The file is empty, so there is nothing to fit.")
+
+
+def _one_line_of_numbers(text: str, options: ReadOptions) -> list[str] | None:
     """The values of a text such as "3, 1.5, 4", which is a sample and not a row."""
-    if "\n" in text or "\r" in text:
+    if "\n" in text or options.separator or options.header:
         return None
     values = re.split(r"[,;]?\s+|;", text) if re.search(r"[\s;]", text) else text.split(",")
     return values if len(values) > 1 and all(map(is_number, values)) else None
 
 
-def find_dialect(text: str, options: ReadOptions, in_parts: bool = False) -> Dialect:
-    """The dialect of a file that starts with this text, and will be read whole or `in_parts`."""
-    lines = io.StringIO(text[:HEAD_CHARACTERS], newline="").readlines()
-    if lines and "\0" in lines[0]:
-        raise DataError(
-            "The file is not a table: its first line holds null bytes. Use CSV, TSV, Parquet, JSON Lines or xlsx, "
-            "uncompressed. For UTF-16 with no byte-order mark, use read_table(encoding='utf-16-le')."
+def _rest_of_quoted(tail: str, stream: TextIO, separator: str) -> str:
+    """The further lines that it takes to end a quoted cell which is open at the end of some text."""
+    still_open = re.compile(f'[{re.escape(separator)}\n] *"(?:[^"]|"")*+\\Z').search
+    more, is_open = "", '"' in tail and bool(still_open(tail))
+    while is_open and len(more) < LONGEST_QUOTED and (line := stream.readline(LONGEST_QUOTED)):
+        more += line
+        is_open = '"' not in line or bool(still_open(tail + more))
+    return more
+
+
+class DelimitedPart(TextPart):
+    """The `size` characters from position `start` of a file, which begin with line `first`."""
+
+    def __init__(self, file: File, dialect: Dialect, first: int, start: int, size: int, text: str | None) -> None:
+        super().__init__(file, dialect.names, dialect.notes)
+        self.dialect, self.first, self.start, self.size, self.text = dialect, first, start, size, text
+        self.separator = dialect.options.separator or ONE_COLUMN
+
+    @cached_property
+    def _body(self) -> tuple[Grid, Array]:
+        """The grid, and the rows of it that are data."""
+        if (text := self.text) is None:
+            with decoded(self.file) as stream:
+                stream.seek(self.start)
+                text = stream.read(self.size)
+        self.text, options = None, self.file.options
+        text = text.removeprefix("\ufeff")
+        grid = split(text, self.separator, self.first, options.multiline is not False)
+        with self.file.blamed():
+            if options.multiline is None and '"' in text:
+                self._require_no_swallowed_rows(grid, text)
+            return grid, self._data_rows(grid, text.endswith("\n"))
+
+    @cached_property
+    def lines(self) -> Array | range:  # type: ignore[override]
+        """Each row's line."""
+        lines = self._body[0].lines[self._body[1]]
+        return range(lines[0], lines[-1] + 1) if len(lines) and lines[-1] - lines[0] == len(lines) - 1 else lines
+
+    def texts(self, index: int, rows: Array | slice = slice(None)) -> Texts:
+        return self._body[0].column(index, self._body[1][rows])
+
+    def _data_rows(self, grid: Grid, ended: bool) -> Array:
+        codes, starts, width = np.frombuffer(grid.raw, np.uint8), grid.edges[grid.firsts] + 1, self.width
+        wanted = grid.lines >= self.dialect.first_line
+        if skipped := list(self.file.options.skip_lines):
+            wanted &= ~np.isin(grid.lines, skipped)
+        inked = np.ones(256, bool)
+        inked[list(f"{self.separator} \t\n".encode() + b'"' * (width > 1))] = False  # pandas writes one gap as ""
+        initials = codes[starts]
+        doubtful = starts[~inked[initials]]
+        if (codes[doubtful] == BREAK).any() or not inked[codes[doubtful + 1]].all():
+            blank = wanted & ~np.logical_or.reduceat(inked[codes], starts)
+            wanted &= ~blank
+            if width == 1 and blank[: np.flatnonzero(wanted).max(initial=0)].any():
+                self.note("Blank lines between the values are passed over.")
+        odd = np.flatnonzero(wanted & ((grid.widths != width) | (initials == HASH)))
+        firsts, widths = grid.firsts[odd], grid.widths[odd]
+        spare = grid.edges[firsts + widths] - grid.edges[firsts + np.minimum(widths, width)]
+        odd = odd[(widths <= width) | (spare > widths - width) | (initials[odd] == HASH)]  # not mere separators
+        wanted[odd] = False
+        data = [row.line for row in grid.rows(odd) if self._is_data(row, ended or row.line < grid.lines[-1])]
+        wanted[grid.lines.searchsorted(data)] = True
+        return np.flatnonzero(wanted)
+
+    def _is_data(self, row: Row, ended: bool) -> bool:
+        """Whether an unusual row is data or a comment. One whose cells may be in the wrong columns is refused."""
+        cells, width, numeric = row.cells, self.width, self.dialect.numeric
+        first, last = cells[0].strip(), cells[-1].strip()
+        if first.startswith("#") and not self.file.options.is_missing(first):
+            is_row = len(cells) == width and any(map(is_number, cells)) and first != "#"
+            spaced = bool(re.match(r"#($|[ #])", first))
+            if numeric[0] or (not is_row and (spaced or len(cells) != width)):
+                self.note("Lines that start with # are taken for comments.")
+                return False
+            if is_row and (spaced or self.dialect.has_comments):
+                raise self._refusal(
+                    row, "could be a comment or a row. Put a label that starts with # in quotation marks"
+                )
+        if len(cells) >= width:
+            if not "".join(cells[width:]).strip():
+                return True
+            cause = "a cell that holds the separator needs quotation marks, and a decimal comma another separator"
+        else:
+            own = numeric[len(cells) - 1]
+            shifted = own is not None and last and is_number(last) == numeric[-1] != own
+            shifted = shifted or (numeric[:2] == (False, True) and is_number(first))
+            prose = len(cells) == 1 and re.search(r"[\s:;,|]", first)
+            if ended and self.separator != " " and not shifted and not prose:
+                self.note("Short rows are taken to end in empty cells.")
+                return True
+            cause = "an empty cell needs its separator" if ended else "the file may have been cut short"
+        count = f"{len(cells)} cell{'s' * (len(cells) > 1)}"
+        raise self._refusal(row, f"has {count}, but the table has {width}: {cause}. Correct it")
+
+    def _refusal(self, row: Row, fault: str) -> DataError:
+        return DataError(
+            f"Line {row.line} ({self.separator.join(row.cells)[:60]!r}) {fault}, or if it is not data leave it out "
+            f"{self.file.leaving_out(row.line)}."
         )
-    if len(text) > HEAD_CHARACTERS and len(lines := lines[:-1]) < 2:
-        raise DataError(
-            f"The first lines are over {HEAD_CHARACTERS:,} characters long. Put each observation in a line."
-        )
-    lines, skip = lines[: 4 * HEAD_ROWS], set(options.skip_lines)
-    separator = options.separator
-    if lines and lines[0].lower().startswith("sep=") and len(told := lines[0].rstrip("\r\n")) == 5:  # Excel's hint
-        separator, skip = separator or told[-1], skip | {1}
-    separator = separator or _separator([line for i, line in enumerate(lines, 1) if i not in skip], options)
-    head = list(islice(_rows(iter(lines), separator, 1, skip, whole=False), HEAD_ROWS))
-    layout = find_layout(head, options.header, "line")
-    if layout.skipped == len(head):
-        raise DataError(
-            f"The file has a header in line {head[-1].line} but no rows below it, so there is nothing to fit."
-        )
-    rows, options = head[layout.skipped :], replace(options, separator=separator)
-    if in_parts:  # each part must be read as the head is, whichever cells it happens to hold
-        table = TextTable(layout.names, columns_of(rows, len(layout.names)), range(len(rows)), options)
-        labels = [name for name in layout.names if layout.names.count(name) == 1 and table.holds_labels(name)]
-        options = replace(options, labels=labels, decimal=min(table.proven) if len(table.proven) == 1 else None)
-    return Dialect(layout.names, options, rows[0].line, layout.notes)
 
-
-def _separator(lines: list[str], options: ReadOptions) -> str:
-    """The character that splits the lines of the body most evenly."""
-    lines = [line for line in lines if line.strip()]
-    body = lines[len(lines) // 2 :]
-    if not body:
-        return ONE_COLUMN
-    if 2 * sum(map(is_number, body)) > len(body):
-        return _inside_or_between_numbers(lines, options)
-    if 2 * sum("\t" not in line and all(map(is_number, line.split())) for line in body) > len(body):
-        return " "
-    shares = {}
-    for separator in SEPARATORS:
-        widths = [len(row.cells) for row in _rows(iter(lines), separator, 1, (), whole=False)]
-        later = widths[len(widths) // 2 :]
-        width, count = Counter(later).most_common(1)[0] if later else (1, 0)
-        if width > 1 or (widths and widths[0] > 1):
-            shares[separator] = (width > 1, width > 1 and 2 * count > len(later))
-    if shares:
-        return max(shares, key=shares.__getitem__)
-    aligned = {len(line.split()) for line in [*body, lines[0]]}
-    return " " if len(aligned) == 1 and any(map(is_number, body[0].split()[1:])) else ONE_COLUMN
-
-
-def _inside_or_between_numbers(lines: list[str], options: ReadOptions) -> str:
-    """The separator for lines such as "1,5" or "12 345", which can each be one number or two."""
-    first = next(index for index, line in enumerate(lines) if is_number(line))
-    numbers = [line.strip() for line in lines[first:] if is_number(line)]
-    for separator in ", ":
-        widths = {line.count(separator) + 1 for line in numbers}
-        named = [len(row.cells) for row in _rows(iter(lines[:first][-1:]), separator, 1, (), whole=False)]
-        if max(widths) == 1 or (separator == "," and options.decimal == ","):
-            continue
-        if named and named[0] > 1 and (separator == "," or widths == set(named)):
-            return separator
-        if not first and len(widths) == 1 and options.decimal is None:
-            raise DataError(
-                f"The first line is {numbers[0]!r}, which could be one number or several, and there is no header. For "
-                f"several, use read_table(separator={'space' if separator == ' ' else separator!r}). For one, add a "
-                "header or name the decimal mark with read_table(decimal=',') or read_table(decimal='.')."
-            )
-    return ONE_COLUMN
-
-
-def _rows(lines: Iterator[str], separator: str, first_line: int, skip: Collection[int], whole: bool) -> Iterator[Row]:
-    """The rows that are not blank. A head that is not the `whole` text may end inside a quoted cell."""
-    if separator == " ":
-        lines = (line.strip().removeprefix("# ").replace("\t", " ") for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    line = first_line
-    try:
-        for cells in reader:
-            if line not in skip and not is_blank(cells):
-                yield Row(line, cells)
-            line = first_line + reader.line_num
-    except csv.Error as error:
-        if whole:
-            raise DataError(
-                f"Cannot read line {line}: {error}. Look for a quotation mark that is not closed."
-            ) from None
-
-
-def parse_text(text: str, dialect: Dialect, first_line: int) -> TextTable:
-    """The table in whole lines of data, of which the first has this number."""
-    regular = _regular_table(text, dialect, first_line) if len(text) > WORTH_POLARS else None
-    return _any_table(text, dialect, first_line) if regular is None else regular
-
-
-def _any_table(text: str, dialect: Dialect, first_line: int) -> TextTable:
-    """The table from Python's reader, which can name the line of each row and of each fault."""
-    width, options, skipped = len(dialect.names), dialect.options, set(dialect.options.skip_lines)
-    source = io.StringIO(text, newline="").readlines()
-    if width == 1:  # pandas writes a missing value as "", which is not a blank line
-        source = ["NaN\n" if line.strip() == '""' else line for line in source]
-    lines: list[int] = []
-    cells: list[str] = []  # one flat list, since a list for each row would keep the garbage collector busy
-    for row in _rows(iter(source), dialect.separator, first_line, skipped, whole=True):
-        if len(row.cells) != width:
-            row = _of_full_width(row, dialect)
-        lines.append(row.line)
-        cells += row.cells
-    columns = [ListTexts(cells[i::width]) for i in range(width)]
-    if '"' in text:
-        _require_closed_quotes(columns, lines, dialect)
-    notes = list(dialect.notes)
-    if width == 1 and lines and (blank := len(set(range(first_line, lines[-1] + 1)) - skipped) - len(lines)):
-        notes.append(f"Blank lines between the values are passed over ({blank:,} of them).")
-    return TextTable(dialect.names, columns, lines, options, notes=notes)
-
-
-def _of_full_width(row: Row, dialect: Dialect) -> Row:
-    """A row with a cell for each column. One whose cells may have moved into the wrong columns is refused."""
-    width = len(dialect.names)
-    if len(row.cells) > width and is_blank(row.cells[width:]):
-        return Row(row.line, row.cells[:width])
-    unnamed = all(name == f"column_{i + 1}" for i, name in enumerate(dialect.names) if i >= len(row.cells))
-    if len(row.cells) < width and unnamed and dialect.names[0] != "column_1":  # the header alone ends in separators
-        return Row(row.line, row.cells + [""] * (width - len(row.cells)))
-    cause = (
-        "a cell that holds the separator needs quotation marks, and a decimal comma needs another separator"
-        if len(row.cells) > width
-        else "an empty cell still needs its separator"
-    )
-    raise DataError(
-        f"Line {row.line} ({dialect.separator.join(row.cells)[:60]!r}) has {len(row.cells)} "
-        f"cell{'s' * (len(row.cells) > 1)}, but the table has {width}: {cause}. Correct it, or if it is not data "
-        f"leave it out with read_table(skip_lines=[{row.line}])."
-    )
-
-
-def _require_closed_quotes(columns: list[ListTexts], lines: list[int], dialect: Dialect) -> None:
-    """Refuse a cell that has swallowed the rows below it."""
-    for column in columns:
-        rows = column.rows_matching(r"[\r\n]")
-        for row, cell in zip(rows, column.at(rows), strict=True):
-            inner = (line.split(dialect.separator) for line in cell.splitlines()[1:])
-            if any(len(parts) == len(columns) and any(map(is_number, parts)) for parts in inner):
-                raise DataError(f"Line {lines[row]} opens a quotation mark that takes in the rows below it. Close it.")
-
-
-def _regular_table(text: str, dialect: Dialect, first_line: int) -> TextTable | None:
-    """The table from Polars, if every line is one whole row or is left out. Polars cannot name a line that is not."""
-    import polars
-
-    separator, width = dialect.separator, len(dialect.names)
-    if separator == " " or ('"' in text and f'{separator} "' in text):
-        return None
-    raw = text.rstrip("\r\n").encode()
-    try:
-        frame = polars.read_csv(raw, has_header=False, separator=separator, infer_schema=False).fill_null("")
-    except polars.exceptions.PolarsError:
-        return None
-    if frame.shape != (raw.count(b"\n") + 1, width) or (b"\r" in raw and raw.count(b"\r") != raw.count(b"\r\n")):
-        return None
-    numbers: Sequence[int] = range(first_line, first_line + frame.height)
-    left_out = {line for line in dialect.options.skip_lines if line in numbers}
-    # Polars pads a row that is blank or short, so a row that ends in an empty cell needs a second look.
-    if padded := (frame[:, -1].str.strip_chars() == "").arg_true().to_list():
-        if width == 1:
-            return None
-        blank = frame[padded].select(polars.all_horizontal(polars.all().str.strip_chars() == "")).to_series()
-        left_out.update(numbers[row] for row in compress(padded, blank))
-        lines = text.split("\n")
-        unquoted = (QUOTED.sub("", lines[row]) for row in padded if numbers[row] not in left_out)
-        if any(line.count(separator) != width - 1 for line in unquoted):
-            return None
-    if left_out:
-        kept = [line not in left_out for line in numbers]
-        frame, numbers = frame.filter(polars.Series(kept)), list(compress(numbers, kept))
-    return TextTable(dialect.names, list(map(SeriesTexts, frame)), numbers, dialect.options, notes=dialect.notes)
+    def _require_no_swallowed_rows(self, grid: Grid, text: str) -> None:
+        """Refuse a quoted cell over several lines, if those lines would be rows by themselves."""
+        if len(grid.lines) == grid.raw.count(b"\n"):
+            return
+        apart = split(text, self.separator, self.first, multiline=False)
+        owner = grid.lines.searchsorted(apart.lines, "right") - 1
+        full = apart.widths == self.width
+        seen: set[tuple[int, int]] = set()
+        for row in apart.rows(np.flatnonzero(full & (np.bincount(owner, full)[owner] > 1))):
+            line = int(grid.lines[owner[row.line - self.first]])
+            values = {(line, i) for i, cell in enumerate(row.cells) if cell == '"' or is_number(cell.strip('" '))}
+            if values & seen and line not in self.file.options.skip_lines:
+                raise DataError(
+                    f"Line {line} opens a quotation mark that takes in the rows below it. If it is a ditto mark or "
+                    "a slip, use read_table(multiline=False); if the cell does hold line breaks, use "
+                    "read_table(multiline=True)."
+                )
+            seen |= values

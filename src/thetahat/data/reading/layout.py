@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 from thetahat.data.reading.cells import MISSING, TRUTH, is_number, is_word, looks_numeric
 from thetahat.data.reading.names import tidy
-from thetahat.data.reading.texts import ListTexts
-from thetahat.errors import DataError
+from thetahat.errors import DataError, NoRows
 
 HEAD_ROWS = 200
 MOST_CAPTIONS = 20
@@ -35,20 +34,10 @@ class Layout:
     notes: tuple[str, ...]
 
 
-def is_blank(cells: Sequence[str]) -> bool:
-    """Whether a row holds nothing."""
-    return not "".join(cells).strip()
-
-
-def columns_of(rows: Sequence[Row], width: int) -> list[ListTexts]:
-    """The first `width` columns of some rows, with an empty cell where a row is short."""
-    return [ListTexts([row.cells[i] if i < len(row.cells) else "" for row in rows]) for i in range(width)]
-
-
 def find_layout(head: Sequence[Row], header: bool | None, unit: str) -> Layout:
     """The layout of a file that starts with these rows. `unit` is the word for a row's place, such as "line"."""
     if not head:
-        raise DataError("The file is empty, so there is nothing to fit.")
+        raise NoRows("The file is empty, so there is nothing to fit.")
     if (width := max(len(row.cells) for row in head)) > MOST_COLUMNS:
         raise DataError(
             f"The file has {width:,} columns; the limit is {MOST_COLUMNS:,}. Put each observation in a row of its own."
@@ -59,7 +48,7 @@ def find_layout(head: Sequence[Row], header: bool | None, unit: str) -> Layout:
         at = first if columns else 0
     if at is not None:
         cells, titles, skipped = head[at].cells, at, at + 1
-        names = [tidy(cell).removeprefix("# ") for cell in cells]
+        names = list(map(tidy, cells))
         notes = []
     else:
         above = head[:first] if columns else []
@@ -68,6 +57,10 @@ def find_layout(head: Sequence[Row], header: bool | None, unit: str) -> Layout:
         notes = ["The file has no header, so its columns are called column_1, column_2, ..."] * (len(names) > 1)
         if header is None:
             _require_plainly_data(head[skipped:], unit)
+    if skipped == len(head):
+        raise NoRows(
+            f"The file has a header in {unit} {head[-1].line} but no rows below it, so there is nothing to fit."
+        )
     if titles:
         notes.append(f"The table starts in {unit} {head[titles].line}; the text above it is taken for a title.")
     return Layout(tuple(name or f"column_{i + 1}" for i, name in enumerate(names)), skipped, tuple(notes))
@@ -131,7 +124,7 @@ def _header_row(above: Sequence[Row], columns: Sequence[int], data: Sequence[Row
         return best[0] if best else None
     for index, later in zip(best, best[1:], strict=False):
         cells = _filled(above[index])
-        sentence = len(cells) == 1 and (len(cells[0].split()) > 2 or cells[0].startswith("#") or ":" in cells[0])
+        sentence = len(cells) == 1 and (len(cells[0].split()) > 2 or ":" in cells[0])
         set_off = above[later].line - above[index].line > later - index
         dirty_value = len(cells) == 1 and any(map(is_number, _filled(above[later])[0].split()))
         if dirty_value or not (sentence or set_off):

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
+from thetahat.data.reading.cells import MISSING, plain
 from thetahat.errors import DataError, require_choice
 
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -21,6 +23,7 @@ class ReadOptions:
     na: Collection[str] | None = None
     labels: Collection[str] = ()
     keep_totals: bool = False
+    multiline: bool | None = None
 
     def __post_init__(self) -> None:
         if self.decimal is not None:
@@ -33,3 +36,24 @@ class ReadOptions:
         for name in ("skip_lines", "na", "labels"):
             if isinstance(value := getattr(self, name), str | int):
                 object.__setattr__(self, name, (value,))
+
+    @cached_property
+    def absent(self) -> Collection[str]:
+        """The cells that count as missing, in lower case."""
+        return MISSING if self.na is None else {"", *(plain(str(mark)).casefold() for mark in self.na)}
+
+    def is_missing(self, cell: str) -> bool:
+        """Whether a cell counts as missing."""
+        return plain(cell).casefold() in self.absent
+
+    def adding(self, option: str, *values: object) -> str:
+        """The call that gives an option more values, for a message."""
+        return f"read_table({option}={list(dict.fromkeys([*(getattr(self, option) or ()), *values]))})"
+
+
+def not_utf8(what: str) -> DataError:
+    """The error for text that could not be decoded."""
+    return DataError(
+        f"{what} is not UTF-8. Name the encoding: read_table(encoding='cp1252') for a CSV file from Windows in "
+        "Western Europe or the Americas, read_table(encoding='utf-16') for its Unicode text."
+    )

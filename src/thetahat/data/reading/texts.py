@@ -1,70 +1,104 @@
-"""A column of cells as text: a list, or for a large file a Polars series, on which the same jobs are quicker."""
+"""A column of cells, as stretches of UTF-8. Arrow converts a long one; a short one would not repay that import."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from thetahat.aliases import Array
 
-if TYPE_CHECKING:
-    import polars
-
+WORTH_ARROW = 50_000  # cells
+BARE_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 # What must not pass for a number is spoilt: the other decimal mark, and the underscore, since Python reads 1_2 as 12.
 AS_PYTHON_WRITES = {".": str.maketrans("_", "?"), ",": str.maketrans("_.,", "??.")}
 
 
-class Texts(Protocol):
-    """The cells of one column. A pattern must mean the same to Python and to Polars."""
+@dataclass(frozen=True)
+class Texts:
+    """Cell `i` is `raw[starts[i]:ends[i]]`, with its quotation marks doubled. The cells are in order in `raw`."""
 
-    def __len__(self) -> int: ...
+    raw: bytes
+    starts: Array
+    ends: Array
 
-    def at(self, rows: slice | Sequence[int]) -> list[str]:
-        """The cells of some rows."""
+    @classmethod
+    def of(cls, cells: Iterable[str]) -> Texts:
+        """The column of some strings."""
+        encoded = [cell.replace('"', '""').encode(errors="replace") for cell in cells]
+        edges = np.cumsum([0, *map(len, encoded)])
+        return cls(b"".join(encoded) + b"\n", edges[:-1], edges[1:])
 
-    def rows_matching(self, pattern: str) -> list[int]:
-        """The rows in which a pattern is found."""
+    def __len__(self) -> int:
+        return len(self.starts)
 
-    def without(self, pattern: str) -> Texts:
-        """The cells less the first match of a pattern."""
+    def __getitem__(self, rows: slice | Array) -> Texts:
+        return Texts(self.raw, self.starts[rows], self.ends[rows])
 
+    @cached_property
+    def cells(self) -> list[str]:
+        """Every cell as a string."""
+        spans = zip(self.starts.tolist(), self.ends.tolist(), strict=True)
+        return [self.raw[start:end].decode().replace('""', '"') for start, end in spans]
+
+    @cached_property
+    def wordy(self) -> Array:
+        """Whether each cell starts or ends with a letter, or with some other character that no bare number has."""
+        codes = np.frombuffer(self.raw, np.uint8)
+        return (codes[self.starts] > ord("9")) | (codes[self.ends - 1] > ord("9"))
+
+    def _arrow(self) -> Any:
+        import pyarrow as pa
+
+        # Built from buffers, because pyarrow.array imports pandas. What lies between the cells is left behind.
+        edges, own = np.column_stack((self.starts, self.ends)).ravel(), np.arange(0, 2 * len(self), 2)
+        spans = pa.Array.from_buffers(pa.large_string(), len(edges) - 1, [None, *map(pa.py_buffer, (edges, self.raw))])
+        return spans.take(pa.Array.from_buffers(pa.int64(), len(own), [None, pa.py_buffer(own)]))
+
+    def rows_matching(self, pattern: str) -> Array:
+        """The rows in which a pattern is found. It must mean the same to Python and to Arrow."""
+        if len(self) <= WORTH_ARROW:
+            matches = set(filter(re.compile(pattern).search, set(self.cells)))
+            return np.flatnonzero([cell in matches for cell in self.cells] if matches else [])
+        import pyarrow.compute as pc
+
+        encoded = self._arrow().dictionary_encode()
+        matching = pc.match_substring_regex(encoded.dictionary, pattern).take(encoded.indices)
+        return np.flatnonzero(np.from_dlpack(matching.cast("uint8")))
+
+    @cached_property
     def distinct(self) -> tuple[list[str], Array]:
         """The distinct cells in order of appearance, and each row's place among them."""
+        if len(self) <= WORTH_ARROW:
+            places = {cell: place for place, cell in enumerate(dict.fromkeys(self.cells))}
+            return list(places), np.fromiter(map(places.__getitem__, self.cells), np.intp, len(self))
+        encoded = self._arrow().dictionary_encode()
+        return [cell.replace('""', '"') for cell in encoded.dictionary.to_pylist()], np.from_dlpack(encoded.indices)
 
     def floats(self, decimal: str) -> Array:
         """The value of each cell that is a number as programs write it, and NaN for any other."""
+        if len(self) <= WORTH_ARROW:
+            return np.array([_float(cell.translate(AS_PYTHON_WRITES[decimal])) for cell in self.cells], float)
+        import pyarrow.compute as pc
 
-
-class ListTexts(Texts):
-    """Cells in a list."""
-
-    def __init__(self, cells: list[str]) -> None:
-        self.cells = cells
-
-    def __len__(self) -> int:
-        return len(self.cells)
-
-    def at(self, rows: slice | Sequence[int]) -> list[str]:
-        return self.cells[rows] if isinstance(rows, slice) else [self.cells[row] for row in rows]
-
-    def rows_matching(self, pattern: str) -> list[int]:
-        matches = set(filter(re.compile(pattern).search, set(self.cells)))
-        return [row for row, cell in enumerate(self.cells) if cell in matches] if matches else []
-
-    def without(self, pattern: str) -> Texts:
-        replace = re.compile(pattern).sub
-        return ListTexts([replace("", cell, 1) for cell in self.cells])
-
-    def distinct(self) -> tuple[list[str], Array]:
-        places = {cell: place for place, cell in enumerate(dict.fromkeys(self.cells))}
-        return list(places), np.fromiter(map(places.__getitem__, self.cells), np.intp, len(self))
-
-    def floats(self, decimal: str) -> Array:
-        return np.array([_float(cell.translate(AS_PYTHON_WRITES[decimal])) for cell in self.cells], float)
+        values, rows = np.full(len(self), np.nan), ~self.wordy & (self.ends > self.starts)
+        if not rows.any():
+            return values
+        cells = pc.ascii_trim_whitespace((self if rows.all() else self[rows])._arrow())
+        if decimal == ",":
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+        try:
+            values[rows] = np.from_dlpack(cells.cast("float64"))
+        except ValueError:  # Arrow converts all or none
+            bare = pc.match_substring_regex(cells, BARE_NUMBER)
+            rows[rows] = np.from_dlpack(bare.cast("uint8"))
+            values[rows] = np.from_dlpack(cells.filter(bare).cast("float64"))
+        return values
 
 
 def _float(cell: str) -> float:
@@ -72,34 +106,3 @@ def _float(cell: str) -> float:
         return float(cell)
     except ValueError:
         return math.nan
-
-
-class SeriesTexts(Texts):
-    """Cells in a Polars series that has no nulls."""
-
-    def __init__(self, series: polars.Series) -> None:
-        self.series = series
-
-    def __len__(self) -> int:
-        return len(self.series)
-
-    def at(self, rows: slice | Sequence[int]) -> list[str]:
-        return self.series[rows].to_list()
-
-    def rows_matching(self, pattern: str) -> list[int]:
-        return self.series.str.contains(pattern).arg_true().to_list()
-
-    def without(self, pattern: str) -> Texts:
-        return SeriesTexts(self.series.str.replace(pattern, ""))
-
-    def distinct(self) -> tuple[list[str], Array]:
-        import polars
-
-        cells = self.series.unique(maintain_order=True)
-        return cells.to_list(), self.series.cast(polars.Enum(cells)).to_physical().to_numpy()
-
-    def floats(self, decimal: str) -> Array:
-        series = self.series.str.strip_chars()
-        if decimal == ",":
-            series = series.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
-        return series.cast(float, strict=False).to_numpy()
