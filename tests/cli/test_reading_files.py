@@ -86,6 +86,7 @@ SAME = {
     "all quoted, with spaces": "".join(f'"{s}" , "{v}"\n' for s, v in ROWS),
     "addresses": text(header=("site", "load", "address"), number='{},"12 Main St, Apt 4\nSpringfield, IL"'.format),
     "inches": text(header=("site", "load", "size"), number='{},5" disk'.format),
+    "a code fence": f"```csv\n{text()}```\n",
     "separator line": "sep=;\n" + text(";"),
     "blank rows": text(end="\n\n") + ",\n,\n",
     "trailing separator": text(end=",\n"),

@@ -43,7 +43,8 @@ def run(argv: Sequence[str] | None = None) -> int:
 def main() -> None:
     """The `thetahat` program."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a label must not stop a terminal that cannot show it
+        # A file or a pipe gets UTF-8 in any locale, and a label must not stop a terminal that cannot show it.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
         status = run()
     except BrokenPipeError:

@@ -15,7 +15,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.paths import PACKERS
 from thetahat.data.reading.cells import is_number
-from thetahat.data.reading.dialect import ONE_COLUMN, Dialect, find_dialect
+from thetahat.data.reading.dialect import FENCE, ONE_COLUMN, Dialect, find_dialect
 from thetahat.data.reading.layout import Row
 from thetahat.data.reading.options import ReadOptions
 from thetahat.data.reading.parts import File, TextPart
@@ -135,10 +135,11 @@ class DelimitedPart(TextPart):
             wanted &= ~blank
             if width == 1 and blank[: np.flatnonzero(wanted).max(initial=0)].any():
                 self.note("Blank lines between the values are passed over.")
-        odd = np.flatnonzero(wanted & ((grid.widths != width) | (initials == HASH)))
+        marked = (initials == HASH) | (initials == ord(FENCE[0]))
+        odd = np.flatnonzero(wanted & ((grid.widths != width) | marked))
         firsts, widths = grid.firsts[odd], grid.widths[odd]
         spare = grid.edges[firsts + widths] - grid.edges[firsts + np.minimum(widths, width)]
-        odd = odd[(widths <= width) | (spare > widths - width) | (initials[odd] == HASH)]  # not mere separators
+        odd = odd[(widths <= width) | (spare > widths - width) | marked[odd]]  # not mere separators
         wanted[odd] = False
         data = [row.line for row in grid.rows(odd) if self._is_data(row, ended or row.line < grid.lines[-1])]
         wanted[grid.lines.searchsorted(data)] = True
@@ -148,6 +149,8 @@ class DelimitedPart(TextPart):
         """Whether an unusual row is data or a comment. One whose cells may be in the wrong columns is refused."""
         cells, width, numeric = row.cells, self.width, self.dialect.numeric
         first, last = cells[0].strip(), cells[-1].strip()
+        if first == FENCE and len(cells) == 1:
+            return False
         if first.startswith("#") and not self.file.options.is_missing(first):
             is_row = len(cells) == width and any(map(is_number, cells)) and first != "#"
             spaced = bool(re.match(r"#($|[ #])", first))

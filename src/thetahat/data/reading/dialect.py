@@ -15,6 +15,7 @@ from thetahat.errors import DataError
 
 SEPARATORS = "\t;|,"  # a comma comes last because it also stands inside numbers
 ONE_COLUMN = "\x1f"  # a separator that no line holds
+FENCE = "```"  # round a table that was copied from a chat or a README
 HEAD_CHARACTERS = 1 << 20
 RDB_FORMAT = re.compile(r"\d+[sdn]", re.IGNORECASE)  # a column's width and type, under the header of a USGS file
 
@@ -41,7 +42,7 @@ def find_dialect(text: str, options: ReadOptions) -> Dialect:
     separator, skip = options.separator, set(options.skip_lines)
     if lines[0].lower().startswith("sep=") and len(lines[0]) == 5 and lines[0].isascii():  # Excel's hint
         separator, skip = separator or lines[0][-1], skip | {1}
-    lines = ["" if number in skip else line for number, line in enumerate(lines, 1)]
+    lines = ["" if number in skip or line.startswith(FENCE) else line for number, line in enumerate(lines, 1)]
     top = next((i for i, line in enumerate(lines) if line.strip() and not _opens_comment(line)), 0)
     comment = next((line for line in reversed(lines[:top]) if line.strip("#-= \t")), "")
     lines = lines[top : top + 4 * HEAD_ROWS]
