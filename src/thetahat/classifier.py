@@ -11,8 +11,17 @@ import scipy
 
 from thetahat.aliases import Array
 from thetahat.data.alignment import require_aligned
-from thetahat.data.arrays import as_floats, as_vector, by_position, is_missing, require_rows, require_whole_number
+from thetahat.data.arrays import (
+    as_floats,
+    as_vector,
+    by_position,
+    exact_array,
+    is_missing,
+    require_rows,
+    require_whole_number,
+)
 from thetahat.data.labels import encode
+from thetahat.data.table import Table
 from thetahat.errors import DataError, Error, NoMaximum, NotIdentified, require_choice
 from thetahat.families.multivariate import SUM_TOLERANCE, Categorical, Joint, as_joint
 from thetahat.families.registry import as_model
@@ -57,7 +66,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             raise DataError(f"smoothing is {self.smoothing!r}, but must be a number of rows, from 0 up.")
         require_aligned({"X": X, "y": y, "sample_weight": sample_weight})
         with _as_data_error():
-            X, y = validate_data(self, X, y, dtype=self._dtype(), ensure_all_finite=False)
+            X, y = validate_data(self, self._frame(X), _read_labels(y), dtype=self._dtype(), ensure_all_finite=False)
             check_classification_targets(y)
         weights = _read_weights(sample_weight, len(y))
         names = getattr(self, "feature_names_in_", range(X.shape[1]))
@@ -80,6 +89,19 @@ class Classifier(ClassifierMixin, BaseEstimator):
         families = self.family.values() if isinstance(self.family, Mapping) else self.family
         families = families if isinstance(self.family, Mapping | list | tuple) else [families]
         return object if any(isinstance(as_joint(family), Categorical) for family in families) else float
+
+    def _frame(self, X: Any) -> Any:
+        """A table with each column read on its own. As one array, it would lose long labels and Arrow's nulls."""
+        library, dtype = type(X).__module__.partition(".")[0], self._dtype()
+        if not hasattr(X, "columns") or not (
+            library in ("polars", "pyarrow") or (library, dtype) == ("pandas", object)
+        ):
+            return X
+        import pandas
+
+        table = Table(X)
+        read = table.column if dtype is object else table.numbers
+        return pandas.DataFrame({name: pandas.Series(read(name), dtype=dtype) for name in table.names})
 
     def _choose_models(self, names: list[Any]) -> list[Any]:
         families = self.family
@@ -176,6 +198,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _read(self, X: Any) -> list[Array]:
         check_is_fitted(self, "distributions_")
         with _as_data_error():
+            X = self._frame(X)
             return self._parts(validate_data(self, X, dtype=self._dtype(), ensure_all_finite=False, reset=False))
 
     def _joint_logs(self, parts: list[Array]) -> Array:
@@ -213,7 +236,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows whose class is predicted rightly."""
         require_aligned({"X": X, "y": y, "sample_weight": sample_weight})
-        return super().score(X, y, sample_weight)
+        return super().score(X, _read_labels(y), sample_weight)
 
     def _log_density(self, parts: list[Array]) -> Array:
         with np.errstate(all="ignore"):
@@ -282,6 +305,18 @@ def _as_data_error() -> Iterator[None]:
         yield
     except ValueError as error:
         raise DataError(str(error)) from None
+
+
+def _read_labels(y: Any) -> Any:
+    """The classes of a data frame's column, which scikit-learn would round or could not sort."""
+    if type(y).__module__.partition(".")[0] not in ("pandas", "polars", "pyarrow"):
+        return y
+    labels = exact_array(y, "y")
+    if labels.ndim == 1:
+        require_rows(
+            ~is_missing(labels), labels, "y", "each row needs a class. Fill it in, or drop the row", by_position
+        )
+    return labels
 
 
 def _read_weights(sample_weight: Any, rows: int) -> Array:

@@ -184,3 +184,11 @@ def test_shuffled_rows_are_not_paired_with_rows_from_elsewhere(merged):
         assert call(frame.persist()).params["mu"] == approx(rows.y[rows.g == 1].mean())
     named = th.fit("y", "normal", data=frame, weights="g")
     assert named.params["mu"] == approx(rows.y[rows.g == 1].mean())
+
+
+def test_dask_series_with_other_rows_are_refused():
+    frame = dd.from_pandas(DATA, 3)
+    with pytest.raises(th.DataError, match="Take them all from one frame"):
+        th.fit(frame[frame.seen].y, "normal", weights=frame.w)
+    some = frame[frame.seen]
+    assert weighted_mean(some.y, some.w) == approx(np.average(DATA.y, weights=DATA.w * DATA.seen))

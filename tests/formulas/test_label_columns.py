@@ -171,3 +171,15 @@ def test_a_nested_column_is_a_clear_error_only_where_it_is_used(frame, value):
     ):
         with pytest.raises(th.DataError):
             call()
+
+
+def test_the_classifier_keeps_labels_apart_and_reports_nulls():
+    ids = blocks(LONG, LONG + 1, LONG + 2, LONG + 3)
+    assert th.Classifier().fit(Y[:, None], pd.Series(ids, dtype="Int64")).classes_.tolist() == ids[::6]
+    for frame in (pd.DataFrame, pl.DataFrame, pa.table):
+        X, classes = frame({"id": ids, "y": Y}), blocks(*"abab")
+        assert th.Classifier(["categorical", "normal"]).fit(X, classes).score(X, classes) == 1
+    with pytest.raises(th.DataError, match="row 18"):
+        th.Classifier().fit(Y[:, None], GAPPED)
+    with pytest.raises(th.DataError, match="row 18"):
+        th.Classifier("categorical").fit(pa.table({"g": GAPPED}), Y > 1)

@@ -64,12 +64,12 @@ def is_dask(value: Any) -> bool:
     return type(value).__module__.startswith("dask") or value.__dask_graph__() is not None
 
 
-def is_shuffled(value: Any) -> bool:
-    """Whether a value is a Dask collection whose rows change their order from one computation to the next."""
+def shuffles(value: Any) -> set[str]:
+    """The steps of a Dask collection after which its rows have another order in each computation."""
     if not is_dask(value):
-        return False
-    names = {key[0] if isinstance(key, tuple) else key for key in value.__dask_graph__()}
-    return any(task in str(name) for name in names for task in SHUFFLING_TASKS)
+        return set()
+    names = {str(key[0] if isinstance(key, tuple) else key) for key in value.__dask_graph__()}
+    return {name for name in names if any(task in name for task in SHUFFLING_TASKS)}
 
 
 def index_of(value: Any) -> RowIndex:
@@ -81,7 +81,7 @@ def index_of(value: Any) -> RowIndex:
     if type(value).__name__ == "CensoredData":
         kinds = (value._uncensored, value._left, value._right, value._interval)
         return REGROUPED if sum(len(rows) > 0 for rows in kinds) > 1 else None
-    if is_shuffled(value):
+    if shuffles(value):
         return SHUFFLED
     return value.index.compute() if is_dask(value) and hasattr(value, "divisions") else None
 

@@ -112,7 +112,10 @@ def as_floats(values: Any, name: str, place: Place = by_position) -> Array:
         except (TypeError, ValueError, OverflowError) as error:
             where = f" in {place(row)}" if array.ndim else ""
             fault = "is too large" if isinstance(error, OverflowError) else "is not a number"
-            raise DataError(f"{name} is {show(value):.80}{where}, which {fault}. Convert or remove it.") from None
+            advice = "Convert or remove it"
+            if isinstance(value, str) and set(value) & set("<>≤≥+"):
+                advice = "If it stands for a range of values, give the range with th.Censored"
+            raise DataError(f"{name} is {show(value):.80}{where}, which {fault}. {advice}.") from None
     return numbers.reshape(array.shape)
 
 

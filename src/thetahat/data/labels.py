@@ -1,6 +1,6 @@
 """Labels of any kind as integer codes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Number
 from typing import Any
 
@@ -28,10 +28,15 @@ def declared_order(column: Any) -> Sequence[Any] | None:
     return list(column.dtype.categories) if type(dtype).__name__ in ("CategoricalDtype", "Enum") else None
 
 
+def is_mixed(labels: Iterable[Any]) -> bool:
+    """Whether some labels are text and others numbers."""
+    types = set(map(type, labels))
+    return any(issubclass(kind, str) for kind in types) and any(issubclass(kind, Number) for kind in types)
+
+
 def of_one_type(labels: Array) -> Array:
     """A column of labels, all as text if it mixes text with numbers: 101 and "101" are one label."""
-    types = set(map(type, labels.flat)) if labels.dtype.kind == "O" else ()
-    if not (any(issubclass(kind, str) for kind in types) and any(issubclass(kind, Number) for kind in types)):
+    if labels.dtype.kind != "O" or not is_mixed(labels.flat):
         return labels
     distinct, codes = encode(labels)
     texts = [label_text(label) if isinstance(label, Number) else label for label in distinct]

@@ -21,6 +21,7 @@ from thetahat.families.model import Model, is_formula
 from thetahat.families.wrapper import Wrapper
 from thetahat.kernels.threads import spread
 from thetahat.models.design import Design, build_design, response_values
+from thetahat.models.factors import read_columns
 from thetahat.models.formula import variables
 from thetahat.models.rowwise import require_rowwise
 
@@ -117,6 +118,8 @@ def prepare(
         columns["y"] = columns["y"].copy()
     if np.isnan(scanned.low):
         others = {labels["y"]: columns["y"], **others}
+    if isinstance(y, Censored) and not y.open_end and "upper" in columns and missing == "raise":
+        _require_both_ends(columns["y"], columns["upper"], place)
     kept, dropped = complete_rows(others, columns.get("weights"), missing, place)
     if kept is not None:
         columns, place = {key: column[kept] for key, column in columns.items()}, among(kept, place)
@@ -168,7 +171,8 @@ def _gather(y: Any, model: Model, table: Table | None, weights: Any) -> tuple[di
     """The sample's columns, and what to call each in a message."""
     labels = {"y": f"Column {y!r}" if isinstance(y, str) else "y", "upper": "The upper end"}
     if isinstance(y, Computed):  # its values wait until it is known which rows are fitted
-        columns = {"y": np.zeros(len(require_table(table, y.formula)))}
+        source = require_table(table, y.formula)
+        columns = {"y": np.zeros(read_columns(source, variables(y.formula, source), None)[1])}
     elif (censored := as_censored(y)) is None:
         columns = {"y": np.ascontiguousarray(resolve(y, table, "y"))}
     else:
@@ -187,6 +191,15 @@ def _gather(y: Any, model: Model, table: Table | None, weights: Any) -> tuple[di
             resolve(value, table, labels[key]) if isinstance(value, str) else as_vector(value, labels[key])
         )
     return columns, labels
+
+
+def _require_both_ends(lower: Array, upper: Array, place: Place) -> None:
+    """A range with one end is most often open, and to leave it out would bias the fit."""
+    if len(rows := np.flatnonzero(np.isnan(lower) != np.isnan(upper))):
+        raise DataError(
+            f"One end of the range is missing (NaN) in {list_places(rows, place)}. If an empty end means that the "
+            "range is open, fill it with -inf (lower) or inf (upper). Leaving such rows out would bias the fit."
+        )
 
 
 def complete_rows(

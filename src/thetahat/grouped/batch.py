@@ -14,6 +14,7 @@ from thetahat.errors import Error
 from thetahat.estimate.outcomes import AT_LIMIT, PEAK, Outcomes
 from thetahat.families.model import Model
 from thetahat.inference.fit import Fit
+from thetahat.inference.predict import limiting
 
 NUDGE = 1e-3  # of a standard error, for the slope of a quantile
 
@@ -128,6 +129,8 @@ def _detached(fit: Fit) -> Fit:
     extras = {name: fit.extras[name] for name in ("options", "rss") if name in fit.extras}
     if not any(isinstance(value, str) for value in fit.model.given.values()):
         extras["dist"] = fit.dist
+    if (limit := limiting(fit)) is not fit:
+        extras["limit"] = _detached(limit)
     return replace(fit, outcomes=None, member=0, extras=extras)
 
 

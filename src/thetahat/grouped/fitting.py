@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.alignment import has_rows, index_of, require_aligned, shared_index
+from thetahat.data.alignment import index_of, require_aligned, shared_index
 from thetahat.data.arrays import as_array, as_floats, as_vector
 from thetahat.data.censored import as_censored
 from thetahat.data.table import Table
@@ -63,7 +63,7 @@ def fit_along(y: Any, model: Any, data: Any, weights: Any, missing: str, options
     if data is not None or isinstance(y, str) or is_multivariate(model):
         raise DataError("axis= is for an array of series and a family of single values. For a table, use by=.")
     inputs = Inputs(y, as_model(model), weights, missing, Table({}))
-    arguments, shapes = row_arguments(y, inputs.model, None, weights), list[tuple[int, ...]]()
+    arguments, shapes = row_arguments(y, inputs.model, None, weights), dict[str, tuple[int, ...]]()
 
     def measured(values: Any, name: str) -> Any:
         if is_partitioned(values, None):
@@ -72,11 +72,11 @@ def fit_along(y: Any, model: Any, data: Any, weights: Any, missing: str, options
             array = as_dask_array(values)
         else:
             array = as_floats(values, name)
-        shapes.append(array.shape)
+        shapes[name] = array.shape
         return array
 
     inputs = inputs.mapped(measured, inputs.table)
-    shape = max(shapes[: 2 if as_censored(y) else 1], key=len, default=())
+    shape = max(list(shapes.values())[: 2 if as_censored(y) else 1], key=len, default=())
     if isinstance(axis, bool) or not isinstance(axis, int | np.integer) or not -len(shape) <= axis < len(shape):
         raise DataError(f"axis is {axis!r}, but y has shape {shape}. Give the number of one of its axes.")
     if len(shape) < 2:
@@ -84,7 +84,7 @@ def fit_along(y: Any, model: Any, data: Any, weights: Any, missing: str, options
     if 0 in shape:
         raise NoRows(f"y has shape {shape}, so there is nothing to fit.")
     axis = int(axis) % len(shape)
-    _require_aligned_axes(arguments, shape, axis)
+    _require_aligned_axes({name: (arguments.get(name), own) for name, own in shapes.items()}, shape, axis)
     inputs = inputs.mapped(partial(_series_last, shape, axis), inputs.table)
     if is_partitioned(y, None):
         from thetahat.partitioned.grouping import fit_partitioned_series
@@ -101,13 +101,12 @@ def fit_along(y: Any, model: Any, data: Any, weights: Any, missing: str, options
     return _groups(labels, results, grid)
 
 
-def _require_aligned_axes(arguments: dict[str, Any], shape: tuple[int, ...], axis: int) -> None:
+def _require_aligned_axes(arguments: dict[str, tuple[Any, tuple[int, ...]]], shape: tuple[int, ...], axis: int) -> None:
     """A frame has labels along both its axes. A vector runs along each series if it can, and else along the last."""
     along: list[dict[str, Any]] = [{} for _ in shape]
-    given = {name: values for name, values in arguments.items() if has_rows(values)}
-    for name, values in given.items() if len(given) > 1 else ():
-        if np.ndim(values) == 1:
-            along[axis if len(values) == shape[axis] else -1][name] = index_of(values)
+    for name, (values, own) in arguments.items() if len(arguments) > 1 else ():
+        if len(own) == 1:
+            along[axis if own == (shape[axis],) else -1][name] = index_of(values)
         else:
             along[-2][name] = index_of(values)
             along[-1][name] = values.columns if hasattr(values, "iloc") else None

@@ -11,7 +11,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.arrays import Rows, exact_array, list_places
 from thetahat.data.excerpts import Columns
-from thetahat.data.labels import declared_order, encode, of_one_type
+from thetahat.data.labels import declared_order, encode, is_mixed, of_one_type
 from thetahat.data.sample import segment_rows
 from thetahat.data.table import Table, require_table
 from thetahat.errors import DataError
@@ -90,17 +90,18 @@ def label_table(by: Any, table: Table) -> Table:
 def group_rows(labels: Table, missing: str) -> Grouping:
     """The groups, sorted by label. Rows without a label are refused or left out, as `missing` says."""
     columns = [labels.column(name) for name in labels.names]
-    for j, name in enumerate(labels.names):
-        if columns[j].ndim != 1:
-            raise DataError(f"Column {name!r} has shape {columns[j].shape}, but must have one label for each row.")
-        if labels.levels(name) is None:
-            columns[j] = of_one_type(columns[j])
+    for name, column in zip(labels.names, columns, strict=True):
+        if column.ndim != 1:
+            raise DataError(f"Column {name!r} has shape {column.shape}, but must have one label for each row.")
     heads = _run_heads(columns)
     lengths = None if heads is None else np.diff(heads, append=len(labels))
-    ranked = [
-        _codes(column if heads is None else column[heads], labels.levels(name))
-        for name, column in zip(labels.names, columns, strict=True)
-    ]
+    ranked = []
+    for j, name in enumerate(labels.names):
+        distinct, codes = encode(columns[j] if heads is None else columns[j][heads])
+        if (levels := labels.levels(name)) is None and columns[j].dtype.kind == "O" and is_mixed(distinct):
+            columns[j] = of_one_type(columns[j])
+            distinct, codes = encode(columns[j])
+        ranked.append(_ranks(distinct, codes, levels))
     for name, (own, _) in zip(labels.names, ranked, strict=True):
         if missing == "raise" and (own < 0).any():
             absent = np.flatnonzero((own < 0).repeat(1 if lengths is None else lengths))
@@ -137,9 +138,8 @@ def _stable_order(codes: Array) -> Array:
     return order
 
 
-def _codes(values: Array, levels: Sequence[Any] | None) -> tuple[Array, int]:
+def _ranks(distinct: Sequence[Any], codes: Array, levels: Sequence[Any] | None) -> tuple[Array, int]:
     """Each label's rank, or -1 where it is missing, and a bound on the ranks."""
-    distinct, codes = encode(values)
     if levels is None:
         return codes, len(distinct)
     import pandas

@@ -31,8 +31,12 @@ def held_values(problem: Any, member: int) -> dict[str, float]:
 
 def limiting(fit: Fit) -> Fit:
     """The fit of the family that this one has become at an edge; otherwise the fit itself."""
-    if "limit" in fit.extras or fit.outcomes is None:
-        return fit.extras.get("limit", fit)
+    if "limit" in fit.extras:
+        return fit.extras["limit"]
+    if isinstance(dist := fit.extras.get("dist"), Model) and dist.key != fit.model.key:
+        return _fit_of(dist, fit)
+    if fit.outcomes is None:
+        return fit
     last = outcomes = fit.outcomes
     key = getattr(fit.model, "key", None)
     while outcomes.kind[fit.member] == AT_LIMIT:
@@ -46,6 +50,23 @@ def limiting(fit: Fit) -> Fit:
     limit = fit_from(last, fit.member, method=fit.method)
     held = held_values(last.problem, fit.member)
     return replace(limit, model=limit.model.replaced(limit.model.given | held))
+
+
+def _fit_of(dist: Model, fit: Fit) -> Fit:
+    """A limit that is known only as a distribution. Its values have errors where they are the fit's own."""
+    params = {name: float(value) for name, value in dist.given.items() if name not in fit.model.given}
+    same = [fit.labels.index(name) if fit.params.get(name) == value else -1 for name, value in params.items()]
+    return replace(
+        fit,
+        family=dist.name,
+        params=params,
+        cov=np.pad(fit.cov, (0, 1), constant_values=np.nan)[np.ix_(same, same)],
+        free=len(params),
+        domains=tuple(dist.parameters[name] for name in params),
+        model=dist.replaced({name: value for name, value in dist.given.items() if name not in params}),
+        outcomes=None,
+        extras={"dist": dist},
+    )
 
 
 @dataclass(frozen=True)
@@ -131,7 +152,8 @@ def _given_column(model: Model, name: str, table: Table) -> Array:
 
 def is_one_row(data: Any) -> bool:
     """Whether new rows are a pandas Series of one value for each column, as `frame.iloc[k]` is."""
-    return type(data).__module__.startswith("pandas") and type(data).__name__ == "Series"
+    is_series = type(data).__module__.startswith("pandas") and type(data).__name__ == "Series"
+    return is_series and any(isinstance(name, str) for name in data.index)
 
 
 def new_rows(data: Any, argument: str) -> Table:

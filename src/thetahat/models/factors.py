@@ -60,7 +60,7 @@ class Coded:
             contrasts = contrasts() if inspect.isclass(contrasts) else contrasts
             contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
             coding = contrasts.get_coding_matrix(self.levels, reduced)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, IndexError) as error:
             raise DataError(f"Cannot code the labels of {self.name}: {error}") from None
         form, rows = contrasts.get_factor_format(self.levels, reduced), coding.to_numpy(float).T
         fields = contrasts.get_coding_column_names(self.levels, reduced)

@@ -37,7 +37,7 @@ def parse(formula: str) -> tuple[tuple[Factor, ...], ...]:
             if (quoted := STAND_IN.fullmatch(token.token)) and (name := names[int(quoted[1])]).isidentifier():
                 text = text[: token.source_start] + text[token.source_start :].replace(token.token, name, 1)
         terms = formulaic.Formula(text)
-    except (formulaic.errors.FormulaicError, SyntaxError) as error:
+    except (formulaic.errors.FormulaicError, SyntaxError, RecursionError) as error:
         cause = "list the columns in place of '.'" if "`.`" in str(error) else str(error).splitlines()[0]
         raise DataError(f"Cannot read the formula {formula!r}: {_unmasked(cause, names, '{}')}") from None
     if not isinstance(terms, formulaic.SimpleFormula):

@@ -6,11 +6,12 @@ Otherwise a prediction would depend on the rows that it is made with. Only what 
 from __future__ import annotations
 
 import ast
+import builtins
 from functools import lru_cache
 
 import numpy as np
 
-from thetahat.errors import DataError
+from thetahat.errors import DataError, require_choice
 from thetahat.models.formula import called, factors_of, syntax_tree, value_names
 from thetahat.models.transforms import ELEMENTARY, REMEMBERING
 
@@ -39,6 +40,8 @@ def require_rowwise(formula: str, columns: tuple[str, ...], weighted: bool) -> N
     for tree in _trees(formula):
         # Knots worked out from a column are remembered, but they would take no account of weights.
         if (culprit := _across_rows(tree, columns, remembered=not weighted)) is not None:
+            if (name := called(culprit)).isidentifier() and name != "lag" and not hasattr(builtins, name):
+                require_choice("function", name, sorted(filter(str.isidentifier, OF_ALL_ARGUMENTS | OF_FIRST_ARGUMENT)))
             raise DataError(
                 f"In the formula, {ast.unparse(culprit)} may depend on other rows, so a row's value would "
                 "change with the rows around it. Use center(x) or scale(x), which remember the fitted rows; or write "

@@ -40,6 +40,10 @@ class Labels:
     spans_intercept: bool = True
 
 
+def _labels(values: Any, contrasts: Any = None, *, levels: Any = None, spans_intercept: bool = True) -> Labels:
+    return Labels(values, contrasts, None if levels is None else list(levels), spans_intercept)
+
+
 def too_wide(what: str, columns: int) -> DataError:
     """The refusal of a design with too many columns."""
     return DataError(
@@ -90,9 +94,9 @@ def _weigh_constraint(state: State, x: Array, weights: Array, arguments: Mapping
     from formulaic.transforms import TRANSFORMS
 
     if isinstance(arguments["constraints"], str):
-        free = TRANSFORMS["cr"](x, extrapolation=arguments["extrapolation"], _state=state | {"constraints": None})
-        if arguments["extrapolation"] == "zero":  # formulaic centres the basis before it sets any row to zero
-            free = TRANSFORMS["cr"](x, _state=state | {"constraints": None})
+        # formulaic centres the basis before it sets any row to zero.
+        beyond = "extend" if arguments["extrapolation"] == "zero" else arguments["extrapolation"]
+        free = TRANSFORMS["cr"](x, extrapolation=beyond, _state=state | {"constraints": None})
         state["constraints"] = np.average(list(free.values()), axis=1, weights=weights)[None]
 
 
@@ -122,8 +126,8 @@ def _learn(name: str, call: str, weights: Array | None, x: Any, *positional: Any
     from formulaic.transforms import TRANSFORMS
 
     if isinstance(x, dict):  # the columns of a spline, each of which has a state of its own
-        states = {key: _learn(name, call, weights, column, *positional, **named)[0] for key, column in x.items()}
-        return states, TRANSFORMS[name](x, *positional, _state=states, **named)
+        each = {key: _learn(name, call, weights, column, *positional, **named) for key, column in x.items()}
+        return {key: both[0] for key, both in each.items()}, {key: both[1] for key, both in each.items()}
     state: State = {}
     arguments = _arguments(name, call, x, *positional, **named)
     values = TRANSFORMS[name](x, *positional, _state=state, **named)
@@ -134,6 +138,18 @@ def _learn(name: str, call: str, weights: Array | None, x: Any, *positional: Any
     # Weights that are shares count for as many rows as there are, since a spread or a quantile needs more than one.
     REMEMBERING[name](state, np.asarray(x, float), weights / min(weights.mean(), 1), arguments)
     return state, TRANSFORMS[name](x, *positional, _state=state, **named)
+
+
+def _apply(name: str, state: State, x: Any, *positional: Any, **named: Any) -> Any:
+    """A transform's values for a state that it has learnt."""
+    from formulaic.transforms import TRANSFORMS
+
+    if isinstance(x, dict):
+        return {key: _apply(name, state[key], column, *positional, **named) for key, column in x.items()}
+    values = TRANSFORMS[name](x, *positional, _state=(used := dict(state)), **named)
+    if used.keys() != state.keys():  # it has learnt from these rows what a damaged file lacked
+        raise ValueError(f"part of what {name} took from the fitted rows is missing")
+    return values
 
 
 @dataclass(frozen=True)
@@ -168,16 +184,10 @@ class Evaluator:
             raise DataError(f"Cannot work out the term {expression}: {type(error).__name__}: {error}") from None
 
     def _transform(self, name: str, call: str, *positional: Any, **named: Any) -> Any:
-        from formulaic.transforms import TRANSFORMS
-
         if self.learning and call not in self.states:
             self.states[call], values = _learn(name, call, self.weights, *positional, **named)
             return values
-        state = dict(self.states[call])
-        values = TRANSFORMS[name](*positional, _state=state, **named)
-        if state.keys() != self.states[call].keys():  # it has learnt from these rows what a damaged file lacked
-            raise ValueError(f"part of what {call} took from the fitted rows is missing")
-        return values
+        return _apply(name, self.states[call], *positional, **named)
 
 
 @lru_cache
@@ -187,7 +197,7 @@ def _functions() -> dict[str, Any]:
     return {
         **ELEMENTARY,
         **{name: TRANSFORMS[name] for name in (*CONTRASTS, "contr")},
-        "C": Labels,
+        "C": _labels,
         "np": np,
         "pi": np.pi,
     }

@@ -12,7 +12,7 @@ import dask.array
 import numpy as np
 import pandas
 
-from thetahat.data.alignment import SHUFFLED, index_of, is_dask, is_shuffled, shared_index
+from thetahat.data.alignment import SHUFFLED, index_of, is_dask, require_aligned, shared_index, shuffles
 from thetahat.data.arrays import exact_array
 from thetahat.data.excerpts import copied
 from thetahat.data.table import Table
@@ -72,8 +72,9 @@ def _vector(values: Any, name: str) -> Any:
 
 def with_arrays(source: Source | None, names: Sequence[str], arrays: Mapping[str, Any]) -> Partitions:
     """Some columns of a source, and one more for each array; with no source, in the partitions of the first array."""
-    source, series = _in_one_frame(source, arrays)
-    names = [*(name for name in names if name not in arrays), *series]
+    names = [name for name in names if name not in arrays]
+    source, series = _in_one_frame(source, names, arrays)
+    names = [*names, *series]
     arrays = {name: values for name, values in arrays.items() if name not in series}
     if not arrays:
         return source.select(names)  # type: ignore[union-attr]
@@ -83,19 +84,37 @@ def with_arrays(source: Source | None, names: Sequence[str], arrays: Mapping[str
 
 
 def _has_no_order(values: Any) -> bool:
-    return is_shuffled(values) if is_dask(values) else index_of(values) is SHUFFLED
+    return bool(shuffles(values)) if is_dask(values) else index_of(values) is SHUFFLED
 
 
-def _in_one_frame(source: Source | None, arrays: Mapping[str, Any]) -> tuple[Source | None, list[str]]:
+def _in_one_frame(
+    source: Source | None, names: list[str], arrays: Mapping[str, Any]
+) -> tuple[Source | None, list[str]]:
     """The source with each Dask series of the same frame as a column, so that their rows are computed together."""
     series = {name: one for name, one in arrays.items() if hasattr(type(one), "divisions") and one.ndim == 1}
     if not series or not isinstance(source, DaskFrame | None):
         return source, []
     from dask.dataframe.dask_expr._expr import are_co_aligned
 
-    frame = source.frame if source else next(iter(series.values())).to_frame(next(iter(series)))
-    own = {name: one for name, one in series.items() if are_co_aligned(frame.expr, one.expr)}
-    return DaskFrame(frame.assign(**own) if own else frame), list(own)
+    frame = source.frame[names] if source else next(iter(series.values())).to_frame()[[]]
+    if not (own := {name: one for name, one in series.items() if are_co_aligned(frame.expr, one.expr)}):
+        return source, []
+    join = partial(_with_columns, list(own))
+    meta = join(frame._meta, *(one._meta for one in own.values()))
+    joined = frame.map_partitions(join, *own.values(), meta=meta, enforce_metadata=False, align_dataframes=False)
+    # Dask may still give two of them a shuffle each, if that lets it push a selection through.
+    if len(shuffles(joined.optimize())) > max(len(shuffles(part.optimize())) for part in own.values()):
+        return source, []
+    return DaskFrame(joined), list(own)
+
+
+def _with_columns(names: Sequence[str], frame: pandas.DataFrame, *series: pandas.Series) -> pandas.DataFrame:
+    columns = dict(zip(names, series, strict=True))
+    for name, column in columns.items():
+        if len(column) != len(frame):
+            raise DataError(f"{name} does not have the rows of the other columns. Take them all from one frame.")
+    require_aligned({"the Dask frame": frame, **columns})
+    return frame.assign(**{name: column.array for name, column in columns.items()})
 
 
 def _index_labels(values: Any) -> Any:

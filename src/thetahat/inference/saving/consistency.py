@@ -63,6 +63,8 @@ def _require_names(fit: Fit) -> None:
     needed += [name for name in fit.model.parameters if name not in fit.model.given]
     if lacking := [name for name in needed if not isinstance(fit.params.get(name), float)]:
         raise ValueError(f"there is no estimate of {', '.join(lacking)}")
+    if fit.free != len(needed) and not fit.model.is_mixture:
+        raise ValueError(f"free is {fit.free}, but the model has {len(needed)} values to estimate")
     if extra := sorted(fit.params.keys() - needed):
         raise ValueError(f"the model has no place for the estimate of {', '.join(extra)}")
 
@@ -71,11 +73,13 @@ def _require_filled(fit: Fit, filled: Mapping[str, Any]) -> None:
     """The distribution has the estimates, but for those at an edge, where it may have a value just inside."""
     holes = {name for name in fit.model.parameters if name not in fit.model.given}
     optional = {name for name in holes if fit.model.parameters[name].role == "data"}
-    if not holes - optional <= filled.keys() <= holes:
+    # At a boundary the distribution may be of another family, which has only some of the names.
+    if filled.keys() - holes or (holes - optional - filled.keys() and fit.status != "boundary"):
         raise ValueError("the values of the distribution are not those of the model's holes")
     for name, value in filled.items():
-        at_edge = fit.status == "boundary" and np.isnan(fit.se.get(name, np.nan)).any()
-        if not at_edge and not _same(value, fit.params[name]):
+        estimate, domain = fit.params.get(name, np.nan), fit.model.parameters[name]
+        inside = np.all((estimate > domain.low) & (estimate < domain.high))
+        if name not in optional and (inside or fit.status != "boundary") and not _same(value, estimate):
             raise ValueError(f"the estimate of {name} is not its value in the distribution")
     if isinstance(fit.model, Joint) and not isinstance(fit.model, Categorical):
         shapes = {size for value in fit.dist.given.values() for size in np.shape(value)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -20,6 +21,18 @@ from thetahat.models.transforms import MOST_COLUMNS, REMEMBERING, State
 
 # What exp10 means in a file. One that does not say was saved by 0.2.0, whose coefficients are those of x ** 10.
 EXP10, TENTH_POWER = "10 ** x", "x ** 10"
+STATE_KEYS = (
+    "center",
+    "scale",
+    "ddof",
+    "alpha",
+    "norms2",
+    "knots",
+    "lower_bound",
+    "upper_bound",
+    "constraints",
+    "cyclic",
+)
 
 
 def write_design(design: Design) -> dict[str, Any]:
@@ -43,7 +56,10 @@ def write_design(design: Design) -> dict[str, Any]:
     }
     if _uses_exp10(design.formula):
         stored["exp10"] = TENTH_POWER if design.functions else EXP10
-    read_design(stored)  # a file that could not be loaded is never written
+    try:
+        read_design(stored)  # a file that could not be loaded is never written
+    except (ValueError, TypeError) as error:
+        raise DataError(f"Cannot save the formula {design.formula!r}. {error}") from None
     return stored
 
 
@@ -107,7 +123,9 @@ def _read_term(stored: Any, names: Sequence[str]) -> Term:
         for part in expect(stored["parts"], list)
     ]
     scales = {float(expect(part["scale"], int | float)) for part in stored["parts"]} or {1.0}
-    if len(scales) > 1 or (scales != {1.0} and len(own) == len(factors)):
+    # 0.2.0 multiplied by a term's number once for each part that it merged.
+    number = math.prod(float(factor.text) for factor in factors if factor.method == "literal")
+    if len(scales) > 1 or (parts and not scales <= {number ** (2**merges) for merges in range(len(own) + 1)}):
         raise ValueError(f"the term {':'.join(own)} cannot have the scale {max(scales)}")
     return Term(tuple(factors), tuple(parts), scales.pop())
 
@@ -145,6 +163,8 @@ def _require_sound(call: str, state: State) -> None:
     for key, value in state.items():
         if isinstance(key, int):  # a column of a spline inside the call
             _require_sound(call, value)
+        elif key not in STATE_KEYS:
+            raise ValueError(f"{call} has no {key!r:.60}")
         elif value is not None or key not in ("center", "scale", "constraints"):
             numbers = np.array(list(value.values()) if isinstance(value, dict) else value)
             sound = numbers.dtype.kind in "biuf" and np.isfinite(numbers).all()

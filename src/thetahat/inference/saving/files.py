@@ -133,7 +133,7 @@ def _read(stored: Any, own: Mapping[str, Model]) -> Fit:
         params={name: read_numbers(value) for name, value in stored["params"].items()},
         cov=cov.reshape(len(domains), len(domains)),
         loglik=expect(read_numbers(stored["loglik"]), float),
-        nobs=int(nobs) if nobs.is_integer() else nobs,
+        nobs=int(nobs) if nobs.is_integer() and nobs < 2**63 else nobs,
         free=expect(stored["free"], int),
         status=stored["status"],
         notes=tuple(notes),

@@ -98,7 +98,7 @@ def read_model(stored: Any, own: Mapping[str, Model], formulas: Mapping[str, str
     model, given = _built(stored, own, stored["given"]), {}
     for name, value in stored["given"].items():
         require_choice(f"parameter of {model.name}", name, model.parameters)
-        if not isinstance(value, dict):
+        if not isinstance(value, dict) and name not in formulas:
             given[name], domain = read_numbers(value), model.parameters[name]
             if np.ndim(given[name]) != _dimensions(model, name):
                 raise ValueError(f"{name} cannot have the shape {np.shape(given[name])}")
