@@ -51,6 +51,7 @@ UNCLEAN = {
     "a total at the top": inserted(f"Total,{Y.sum():.2f}", at=1),
     "the whole above its parts": inserted(f"World,{Y.sum():.2f}", at=1),
     "a mean and SD at the top": inserted(f"Mean,{MEAN:.1f}", f"SD,{SD:.1f}", at=1),
+    "an overall mean": rows() + f"Overall mean,{MEAN:.2f}\n",
     "a bare sum": rows() + f",{Y.sum():.2f}\n",
     "a bare sum and mean": rows() + f",{Y.sum():.2f}\n,{MEAN:.2f}\n",
     "a long footer": rows()

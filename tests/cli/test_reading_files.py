@@ -126,6 +126,8 @@ def test_forms_give_the_clean_values(form):
         ("t °C,€\n1,2\n3,4\n", [2, 4]),
         ("1 10.5\n2 11.5\n3 12\n", [10.5, 11.5, 12]),
         ("# t y\n1 10.5\n2 11.5\n", [10.5, 11.5]),
+        ("#t y\n1 10.5 # odd\n#2 99\n3 11.5\n", [10.5, 11.5]),
+        ('"a" "b"\n"Mazda RX4" 1 2\n"Fiat, 1" 3 4\n"Z" 1 1\n', [2, 4, 1]),
         ("a,b\n1,5\n2,6\n", [5, 6]),
         ("ok\nTRUE\nfalse\nYes\n", [1, 0, 1]),
         ('y\n1\n""\n3\n', [1, np.nan, 3]),

@@ -169,6 +169,7 @@ class DelimitedPart(TextPart):
             own = numeric[len(cells) - 1]
             shifted = own is not None and last and is_number(last) == numeric[-1] != own
             shifted = shifted or (numeric[:2] == (False, True) and is_number(first))
+            shifted = shifted or self.separator in cells  # two ditto marks, side by side
             prose = len(cells) == 1 and re.search(r"[\s:;,|]", first)
             if ended and self.separator != " " and not shifted and not prose:
                 self.note("Short rows are taken to end in empty cells.")

@@ -51,7 +51,7 @@ def find_dialect(text: str, options: ReadOptions) -> Dialect:
     head = [row for row in grid.rows(slice(2 * HEAD_ROWS)) if not re.match(r"#($|[ #])", row.cells[0])][:HEAD_ROWS]
     if separator == "\t" and len(head) > 1 and all(map(RDB_FORMAT.fullmatch, head[1].cells)):
         del head[1]
-    if _is_header(named := next(split(comment.lstrip("# "), separator, top).rows(), None), comment, head, options):
+    if _is_header(named := next(split(re.sub("^#+ *" if separator == " " else "^#+ +", "", comment), separator, top).rows(), None), comment, head, options):
         head, comment = [named, *head], ""  # type: ignore[list-item]
     notes: tuple[str, ...] = ()
     if options.header is not False and _has_row_names(head, separator, lines[0].startswith('"')):
@@ -61,7 +61,7 @@ def find_dialect(text: str, options: ReadOptions) -> Dialect:
     names, notes, rows = layout.names, notes + layout.notes, head[layout.skipped :]
     if options.encoding is None and "\ufffd" in "".join(names):
         raise not_utf8(f"The header ({', '.join(names)[:60]})")
-    full = [row.cells for row in rows if len(row.cells) == len(names)][:20]
+    full = [row.cells for row in rows if len(row.cells) == len(names) and not row.cells[0].startswith("#")][:20]
     kinds = [{is_number(cells[i]) for cells in full if not options.is_missing(cells[i])} for i in range(len(names))]
     numeric = tuple(kind.pop() if len(kind) == 1 else None for kind in kinds)
     return Dialect(names, replace(options, separator=separator), rows[0].line, numeric, bool(comment), notes)
@@ -110,7 +110,7 @@ def _separator(lines: list[str], options: ReadOptions) -> str:
     if 2 * sum("\t" not in line and all(map(is_number, line.split())) for line in body) > len(body):
         return " "
     shares = {}
-    for separator in filter(text.__contains__, SEPARATORS):
+    for separator in filter(re.sub('"[^"\n]*"', "", text).__contains__, SEPARATORS):
         widths = split(text, separator).widths.tolist()
         later = widths[len(widths) // 2 :]
         width, count = Counter(later).most_common(1)[0]

@@ -24,7 +24,7 @@ TOTAL = "(sub-? ?|zwischen|grand )?(totals?|totale|totaal|sum|summe|suma|somme|g
 MEAN = "mean|average|avg|mittelwert|moyenne|promedio"
 OTHER = r"median|st(d|andard)?[. ]*(dev|deviation|err|error)|std|variance|minimum|maximum|skew(ness)?|kurtosis"
 SHORT = r"n|count|min|max|s\.?d|s\.?e|sem|var|cv|range|mode|iqr|all|overall"  # these may as well be names or places
-ANY = rf'(?i)\b{TOTAL}\b|^[\s"]*({MEAN}|{OTHER}|{SHORT})[.:\s"]*(\(.*\))?$'
+ANY = rf'(?i)\b({TOTAL}|{MEAN})\b|^[\s"]*({OTHER}|{SHORT})[.:\s"]*(\(.*\))?$'
 PLAIN = re.compile(rf"({TOTAL}|{MEAN}|{OTHER})[.:\s]*(\(.*\))?", re.IGNORECASE)
 HOLDS_TOTAL = re.compile(rf"\b{TOTAL}\b", re.IGNORECASE)
 EDGE_ROWS = 40  # at each end, in which such a word alone marks a summary
@@ -128,10 +128,12 @@ class _Search:
         sd = np.sqrt((squares - total * total / n) / np.array([n - 1, n]))
         meanings = {"n": n, "count": n, "sd": sd, "se": sd / np.sqrt(n), "sem": sd / np.sqrt(n), "var": sd * sd}
         meanings |= {"min": np.fmin.reduce(body[3], initial=np.inf), "max": np.fmax.reduce(body[4], initial=-np.inf)}
+        meanings |= dict.fromkeys(("all", "overall"), np.array([total, total / n]))
         for row in self.lone:
             label, at_edge = self.labels[row], not EDGE_ROWS <= row < len(self.labels) - EDGE_ROWS
             outside = all(i in self.lone for i in self.filled[self.filled > row][:EDGE_ROWS]) or not row
             meant = meanings.get(re.sub(r"[.:\s]", "", label.casefold()), np.nan)
+            meant = total / n if re.search(MEAN, label.casefold()) else meant
             if (PLAIN.fullmatch(label) and at_edge) or (
                 HOLDS_TOTAL.search(label) and len(label) < 60 and row and row >= self.filled[-LAST_ROWS:][0]
             ):
