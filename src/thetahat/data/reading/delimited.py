@@ -24,7 +24,7 @@ from thetahat.data.reading.splitting import BREAK, HASH, Grid, split
 from thetahat.data.reading.texts import Texts
 from thetahat.errors import DataError, NoRows
 
-PART_CHARACTERS = 2**23
+PART_CHARACTERS = 2**22
 LONGEST_QUOTED = 2**17  # characters in a cell that runs over lines
 
 
@@ -54,7 +54,7 @@ def decoded(file: File) -> Iterator[TextIO]:
 def delimited_parts(file: File, stream: TextIO, keep: bool) -> Iterator[TextPart]:
     """The parts of a file's text, which they `keep` or will read again."""
     # To go back in a compressed file is to unpack it from the start, so its parts are few.
-    size, dialect, line, start = PART_CHARACTERS * (8 if packer(file) and not keep else 1), None, 1, 0
+    size, dialect, line, start = PART_CHARACTERS * (16 if packer(file) and not keep else 1), None, 1, 0
     while text := stream.read(size) + stream.readline(size):
         if dialect is None and len(text) < size and (values := _one_line_of_numbers(text.strip(), file.options)):
             yield ListedPart(file, ["column_1"], [values], [1] * len(values), "line", is_typed=False)

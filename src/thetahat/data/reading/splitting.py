@@ -60,7 +60,7 @@ def split(text: str, separator: str, first_line: int = 1, multiline: bool = True
     """The rows of some whole lines. Unless `multiline`, no quoted cell holds a line break."""
     if separator == " ":
         text = re.sub(r'(?m)^ | $| # [^"\n]*$', "", re.sub(r"[ \t]{2,}|\t", " ", text))
-    elif '"' in text and (f"{separator} " in text or f" {separator}" in text or '\n "' in text or '" \n' in text):
+    elif '"' in text and " " in text and (' "' in text or '" ' in text):
         edge = f"[{re.escape(separator)}\n]"
         text = re.sub(f'(?<={edge}) +(?="[^"])|(?<=[^"]") +(?={edge})', "", text)
     raw = (text if text.endswith("\n") else text + "\n").encode()

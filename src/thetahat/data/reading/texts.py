@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ import numpy as np
 
 from thetahat.aliases import Array
 
-WORTH_ARROW = 50_000  # cells
+WORTH_ARROW = 50_000  # cells; far fewer once it has been imported
 BARE_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 # What must not pass for a number is spoilt: the other decimal mark, and the underscore, since Python reads 1_2 as 12.
 AS_PYTHON_WRITES = {".": str.maketrans("_", "?"), ",": str.maketrans("_.,", "??.")}
@@ -52,6 +53,10 @@ class Texts:
         codes = np.frombuffer(self.raw, np.uint8)
         return (codes[self.starts] > ord("9")) | (codes[self.ends - 1] > ord("9"))
 
+    @property
+    def _is_short(self) -> bool:
+        return len(self) <= WORTH_ARROW // (50 if "pyarrow.compute" in sys.modules else 1)
+
     def _arrow(self) -> Any:
         import pyarrow as pa
 
@@ -62,7 +67,7 @@ class Texts:
 
     def rows_matching(self, pattern: str) -> Array:
         """The rows in which a pattern is found. It must mean the same to Python and to Arrow."""
-        if len(self) <= WORTH_ARROW:
+        if self._is_short:
             matches = set(filter(re.compile(pattern).search, set(self.cells)))
             return np.flatnonzero([cell in matches for cell in self.cells] if matches else [])
         import pyarrow.compute as pc
@@ -74,7 +79,7 @@ class Texts:
     @cached_property
     def distinct(self) -> tuple[list[str], Array]:
         """The distinct cells in order of appearance, and each row's place among them."""
-        if len(self) <= WORTH_ARROW:
+        if self._is_short:
             places = {cell: place for place, cell in enumerate(dict.fromkeys(self.cells))}
             return list(places), np.fromiter(map(places.__getitem__, self.cells), np.intp, len(self))
         encoded = self._arrow().dictionary_encode()
@@ -82,7 +87,7 @@ class Texts:
 
     def floats(self, decimal: str) -> Array:
         """The value of each cell that is a number as programs write it, and NaN for any other."""
-        if len(self) <= WORTH_ARROW:
+        if self._is_short:
             return np.array([_float(cell.translate(AS_PYTHON_WRITES[decimal])) for cell in self.cells], float)
         import pyarrow.compute as pc
 
