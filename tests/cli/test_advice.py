@@ -1,9 +1,11 @@
 """Each message's advice, followed as it is printed, ends in the answer of the clean data, at any size of file."""
 
+import html
 import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -109,8 +111,9 @@ def survival_loglik(params):
         (rows(lambda y, seen: f"{y},{'F' if seen else 'S'}", "id,y,state"), "-c y --event state", "F"),
         (rows(lambda y, seen: f"{y},{2 if seen else 1}", "id,y,state"), "-c y --event state", "2"),
         (rows(lambda y, seen: f"{y},{1 if seen else ''}", "id,y,state"), "-c y --event state", ""),
+        (rows(lambda y, seen: f"{y},{'F' if seen else 0}", "id,y,state"), "-c y --event state", "F"),
     ],
-    ids=["plus", "above", "letters", "1 and 2", "1 and empty"],
+    ids=["plus", "above", "letters", "1 and 2", "1 and empty", "a letter and 0"],
 )
 def test_advice_on_censoring_keeps_the_survivors(thetahat, any_size, content, line, code):
     result = followed(thetahat, content, f"{line} -f weibull", code)
@@ -129,7 +132,7 @@ def test_advice_on_censoring_keeps_the_survivors(thetahat, any_size, content, li
     ],
     ids=["empty", "NA", "remark", "word", "number"],
 )
-def test_codes_of_censoring_and_the_report_that_repeats_them(thetahat, any_size, content, line):
+def test_codes_of_censoring_alone_and_in_groups(thetahat, any_size, content, line):
     Path("a.csv").write_text(content)
     result = thetahat(f"fit a.csv {line} -f weibull --json").json
     assert (result["nobs"], result["loglik"]) == (40, pytest.approx(survival_loglik(result["params"])))
@@ -180,3 +183,27 @@ def test_groups_count_the_rows_that_they_drop(thetahat, any_size, options):
     outcome = thetahat(f"fit a.csv -c y --by id --missing drop {options}")
     assert "2 rows were dropped for a missing label" in outcome.out + outcome.err
     assert "3 rows were dropped for a missing value" in outcome.out + outcome.err
+
+
+def test_codes_of_censoring_in_the_rankings_of_groups_and_in_a_report(thetahat):
+    content = rows(lambda y, seen: f"{y},{'F' if seen else 'S'}", "id,y,state")
+    Path("a.csv").write_text(re.sub(r"r\d+,", "07,", content) + "7,1.5,F\n7,2.5,S\n7,4,F\n7,9,F\n")
+    first = thetahat("fit a.csv -c y --event state=F --by id -f weibull,beta --json").json[0]
+    assert (first["group"], first["loglik"]) == ("07", pytest.approx(survival_loglik(first["params"])))
+    result = thetahat("fit a.csv -c y --event state=F -f weibull --json --report page.html").json
+    code = re.search(r"import thetahat.*?print\(result\)", Path("page.html").read_text("utf-8"), re.S)[0]
+    exec(html.unescape(code), names := {})
+    assert names["result"].params == pytest.approx(result["params"])
+
+
+def test_advice_on_labels_sheets_and_regressions(thetahat):
+    Path("a.csv").write_text(re.sub(r"r(\d+),", lambda m: ["1,", "2,", "2,", "2a,"][int(m[1]) % 4], rows()))
+    assert "--labels id" in thetahat("fit a.csv --formula y~0+id -f normal").err
+    line = "fit a.csv --formula y~0+id -f normal --labels id"
+    assert "--save fit.json" in thetahat(f"{line} -q 0.5").err
+    thetahat(f"{line} --save fit.json")
+    (row,) = thetahat("predict fit.json - --quantile 0.5 --json", "id\n1\n").json
+    assert (row["id"], row["quantile 0.5"]) == ("1", pytest.approx(Y[::4].mean()))
+    pd.DataFrame({"kind": ["a", "b", "a"]}).to_excel("a.xlsx", index=False, sheet_name="kinds")
+    assert "kinds with --sheet NAME" in thetahat("fit a.xlsx -f categorical").err
+    assert thetahat("fit a.xlsx -f categorical --sheet kinds --json").json["nobs"] == 3

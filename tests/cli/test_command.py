@@ -213,7 +213,10 @@ def test_a_scheduler_gives_the_same_fit(thetahat, parts):
     settings = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
     with distributed.LocalCluster(n_workers=1, processes=False, **settings) as cluster:
         result = thetahat(f"fit parts.csv -c hours -f weibull --json --scheduler {cluster.scheduler_address}").json
+        coded = f"fit parts.csv -c hours --event failed=1 --skip-lines 2 --scheduler {cluster.scheduler_address}"
+        censored = thetahat(f"{coded} -f weibull --json").json
     assert result["params"] == pytest.approx(th.fit(parts["hours"], "weibull").params)
+    assert censored["params"] == pytest.approx(th.fit(LIFE, "weibull", data=parts[1:]).params)
 
 
 def test_families_and_bayes(thetahat):

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 from argparse import Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from thetahat.cli.calls import Call
+from thetahat.cli.calls import Call, Known
 from thetahat.cli.output import as_text
 from thetahat.cli.wording import say
+from thetahat.data.reading.table import FileTable
 from thetahat.data.table import Table
 from thetahat.errors import DataError, Error
 
@@ -29,7 +31,7 @@ class BestByGroup:
         from thetahat.grouped.batch import Results
         from thetahat.grouped.labels import group_rows, label_table
 
-        grouping, converted = group_rows(label_table(by, table.with_labels(by)), missing), dict[Any, Any]()
+        grouping, converted = group_rows(label_table(by, table), missing), dict[Any, Any]()
         if not 0 < len(grouping.sizes) <= MOST_GROUPS:
             raise DataError(
                 f"--by gives {len(grouping.sizes):,} groups, and a ranking takes 1 to {MOST_GROUPS}. Name one --family."
@@ -40,9 +42,13 @@ class BestByGroup:
         self.rankings: dict[Any, Ranking] = {}
         self.failed: dict[Any, Error] = {}
         for index, label in enumerate(self.keys):
-            rows = Excerpt(table, grouping.span(index, index + 1), converted)
+            span, y = grouping.span(index, index + 1), request.arguments[0]
+            if isinstance(y, Known):  # censored rows, some of whose columns have been worked out
+                y = copy.copy(y.value)
+                y.arguments = {name: v if isinstance(v, str) else v[span] for name, v in y.arguments.items()}
+            rows = Excerpt(table, span, converted)
             try:
-                self.rankings[label] = Call("rank", *request.arguments, **request.keywords | {"data": rows}).run()
+                self.rankings[label] = Call("rank", y, **request.keywords | {"data": rows}).run()
             except Error as error:
                 self.failed[label] = error
         self.notes = Results([], dict(enumerate((self.fitted() | self.failed).values())), unlabelled).notes()
@@ -87,9 +93,11 @@ class BestByGroup:
         return f"The best family in each group:\n\n{as_text(self._records())}\n\n{advice}"
 
 
-def rank_groups(request: Call, table: Table, arguments: Namespace) -> BestByGroup:
+def rank_groups(request: Call, table: FileTable, arguments: Namespace) -> BestByGroup:
     """Rank the families in each group, and pass on the rankings' notes."""
-    groups = BestByGroup(request, table, arguments.by, arguments.missing or "raise")
+    groups = BestByGroup(
+        request, table.for_fit(arguments.formula, arguments.by), arguments.by, arguments.missing or "raise"
+    )
     for label, ranking in groups.rankings.items():
         for note in ranking.notes:
             say(f"note: Group {label!r}: {note}")

@@ -12,7 +12,7 @@ from thetahat.cli.calls import Call, Known
 from thetahat.cli.inputs import only_column
 from thetahat.cli.models import CLASSES, build_model, build_prior, family, number_or_name, numbers, pairs
 from thetahat.data.censored import Censored
-from thetahat.data.reading.cells import TRUTH
+from thetahat.data.reading.cells import TRUTH, is_number
 from thetahat.errors import DataError
 from thetahat.families.declaration import regressand_among
 
@@ -182,12 +182,13 @@ def _flagged(side: str, column: str, flag: str, data: Known) -> Known:
     """The rows that are censored on one side wherever a column does not hold 1, or the code that is named."""
     name, code = _coded(flag, data)
     if code is None:
+        data.value.settle([column, name])  # in one pass over a large file
         if (kind := data.value.kind(name)).holds == "text":
             kind = data.value.with_labels([name], as_text=True).kind(name)
-        if kind.holds == "text" and not {label.casefold() for label in kind.spellings} <= {*TRUTH}:
+        if not all(label.casefold() in TRUTH or is_number(label) for label in kind.spellings):
             raise DataError(
                 f"Column {name!r} holds the codes {', '.join(kind.spellings[:10])}. Name that of an observed row with "
-                f"table.equals({name!r}, 'CODE')."
+                f"table.equals({name!r}, 'CODE'); every other code will count as censored."
             )
         if kind.has_gaps and len(codes := kind.spellings) == 1 and codes[0].casefold() in ("1", "1.0", "true", "yes"):
             raise DataError(

@@ -90,7 +90,6 @@ def predict(arguments: Namespace) -> None:
         results = {"mean": mean.value}
         results["mean_low"], results["mean_high"] = mean.confint(arguments.level, "wald_link")
         results |= dict(asked_quantities(fit.predict(table), arguments))  # a distribution, so no errors are computed
-        columns = {
-            f"{name}_input" if name in results else name: table.with_labels([name]).column(name) for name in used
-        } | results
+        texts = table.with_labels([name for design in fit.designs.values() for name in design.text_columns], True)
+        columns = {f"{name}_input" if name in results else name: texts.column(name) for name in used} | results
     print_columns({name: np.broadcast_to(values, len(table)) for name, values in columns.items()}, arguments)

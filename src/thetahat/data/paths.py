@@ -57,7 +57,7 @@ def find_files(path: PathName) -> dict[Path, dict[str, str]]:
         raise DataError(f"No Parquet or CSV file matches {str(own)!r}. Check it; a glob with ** searches subfolders.")
     if twice := {file.with_suffix("") for file in found if file.suffix.lower() in PACKERS}.intersection(found):
         raise DataError(f"{min(twice)} is there both plain and compressed. Remove one, or name the files with a glob.")
-    return {file: _partition(file) for file in found}
+    return {file: _partition(file, own) for file in found}
 
 
 def _tables_in(folder: Path) -> Iterator[Path]:
@@ -71,6 +71,6 @@ def _tables_in(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def _partition(file: Path) -> dict[str, str]:
-    pairs = (folder.split("=", 1) for folder in file.parent.parts if "=" in folder)
+def _partition(file: Path, named: Path) -> dict[str, str]:
+    pairs = (folder.split("=", 1) for folder in file.parent.parts if "=" in folder and folder not in named.parts)
     return {unquote(name): "" if value == NO_PARTITION_VALUE else unquote(value) for name, value in pairs}

@@ -46,7 +46,7 @@ class Design:
         return [name for names in self.columns for name in names if not _is_offset(name)]
 
     @cached_property
-    def _texts(self) -> list[str]:
+    def text_columns(self) -> list[str]:
         """The columns that were fitted as text, which a file of new rows must give as text too."""
         factors = [factor for factor, levels in self.categories.items() if all(isinstance(one, str) for one in levels)]
         return [
@@ -55,7 +55,7 @@ class Design:
 
     def encode(self, table: Table, rows: Array | None = None) -> tuple[list[Array], Array | None]:
         """The columns and the offset for new rows."""
-        table = table.with_labels(self._texts, as_text=True) if self._texts else table
+        table = table.with_labels(self.text_columns, as_text=True) if self.text_columns else table
         place, (raw, size) = through(table.place, rows), read_columns(table, self.variables, rows)
         for name, values in raw.items():
             require_rows(~is_missing(values), values, f"Column {name!r}", "a formula needs a value there", place)

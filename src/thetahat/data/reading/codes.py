@@ -56,6 +56,7 @@ class Coded:
         """1 where a column holds a code, such as the F of a failure, and 0 where it holds another."""
         labels = self.with_labels([name], as_text=True).kind(name).spellings  # type: ignore[attr-defined]
         others = [label for label in labels if not _same(label, str(code))]
+        # A test with no failure has one code, which is not the event's. "Failed" where F was named is a slip.
         if len(others) == len(labels) and (
             len(labels) != 1 or notation.plain(str(code))[:1].casefold() == labels[0][:1].casefold()
         ):

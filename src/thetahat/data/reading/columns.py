@@ -133,9 +133,12 @@ class TextColumn(Column):
         else:
             cells = list(found.spellings)
         found.styles = {style for style, holds in STYLES.items() if all(map(holds, cells))}
-        if not self.options.keep_totals and len(self.texts):
+        values = np.full(len(self.texts), np.nan)
+        if numbers:
             guess = found.decimal or max(".,", key=lambda mark: (proofs[mark], found.marks == {mark}))
-            values = self._parse(guess)[0] if numbers else np.full(len(self.texts), np.nan)
+            values, dirty = self._parse(guess)
+            found.spellings.update(map(tidy, self.texts[dirty[:SAMPLE]].cells))
+        if not self.options.keep_totals and len(self.texts):
             found.totals = digest(values, self.part)
         found.size, found.notes = len(self.texts), self.part.notes
         return found

@@ -51,7 +51,14 @@ def find_dialect(text: str, options: ReadOptions) -> Dialect:
     head = [row for row in grid.rows(slice(2 * HEAD_ROWS)) if not re.match(r"#($|[ #])", row.cells[0])][:HEAD_ROWS]
     if separator == "\t" and len(head) > 1 and all(map(RDB_FORMAT.fullmatch, head[1].cells)):
         del head[1]
-    if _is_header(named := next(split(re.sub("^#+ *" if separator == " " else "^#+ +", "", comment), separator, top).rows(), None), comment, head, options):
+    if _is_header(
+        named := next(
+            split(re.sub("^#+ *" if separator == " " else "^#+ +", "", comment), separator, top).rows(), None
+        ),
+        comment,
+        head,
+        options,
+    ):
         head, comment = [named, *head], ""  # type: ignore[list-item]
     notes: tuple[str, ...] = ()
     if options.header is not False and _has_row_names(head, separator, lines[0].startswith('"')):
