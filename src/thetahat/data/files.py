@@ -45,7 +45,9 @@ def read_table(path: str | os.PathLike[str] | BinaryIO, **options: Any) -> Any:
         raise DataError(f"read_table has no option {min(unknown)!r}. It has {', '.join(ReadOptions.__annotations__)}.")
     settings = ReadOptions(**options)
     if not isinstance(path, str | os.PathLike):
-        return FileTable(parts_of([File(_drained(path), settings)], keep=True))
+        if not (hasattr(path, "read") and isinstance(content := _drained(path), bytes)):
+            raise DataError(f"path is {path!r:.60}, but must be a path, or a file that was opened with 'rb'.")
+        return FileTable(parts_of([File(content, settings)], keep=True))
     if text_bytes(files := files_at(path, settings)) <= LARGEST_WHOLE:
         return FileTable(parts_of(files, keep=True))
     from thetahat.partitioned.sources import Files

@@ -52,31 +52,28 @@ def _plain_metadata(binary: BinaryIO) -> pq.FileMetaData:
 def parquet_parts(file: File) -> Iterator[ParquetPart]:
     """The parts of a file: whole row groups, or stretches of one that is too large."""
     with _opened(file) as parquet:
-        schema, sizes = (
-            parquet.schema_arrow,
-            [parquet.metadata.row_group(i).num_rows for i in range(parquet.num_row_groups)],
-        )
+        schema, metadata = parquet.schema_arrow, parquet.metadata
+    sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
     start = first = size = 0
-    for group, rows in enumerate(sizes):
+    for stop, rows in enumerate(sizes, 1):
         size += rows
-        if group + 1 == len(sizes) or size + sizes[group + 1] > PART_ROWS:
-            for skip, row in enumerate(range(first, first + size, PART_ROWS)):
-                yield ParquetPart(
-                    file, schema, range(start, group + 1), skip, range(row, min(row + PART_ROWS, first + size))
-                )
-            start, first, size = group + 1, first + size, 0
+        if stop == len(sizes) or size + sizes[stop] > PART_ROWS:
+            lines = range(first, first + size)
+            for skip in range(0, size, PART_ROWS):
+                yield ParquetPart(file, schema, range(start, stop), skip, lines[skip : skip + PART_ROWS])
+            start, first, size = stop, first + size, 0
     if not first:
         yield ParquetPart(file, schema, range(0), 0, range(0))
 
 
 class ParquetPart(Part):
-    """The rows `lines` of a file, which come after `skip` other parts of the row `groups`."""
+    """The rows `lines` of a file, which come after `skip` other rows of the row `groups`."""
 
     unit = "row"
 
     def __init__(self, file: File, schema: pa.Schema, groups: range, skip: int, lines: range) -> None:
         super().__init__(file, schema.names)
-        self.schema, self.groups, self.skip, self.lines, self.step = schema, groups, skip, lines, PART_ROWS
+        self.schema, self.groups, self.skip, self.lines = schema, groups, skip, lines
 
     def _column(self, index: int) -> Column:
         return ArrowColumn(self, self.schema.field(index))
@@ -98,16 +95,17 @@ class ArrowColumn(Column):
         """The cells, with text as a dictionary."""
         if pa.types.is_nested(self.type):
             raise DataError(f"Column {self.name!r} holds {self.type}, but must hold one value a row. Flatten it.")
-        with _opened(self.part.file, read_dictionary=[self.name] * self.is_text) as parquet:
-            part, pieces, passed = self.part, [], 0
-            for batch in (
-                parquet.iter_batches(part.step, part.groups, [self.name], use_threads=False) if part.groups else ()
-            ):
-                if (passed := passed + len(batch)) > part.skip * part.step:
-                    pieces.append(batch[self.name])
-                if passed >= part.skip * part.step + len(part.lines):
+        part, pieces, wanted = self.part, [], len(self.part.lines)
+        if not wanted:
+            return pa.nulls(0, self.type)
+        with _opened(part.file, read_dictionary=[self.name] * self.is_text) as parquet:
+            row = -part.skip
+            for batch in parquet.iter_batches(max(wanted, PART_ROWS), part.groups, [self.name], use_threads=False):
+                if row + len(batch) > 0:
+                    pieces.append(batch[self.name][max(-row, 0) : wanted - row])
+                if (row := row + len(batch)) >= wanted:
                     break
-            return pa.concat_arrays(pieces) if len(pieces) > 1 else pieces[0] if pieces else pa.nulls(0, self.type)
+        return pa.concat_arrays(pieces) if len(pieces) > 1 else pieces[0]
 
     def census(self) -> tuple[float, float]:
         return (len(self.part.lines), 0) if self.is_numeric else (0, len(self.part.lines) * (self.type != pa.null()))

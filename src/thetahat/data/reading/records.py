@@ -89,10 +89,8 @@ def read_workbook(raw: bytes, file: File) -> ListedPart:
 
 def _sheet_rows(sheet: Any, unstored: list[tuple[int, int]], file: File) -> list[Row]:
     """The rows that are not blank, with their cells' own values."""
-    top, left = (
-        map(min, zip(*unstored, *[sheet.start] * bool(sheet.start), strict=True)) if unstored else sheet.start or (0, 0)
-    )
-    bottom, right = map(max, zip((0, 0), *unstored, sheet.end or (0, 0), strict=True))
+    corners = np.array([*unstored, *((sheet.start, sheet.end) if sheet.start else ())] or [(0, 0)])
+    (top, left), (bottom, right) = corners.min(axis=0).tolist(), corners.max(axis=0).tolist()
     if (size := (bottom + 1 - top) * (right + 1 - left)) > MOST_CELLS:
         raise DataError(f"Sheet {sheet.name!r} has {size:,} cells; the limit is {MOST_CELLS:,}. Save it as Parquet.")
     grid = np.full((bottom + 1 - top, right + 1 - left), "", object)
