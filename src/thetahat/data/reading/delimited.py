@@ -119,7 +119,8 @@ class DelimitedPart(TextPart):
         return range(lines[0], lines[-1] + 1) if len(lines) and lines[-1] - lines[0] == len(lines) - 1 else lines
 
     def texts(self, index: int, rows: Array | slice = slice(None)) -> Texts:
-        return self._body[0].column(index, self._body[1][rows])
+        grid, data = self._body
+        return grid.column(index, rows if len(data) == len(grid.lines) else data[rows])
 
     def _data_rows(self, grid: Grid, ended: bool) -> Array:
         codes, starts, width = np.frombuffer(grid.raw, np.uint8), grid.edges[grid.firsts] + 1, self.width

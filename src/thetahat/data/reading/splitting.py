@@ -65,15 +65,21 @@ def split(text: str, separator: str, first_line: int = 1, multiline: bool = True
         text = re.sub(f'(?<={edge}) +(?="[^"])|(?<=[^"]") +(?={edge})', "", text)
     raw = (text if text.endswith("\n") else text + "\n").encode()
     codes = np.frombuffer(raw, np.uint8)
-    ends = np.flatnonzero((codes == ord(separator)) | (codes == BREAK))
+    marks = np.empty(len(codes) + 1, bool)
+    marks[0] = True  # an edge before the first cell
+    np.equal(codes, ord(separator), out=marks[1:])
+    marks[1:] |= codes == BREAK
+    edges = np.flatnonzero(marks)
+    edges -= 1
+    ends = edges[1:]
     breaks = codes[ends] == BREAK
     lines = np.arange(first_line, first_line + np.count_nonzero(breaks))
     if QUOTE in raw and (outside := _outside_quotes(codes, ends, breaks, multiline)) is not None:
         lines = lines[np.r_[True, outside[breaks][:-1]]]
-        ends, breaks = ends[outside], breaks[outside]
+        edges, breaks = edges[np.r_[True, outside]], breaks[outside]
     stops = np.flatnonzero(breaks) + 1
     widths = np.diff(stops, prepend=0)
-    return Grid(raw, np.r_[-1, ends], stops - widths, widths, lines)
+    return Grid(raw, edges, stops - widths, widths, lines)
 
 
 def _outside_quotes(codes: Array, ends: Array, breaks: Array, multiline: bool) -> Array | None:

@@ -94,7 +94,8 @@ class Texts:
         values, rows = np.full(len(self), np.nan), ~self.wordy & (self.ends > self.starts)
         if not rows.any():
             return values
-        cells = pc.ascii_trim_whitespace((self if rows.all() else self[rows])._arrow())
+        cells = (self if rows.all() else self[rows])._arrow()
+        cells = pc.ascii_trim_whitespace(cells) if b" " in self.raw else cells
         if decimal == ",":
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
         try:
