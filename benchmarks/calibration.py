@@ -13,8 +13,8 @@ import numpy as np
 
 import thetahat as th
 from thetahat.data.sample import Sample
-from thetahat.estimate.solve import solve
 from thetahat.inference.coverage import covered
+from thetahat.search.solve import solve
 
 ROWS = 200
 REFITS = 19  # the fewest with which a simulated p-value can be 0.05, and the test's size does not depend on it
@@ -84,8 +84,11 @@ CASES = [
 def coverage(case, fits):
     """For each parameter, whether each fit's profile interval holds the truth."""
     problems = [fit.outcomes.problem for fit in fits]
-    columns = {name: np.concatenate([p.sample.columns[name] for p in problems]) for name in problems[0].sample.columns}
-    batch = problems[0].changed(sample=Sample(columns, ROWS * np.arange(len(fits) + 1)))
+    columns = {
+        name: np.concatenate([p.likelihood.sample.columns[name] for p in problems])
+        for name in problems[0].likelihood.sample.columns
+    }
+    batch = problems[0].variant(sample=Sample(columns, ROWS * np.arange(len(fits) + 1)))
     with np.errstate(all="ignore"):
         hits = covered(solve(batch), case.truth.given, 0.95)
     for fit, row in zip(fits[:CHECKED], hits, strict=False):

@@ -20,7 +20,7 @@ def main():
     for model in map(example, UNIVARIATE):
         if not (model.discrete or model.pinned):
             found = th.fit(model.sample(ROWS, seed=0), model.name).outcomes
-            if found.problem.layout.sum_kernel("exact", False).main.program.sums:
+            if found.problem.likelihood.layout.sum_kernel("exact", False).main.program.sums:
                 one_pass = partial(found.problem.evaluate, found.theta, np.zeros(1, int))
                 print(f", {model.name} {best_time(one_pass, 0.1)[0] / ROWS * 1e9:.2f}", end="")
     print()

@@ -64,9 +64,9 @@ if TYPE_CHECKING:  # editors and type checkers see the names in _LAZY too
     from thetahat.components import select_components as select_components
     from thetahat.curves import fit_curve as fit_curve
     from thetahat.data.files import read_table as read_table
+    from thetahat.families.categorical import Categorical as Categorical
     from thetahat.families.custom import family as family
     from thetahat.families.from_scipy import from_scipy as from_scipy
-    from thetahat.families.multivariate import Categorical as Categorical
     from thetahat.families.multivariate import Dirichlet as Dirichlet
     from thetahat.families.multivariate import Multinomial as Multinomial
     from thetahat.families.multivariate import MultivariateNormal as MultivariateNormal

@@ -23,7 +23,9 @@ from thetahat.data.arrays import (
 from thetahat.data.labels import encode
 from thetahat.data.table import Table
 from thetahat.errors import DataError, Error, NoMaximum, NotIdentified, require_choice
-from thetahat.families.multivariate import SUM_TOLERANCE, Categorical, Joint, as_joint
+from thetahat.families.categorical import Categorical
+from thetahat.families.joint import SUM_TOLERANCE, Joint
+from thetahat.families.multivariate import as_joint
 from thetahat.families.registry import as_model
 from thetahat.fitting import fit
 from thetahat.inference.fit import Fit

@@ -13,12 +13,12 @@ from thetahat.aliases import Array
 from thetahat.data.alignment import require_aligned
 from thetahat.data.arrays import as_floats, by_position, require_rows
 from thetahat.errors import DataError, NotIdentified
-from thetahat.estimate.curve import Curve
-from thetahat.estimate.curve_search import Point, failure, least_squares
-from thetahat.estimate.outcomes import PEAK, Outcomes
 from thetahat.families.user_function import name_of
 from thetahat.inference.fit import Fit
 from thetahat.maximizing import read_parameters
+from thetahat.objective.terms.curve import Curve
+from thetahat.search.least_squares import Point, failure, least_squares
+from thetahat.search.verdict.outcomes import PEAK, Outcomes
 
 RUN_UP = 12  # a move in the log or logit that takes a parameter to within a few millionths of its bound
 
@@ -64,10 +64,10 @@ def _fit(curve: Curve) -> Fit:
     point, count, known = least_squares(curve), curve.y.size, curve.sigma is not None
     if not point.settled:
         return _at_bound(curve, point)
-    values, jacobian = (part[0] for part in curve.report(point.theta[None], np.zeros(1, int)))
+    values, jacobian = (part[0] for part in curve.parameters.report(point.theta[None], np.zeros(1, int)))
     variance = 1.0 if known else point.rss / (count - curve.size) if count > curve.size else np.nan
     theta, sums = point.theta[None], curve.sums(point.residuals, point.jacobian)[None]
-    outcomes = Outcomes(curve, np.array([PEAK]), theta, sums, sums[:, 0], np.zeros_like(theta))
+    outcomes = Outcomes(curve.problem, np.array([PEAK]), theta, sums, sums[:, 0], np.zeros_like(theta))
     params = dict(zip(curve.names, values.tolist(), strict=True))
     if known:
         note = f"The error bars are taken as known; rss is the chi-squared, on {count - curve.size} degrees of freedom."

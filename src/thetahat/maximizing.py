@@ -12,11 +12,6 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.arrays import as_floats, require_whole_number, show
 from thetahat.errors import DataError, require_choice
-from thetahat.estimate.noise import retreat_from_noise
-from thetahat.estimate.outcomes import DRIFTED
-from thetahat.estimate.problem import Problem
-from thetahat.estimate.solve import solve
-from thetahat.estimate.user_objective import UserLikelihood
 from thetahat.families import domains
 from thetahat.families.custom import argument_names, require_domain
 from thetahat.families.domains import Domain
@@ -24,6 +19,11 @@ from thetahat.families.user_function import name_of
 from thetahat.inference.fit import Fit
 from thetahat.inference.pipeline import Options
 from thetahat.inference.result import fit_from
+from thetahat.objective.terms.function import FunctionLikelihood
+from thetahat.search.plans.function import function_problem
+from thetahat.search.solve import solve
+from thetahat.search.verdict.noise import retreat_from_noise
+from thetahat.search.verdict.outcomes import DRIFTED
 
 
 def maximize(
@@ -49,7 +49,7 @@ def maximize(
     """
     free, ranges, held = read_parameters(loglik, 0, start, bounds, fixed)
     with np.errstate(all="ignore"):
-        own = UserLikelihood(loglik, free, ranges, held)
+        own = FunctionLikelihood(loglik, free, ranges, held)
         own.verify()
     count = require_whole_number(nobs, "nobs", 1) if nobs is not None else int(own.rows[0]) if own.by_row else np.nan
     fit = _fit(own, Options(prior=prior, solver=solver, start=free), count)
@@ -60,19 +60,19 @@ def maximize(
     return replace(fit, extras={**fit.extras, "reweighted": refit})
 
 
-def _reweighted(own: UserLikelihood, start: dict[str, float], options: Options, weights: Array) -> Fit:
+def _reweighted(own: FunctionLikelihood, start: dict[str, float], options: Options, weights: Array) -> Fit:
     """The fit with each row counted this many times, for the bootstrap."""
     ranges = dict(zip(own.names, own.domains, strict=True))
     with np.errstate(all="ignore"):
-        return _fit(UserLikelihood(own.function, start, ranges, own.fixed, weights=weights), options, len(weights))
+        return _fit(FunctionLikelihood(own.function, start, ranges, own.fixed, weights=weights), options, len(weights))
 
 
-def _fit(own: UserLikelihood, options: Options, nobs: float) -> Fit:
-    problem: Problem = own
+def _fit(own: FunctionLikelihood, options: Options, nobs: float) -> Fit:
+    problem = function_problem(own)
     if options.prior is not None:
-        from thetahat.estimate.penalised import penalise
+        from thetahat.search.plans.prior import penalise
 
-        problem = penalise(own, options.prior)
+        problem = penalise(problem, options.prior)
     outcomes = solve(problem, options.solver)
     if outcomes.kind[0] == DRIFTED:
         # Noise in the function can tilt the last step, but a parameter that stayed near its start is at no edge.

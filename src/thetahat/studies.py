@@ -14,11 +14,10 @@ from thetahat.aliases import Array
 from thetahat.data.arrays import as_floats, require_whole_number, show
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError, NoMaximum, NotConverged, NotIdentified, require_choice
-from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.prepare import Prepared
 from thetahat.families import expectation
+from thetahat.families.joint import Joint
 from thetahat.families.model import Model
-from thetahat.families.multivariate import Joint
 from thetahat.families.registry import as_model
 from thetahat.inference.coverage import covered
 from thetahat.inference.intervals import critical_value
@@ -37,6 +36,7 @@ from thetahat.inference.simulation import (
 )
 from thetahat.inference.study_result import Study
 from thetahat.models.components import sorting
+from thetahat.search.plans.model import ModelSearch
 
 OVERHEAD = 100  # what a fit costs whatever its size, in rows
 Derived = Mapping[str, Callable[[Mapping[str, Any]], Any]]
@@ -90,7 +90,7 @@ def study(
     with np.errstate(all="ignore"):
         example = draw(np.random.default_rng(0), (1, sizes[-1]))[0]
         recipe = Recipe(Prepared(unknown, Sample({"y": example}), {}, None, 0, None), Options())
-        free = tuple(Likelihood(unknown, recipe.sample).names)
+        free = tuple(ModelSearch(unknown, recipe.sample).parameters.names)
         extend = partial(_extended, dist, free, derived)
         true = extend(np.array([[dist.given[name] for name in free]]))[0]
         truth = dict(zip((*free, *derived), true.tolist(), strict=True))
@@ -227,7 +227,7 @@ def _rival(label: str, how: Any, recipe: Recipe, names: list[str], extend: Calla
         other = replace(recipe, options=Options(method=how))
         with suppress(NoMaximum, NotConverged, NotIdentified):  # a method that does not suit the family says so now
             fit_prepared(other.prepared, other.options)
-        width = Likelihood(recipe.prepared.model, recipe.sample).names
+        width = ModelSearch(recipe.prepared.model, recipe.sample).parameters.names
         return _Estimator(tuple(names), lambda batch: extend(other.estimates(batch, len(width))))
     trial = how(recipe.sample.columns["y"].copy())
     targets = tuple(trial) if isinstance(trial, Mapping) else (names[0],)
@@ -249,17 +249,17 @@ def _cramer_rao(dist: Model, recipe: Recipe, true: Array, extend: Callable[[Arra
     points, weights = expectation.nodes(dist, dist.at)
     used = (weights > 0) & np.isfinite(dist.logpdf(points))
     weights = weights[used] * used.sum()
-    problem = Likelihood(model, Sample({"y": points[used], "weights": weights}))
-    theta = problem.locate(vars(dist.at))
-    edge = any(not d.low < value < d.high for d, value in zip(problem.domains, true, strict=True))
-    if edge or problem.pins() or np.any(problem.irregular(theta, np.zeros(1, int))[0]):
+    search = ModelSearch(model, Sample({"y": points[used], "weights": weights}))
+    problem, theta = search.problem, search.locate(vars(dist.at))
+    edge = any(not d.low < value < d.high for d, value in zip(problem.parameters.domains, true, strict=True))
+    if edge or search.likelihood.pins() or np.any(problem.plan.irregular(theta, np.zeros(1, int))[0]):
         return np.full(len(slopes), np.nan)
-    scores = problem.row_scores(theta[0])[0]
+    scores = problem.likelihood.unit_scores(theta[0])[0]
     information = scores.T @ (scores * weights[:, None]) / weights.sum()
     if (
         not np.isfinite(information).all()
         or np.linalg.cond(information / np.sqrt(np.outer(*[information.diagonal()] * 2))) > 1e12
     ):
         return np.full(len(slopes), np.nan)
-    slopes = slopes @ problem.report(theta, np.zeros(1, int))[1][0]
+    slopes = slopes @ problem.parameters.report(theta, np.zeros(1, int))[1][0]
     return np.einsum("ij,ij->i", slopes, np.linalg.solve(information, slopes.T).T)

@@ -37,7 +37,7 @@ def parquet(rows, tmp_path_factory):
 
 def test_a_streamed_fit_is_the_fit_in_memory(call, rows, parquet, assert_same):
     fit = call(parquet)
-    assert not fit.outcomes.problem.sample.in_memory
+    assert not fit.outcomes.problem.likelihood.sample.in_memory
     assert_same(fit, call(rows))
 
 

@@ -6,23 +6,23 @@ from scipy import special
 
 import thetahat as th
 from core.examples import MODELS, exact_density, holes, name, truth
-from thetahat.estimate.likelihood import Likelihood
 from thetahat.estimate.prepare import prepare
-from thetahat.estimate.problem import unpack
 from thetahat.kernels import ops
 from thetahat.kernels.engine import Switch, last_jobs
 from thetahat.kernels.graph import symbol
 from thetahat.kernels.kernel import RowKernel
 from thetahat.kernels.tails import log_beta_tail, log_gamma_tail
+from thetahat.objective.terms.term import Softening, unpack
+from thetahat.search.plans.model import ModelSearch
 
 ONLY = np.zeros(1, int)
 
 
 def problem_at(model, y, weights=None):
     prepared = prepare(y, holes(model), None, weights)
-    problem = Likelihood(prepared.model, prepared.sample, smoothing=1e-30)
+    search = ModelSearch(prepared.model, prepared.sample)
     with np.errstate(all="ignore"):
-        return problem, problem.locate(truth(model))
+        return search.problem.softened(Softening(kink=1e-30)), search.locate(truth(model))
 
 
 def evaluate(problem, theta):
@@ -60,8 +60,11 @@ def test_derivatives_match_mpmath(model):
             np.array([derivative(i) for i in size]),
             np.array([[derivative(i, j) for j in size] for i in size]),
         )
-    jacobian = problem.report(theta, ONLY)[1][0]
-    nudged = [problem.report(theta + step * np.eye(len(names)), ONLY.repeat(len(names)))[1] for step in (1e-5, -1e-5)]
+    jacobian = problem.parameters.report(theta, ONLY)[1][0]
+    nudged = [
+        problem.parameters.report(theta + step * np.eye(len(names)), ONLY.repeat(len(names)))[1]
+        for step in (1e-5, -1e-5)
+    ]
     curvature = np.einsum("k,jki->ij", slope, (nudged[0] - nudged[1]) / 2e-5)
     assert_allclose(value, exact, rtol=1e-12)
     assert_allclose(gradient, slope @ jacobian, rtol=1e-9, atol=1e-11)
@@ -85,7 +88,7 @@ def test_censored_derivatives_match_differences_of_scipy(model):
     problem, theta = problem_at(model, th.Censored([-np.inf, a, c], [a, b, np.inf]))
 
     def loglik(point):
-        frozen = problem.distribution(point, 0).to_scipy()
+        frozen = problem.likelihood.distribution(point, 0).to_scipy()
         return np.log(frozen.cdf(a) * (frozen.cdf(b) - frozen.cdf(a)) * frozen.sf(c))
 
     value, _, hessian = unpack(evaluate(problem, theta)[0], problem.size)

@@ -7,7 +7,7 @@ from scipy import optimize, special, stats
 import thetahat as th
 from thetahat.data.condensed import condense
 from thetahat.data.sample import Sample
-from thetahat.estimate.solve import likelihood_for, solve
+from thetahat.search.solve import model_search, solve
 
 TWO = th.Mixture("normal", k=2)
 
@@ -225,7 +225,7 @@ def test_components_reach_their_own_limits():
 def test_a_batch_gives_what_each_sample_gets_alone():
     samples = [two_groups(seed, 80 + 10 * seed) * (-1) ** seed for seed in range(5)]
     offsets = np.cumsum([0, *map(len, samples)])
-    together = solve(likelihood_for(TWO, Sample({"y": np.concatenate(samples)}, offsets))).estimates[0]
+    together = solve(model_search(TWO, Sample({"y": np.concatenate(samples)}, offsets)).problem).estimates[0]
     assert together == pytest.approx(np.array([th.fit(x, TWO).vector for x in samples]), rel=1e-6)
 
 

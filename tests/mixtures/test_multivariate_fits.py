@@ -7,7 +7,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import thetahat as th
-from thetahat.estimate.problem import unpack
+from thetahat.objective.terms.term import unpack
 
 ONLY = np.zeros(1, int)
 RNG = np.random.default_rng(0)
@@ -62,7 +62,7 @@ def test_a_mixture_has_the_value_and_derivatives_of_scipys_density(family, solve
     problem = fit.outcomes.problem
 
     def loglik(theta):
-        dist = problem.distribution(theta, 0)
+        dist = problem.likelihood.distribution(theta, 0)
         logs = [DENSITIES[family](x, **component.given) for component in dist.components]
         return special.logsumexp(logs, axis=0, b=dist.weights[:, None]).sum()
 
@@ -71,12 +71,12 @@ def test_a_mixture_has_the_value_and_derivatives_of_scipys_density(family, solve
     assert np.ravel(fit.dist.components[0].given[next(iter(fit.dist.family.parameters))])[0] < 3
     theta = 0.05 * rng.normal(size=problem.size)
     value, gradient, hessian = unpack(problem.evaluate(theta[None], ONLY)[0], problem.size)
-    assert problem.row_scores(theta)[0].sum(axis=0) == pytest.approx(gradient)
+    assert problem.likelihood.unit_scores(theta)[0].sum(axis=0) == pytest.approx(gradient)
     for step in rng.normal(size=(3, problem.size)):
         up, down = loglik(theta + h * step), loglik(theta - h * step)
         assert (up - down) / (2 * h) == pytest.approx(gradient @ step, rel=1e-4)
         assert (up - 2 * value + down) / h**2 == pytest.approx(step @ hessian @ step, rel=1e-4)
-        values, jacobian = problem.report(np.array([theta + h * step, theta - h * step, theta]), ONLY)
+        values, jacobian = problem.parameters.report(np.array([theta + h * step, theta - h * step, theta]), ONLY)
         assert (values[0] - values[1]) / (2 * h) == pytest.approx(jacobian[2] @ step, rel=1e-4, abs=1e-7)
     if solver == "em":
         heights = [step.loglik for step in fit.history]

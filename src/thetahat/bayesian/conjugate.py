@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,13 +10,15 @@ import numpy as np
 
 from thetahat.aliases import Array, Real
 from thetahat.data.sample import Sample
-from thetahat.estimate.named import in_names, locate
-from thetahat.estimate.priors import JointDirichlet, JointNormal, Single, Term
 from thetahat.families.catalogue import UNIVARIATE, Beta, Gamma, InverseGamma, Normal, Pareto
 from thetahat.families.declaration import At
 from thetahat.families.from_scipy import FromScipy
 from thetahat.families.model import Model
 from thetahat.families.scipy_standard import is_scipys_own
+from thetahat.objective.named_values import in_names, locate
+from thetahat.objective.problem import Problem
+from thetahat.objective.terms.prior_densities import Density, JointDirichlet, JointNormal, Single
+from thetahat.objective.terms.rows import Rows, rows_of
 
 
 class Pair(NamedTuple):
@@ -77,21 +79,21 @@ FROM_SCIPY: dict[str, Callable[[At], Model | None]] = {
 
 
 class Exact(NamedTuple):
-    """A posterior in closed form: as a prior's term, and as a distribution for each name."""
+    """A posterior in closed form: as a prior's density, and as a distribution for each name."""
 
-    term: Term
+    density: Density
     marginals: list[Model]
 
 
-def conjugate(problem: Any) -> Exact | None:
+def conjugate(problem: Problem, densities: Sequence[Density]) -> Exact | None:
     """The posterior of a lone problem with a prior on every name, if that prior is conjugate."""
-    if getattr(problem, "model", None) is None:
+    if len(densities) == 1 and isinstance(densities[0], JointDirichlet):
+        return _probabilities(problem, densities[0])
+    if (rows := rows_of(problem)) is None:
         return None
-    if len(problem.terms) == 1 and isinstance(problem.terms[0], JointDirichlet):
-        return _probabilities(problem)
-    if getattr(problem, "designs", None):
-        return _linear_model(problem)
-    return _scalar(problem) if len(problem.names) == 1 and isinstance(problem.terms[0], Single) else None
+    if rows.designs:
+        return _linear_model(problem, rows, densities)
+    return _scalar(rows, densities[0]) if len(rows.parameters.names) == 1 and isinstance(densities[0], Single) else None
 
 
 def _general_form(prior: Model) -> Model | None:
@@ -107,19 +109,19 @@ def _general_form(prior: Model) -> Model | None:
     return Gamma(shape=prior.at.df / 2, scale=2) if prior.name == "chi_squared" else prior
 
 
-def _scalar(problem: Any) -> Exact | None:
-    model, (name,), prior = problem.model, problem.names, _general_form(problem.terms[0].model)
+def _scalar(rows: Rows, density: Single) -> Exact | None:
+    model, (name,), prior = rows.model, rows.parameters.names, _general_form(density.model)
     if prior is None:
         return None
     key = (model.name, name, prior.name)
     allowed = {"exact", "right"} if model.name in RIGHT_CENSORED_TOO else {"exact"}
-    if key not in PAIRS or type(model) not in UNIVARIATE or not problem.sample.kinds.keys() <= allowed:
+    if key not in PAIRS or type(model) not in UNIVARIATE or not rows.sample.kinds.keys() <= allowed:
         return None
-    first, second = problem.sample.total(partial(_adder, key, model.given))()
+    first, second = rows.sample.total(partial(_adder, key, model.given))()
     if model.name == "uniform":
         if second:  # conjugate only with the lower end at zero
             return None
-        second = problem.sample.high[0]
+        second = rows.sample.high[0]
     dist = PAIRS[key].update(prior.at, first, second)
     return Exact(Single(name, dist), [dist])
 
@@ -131,39 +133,38 @@ def _adder(key: tuple[str, str, str], given: dict[str, Any], sample: Sample) -> 
     return lambda: np.array([np.broadcast_to(s * columns.get("weights", 1.0), y.shape).sum() for s in statistics])
 
 
-def _linear_model(problem: Any) -> Exact | None:
+def _linear_model(problem: Problem, rows: Rows, densities: Sequence[Density]) -> Exact | None:
     """Normal errors of known size and normal priors: the log posterior is a quadratic, so one Newton step is exact."""
-    model = problem.model
+    model = rows.model
     regressed = {"normal": "mu", "lognormal": "meanlog"}.get(model.name) if type(model) in UNIVARIATE else None
     normal = all(
         isinstance(t, JointNormal) or (isinstance(t, Single) and isinstance(_general_form(t.model), Normal))
-        for t in problem.terms
+        for t in densities
     )
-    linear = list(problem.designs) == [regressed] and model.link(regressed).name == "identity"
-    if not (normal and linear) or problem.layout.free or problem.sample.censored:
+    linear = list(rows.designs) == [regressed] and model.link(str(regressed)).name == "identity"
+    if not (normal and linear) or rows.layout.free or rows.sample.censored:
         return None
-    theta = problem.starts()[0]
+    theta = problem.plan.starts()[0]
     _, gradient, hessian = in_names(problem, range(problem.size), theta)
     cov = np.linalg.inv(-hessian[0])
-    mean = problem.report(theta, np.zeros(1, int))[0][0] + cov @ gradient[0]
+    mean = problem.parameters.report(theta, np.zeros(1, int))[0][0] + cov @ gradient[0]
     marginals: list[Model] = [Normal(mu=mu, sigma=sd) for mu, sd in zip(mean, np.sqrt(cov.diagonal()), strict=True)]
-    return Exact(JointNormal(problem.names, mean, cov), marginals)
+    return Exact(JointNormal(problem.parameters.names, mean, cov), marginals)
 
 
-def _probabilities(problem: Any) -> Exact | None:
+def _probabilities(problem: Problem, density: JointDirichlet) -> Exact | None:
     """A Dirichlet prior on the probabilities of categories."""
-    term = problem.terms[0]
-    if problem.model.name not in ("categorical", "multinomial") or term.names != tuple(problem.names):
+    base: Any = problem.likelihood
+    if base.family not in ("categorical", "multinomial") or density.names != tuple(problem.parameters.names):
         return None
-    base = problem.base
     if base.model.given.keys() - {"trials"}:
         return None
-    alpha = term.alpha + (base.counts if base.model.name == "categorical" else base.x @ base.weights)
-    return Exact(JointDirichlet(term.names, alpha), [Beta(a=a, b=alpha.sum() - a) for a in alpha])
+    alpha = density.alpha + (base.counts if base.model.name == "categorical" else base.x @ base.weights)
+    return Exact(JointDirichlet(density.names, alpha), [Beta(a=a, b=alpha.sum() - a) for a in alpha])
 
 
-def log_evidence(problem: Any, exact: Exact, places: list[int], theta: Array) -> float:
+def log_evidence(problem: Problem, exact: Exact, places: list[int], theta: Array) -> float:
     """Bayes' rule solved for the evidence, at the posterior's middle: likelihood times prior over posterior."""
-    middle, one = exact.term.typical[1:2], np.zeros(1, int)
-    point = locate(problem, places, middle[:, places], theta[None], one)
-    return float(problem.evaluate(point, one)[0, 0] - exact.term(middle, 0.0)[0][0])
+    middle, one = exact.density.typical[1:2], np.zeros(1, int)
+    point = locate(problem.parameters, places, middle[:, places], theta[None], one)
+    return float(problem.evaluate(point, one)[0, 0] - exact.density(middle, 0.0)[0][0])

@@ -12,7 +12,7 @@ import scipy
 from thetahat.aliases import Array, Real
 from thetahat.data.arrays import as_floats, show
 from thetahat.errors import DataError
-from thetahat.estimate.named import from_line, to_line
+from thetahat.families.links import Scale
 
 FINE = 16_385  # points at which the interpolated density is added up
 NEGLIGIBLE = 80.0  # a drop in the log density past which it counts as zero
@@ -23,7 +23,7 @@ FAR = np.array([10.0, 15.0])  # in logs: a tail that does not fall between these
 class Marginal:
     """A distribution between `low` and `high`, known at even `steps` t.
 
-    The value at t is `from_line(centre + width * sinh(t))`, so the points reach far into heavy tails.
+    The value at t is centre + width * sinh(t) on the link scale, so the points reach far into heavy tails.
     `log_mass` is the log of the density in t, up to a constant.
     """
 
@@ -37,9 +37,13 @@ class Marginal:
     def __repr__(self) -> str:
         return f"<posterior with mean {self.mean():.6g} and sd {self.var() ** 0.5:.6g}>"
 
+    @cached_property
+    def _scale(self) -> Scale:
+        return Scale(np.array(self.low), np.array(self.high))
+
     def values(self, steps: Array) -> Array:
         """The parameter at some steps."""
-        return from_line(self.centre + self.width * np.sinh(steps), self.low, self.high)[0]
+        return self._scale.inverse(self.centre + self.width * np.sinh(steps))
 
     def unfinished(self, terms: Array | None = None) -> Array:
         """For the lower and the upper tail, whether the sum of `terms`, or of the mass, fails to converge."""
@@ -92,7 +96,7 @@ class Marginal:
         return fine, density / reached[-1], reached / reached[-1]
 
     def _steps_of(self, x: Any) -> tuple[Array, Array]:
-        u, slope = to_line(np.clip(as_floats(x, "x"), self.low, self.high), self.low, self.high)
+        u, slope, _ = self._scale.forward(np.clip(as_floats(x, "x"), self.low, self.high))
         return np.arcsinh((u - self.centre) / self.width), slope / np.hypot(self.width, u - self.centre)
 
     def pdf(self, x: Any) -> Real:

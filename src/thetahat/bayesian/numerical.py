@@ -15,11 +15,16 @@ import scipy
 from thetahat.aliases import Array
 from thetahat.bayesian.marginal import Marginal
 from thetahat.errors import DataError, NotConverged
-from thetahat.estimate.named import from_line, in_names, independent, locate, pack, to_line
-from thetahat.estimate.newton import newton
-from thetahat.estimate.newton_step import CONVERGED, WEAK
-from thetahat.estimate.problem import Problem, unpack
-from thetahat.estimate.underlying import likelihood_of
+from thetahat.families import domains
+from thetahat.families.links import Scale
+from thetahat.objective.named_values import in_names, independent, locate
+from thetahat.objective.parameters import LinkedParameters
+from thetahat.objective.plan import plan_from
+from thetahat.objective.problem import Problem
+from thetahat.objective.terms.rows import rows_of
+from thetahat.objective.terms.term import Likelihood, pack, unpack
+from thetahat.search.newton import Runs, newton
+from thetahat.search.newton_step import CONVERGED, WEAK
 
 COARSEST, FURTHEST = 0.25, 16.0  # the first step of a grid, and the most that it reaches, in t
 TOLERANCE = 1e-6  # between a grid and every other point of it
@@ -37,19 +42,22 @@ class Result(NamedTuple):
     error: float = 0.0  # of a quadrature, relative to the posterior's total and its spread
 
 
-class OnTheLine(Problem):
+class OnTheLine(Likelihood):
     """The log posterior density of the independent names at `places`, each mapped onto the real line."""
 
     def __init__(self, problem: Problem, theta: Array, places: Sequence[int], ends: Array) -> None:
         self.problem, self.theta, self.places = problem, theta, list(places)
         self.low, self.high = ends[:, self.places]
-        self.size, self.nobs, self.rows = problem.size, problem.nobs, problem.rows
+        self.scale, self.size = Scale(self.low, self.high), problem.size
+        self.nobs, self.rows = problem.likelihood.nobs, problem.likelihood.rows
 
     def coordinates(self, u: Array) -> tuple[Array, Array]:
         """The problem's own coordinates, and the log of the map's Jacobian: -inf where there are none."""
-        values, log_slopes = from_line(u, self.low, self.high)
-        theta = locate(self.problem, self.places, values, np.tile(self.theta, (len(u), 1)), np.zeros(len(u), int))
-        back = to_line(values, self.low, self.high)[0]  # infinite where a value has rounded onto an end
+        values, log_slopes = self.scale.inverse(u), self.scale.log_slope(u)
+        theta = locate(
+            self.problem.parameters, self.places, values, np.tile(self.theta, (len(u), 1)), np.zeros(len(u), int)
+        )
+        back = self.scale.forward(values)[0]  # infinite where a value has rounded onto an end
         usable: Array = np.isfinite(theta.sum(axis=1)) & np.isfinite(back.sum(axis=1))
         return np.where(usable[:, None], theta, self.theta), np.where(usable[:, None], log_slopes, -np.inf)
 
@@ -73,10 +81,17 @@ class OnTheLine(Problem):
         hessian += (gradient * slope * first + second)[:, None] * np.eye(self.size)
         return pack(value + log_slopes.sum(axis=1), gradient * slope + first, hessian)
 
-    def frame(self, theta: Array, which: Array) -> Array:
+    def climb(self, start: Array) -> Runs:
+        """The run from one point of the line."""
+        parameters = LinkedParameters({str(place): domains.real for place in self.places})
+        return newton(
+            Problem(parameters, self, plan_from(start)._replace(frame=self._frame)), start, np.zeros(1, int), most=300
+        )
+
+    def _frame(self, theta: Array, which: Array) -> Array:
         point, one = self.theta[None], np.zeros(1, int)
-        jacobian = self.problem.report(point, one)[1][0, self.places]
-        reach = np.linalg.norm(jacobian * self.problem.frame(point, one)[0, : self.size], axis=1)
+        jacobian = self.problem.parameters.report(point, one)[1][0, self.places]
+        reach = np.linalg.norm(jacobian * self.problem.plan.frame(point, one)[0, : self.size], axis=1)
         free = np.isinf(self.low) & np.isinf(self.high)
         unit, walls = np.where(free, reach, 1.0), np.where(free, np.inf, 200.0)
         return np.concatenate([unit + 0 * theta, theta - walls, theta + walls], axis=1)
@@ -95,22 +110,24 @@ def find_peak(problem: Problem, starts: Array, ends: Array, advice: str) -> Peak
     """Climb on the line from the first of some coordinates that lies well inside the ranges."""
     one = np.zeros(1, int)
     for start in starts:
-        values, jacobian = (part[0] for part in problem.report(start[None], one))
-        if not np.isfinite(u := to_line(values, *ends)[0]).all():
+        values, jacobian = (part[0] for part in problem.parameters.report(start[None], one))
+        if not np.isfinite(u := Scale(*ends).forward(values)[0]).all():
             continue
         line = OnTheLine(problem, start, independent(jacobian), ends)
-        runs = newton(line, u[None, line.places], one, most=300)
+        runs = line.climb(u[None, line.places])
         if runs.status[0] in (CONVERGED, WEAK):
             theta = line.coordinates(runs.theta)[0]
-            values, jacobian = (part[0] for part in problem.report(theta, one))
-            centre, slope = to_line(values, *ends)
+            values, jacobian = (part[0] for part in problem.parameters.report(theta, one))
+            centre, slope, _ = Scale(*ends).forward(values)
             jacobian = jacobian * slope[:, None]
             spread = jacobian @ np.linalg.inv(jacobian[line.places])
             cov = spread @ np.linalg.inv(-unpack(runs.sums[0], line.size)[2]) @ spread.T
             return Peak(theta[0], centre, cov, line.places)
     if advice:
         raise DataError(advice)
-    raise NotConverged(f"No peak of the posterior of {problem.family} was found. Use narrower priors, or fix a value.")
+    raise NotConverged(
+        f"No peak of the posterior of {problem.likelihood.family} was found. Use narrower priors, or fix a value."
+    )
 
 
 def laplace(problem: Problem, peak: Peak, ends: Array) -> Result:
@@ -127,10 +144,12 @@ def laplace(problem: Problem, peak: Peak, ends: Array) -> Result:
 
 def quadrature(problem: Problem, peak: Peak, ends: Array, cover: Array) -> Result:
     """Integrate on a grid for each name. `cover` holds values, or NaN, that the grids must reach."""
-    jacobian = problem.report(peak.theta[None], np.zeros(1, int))[1][0]
+    jacobian = problem.parameters.report(peak.theta[None], np.zeros(1, int))[1][0]
     grids = [
-        _Grid(OnTheLine(problem, peak.theta, independent(jacobian, [place]), ends), peak, to_line(cover, *ends)[0])
-        for place in range(len(problem.names))
+        _Grid(
+            OnTheLine(problem, peak.theta, independent(jacobian, [place]), ends), peak, Scale(*ends).forward(cover)[0]
+        )
+        for place in range(len(problem.parameters.names))
     ]
     marginals, totals, errors = zip(*(grid.integrate() for grid in grids), strict=True)
     return Result(list(marginals), totals[int(np.argmin(errors))], error=max(*errors, np.ptp(totals)))
@@ -138,7 +157,7 @@ def quadrature(problem: Problem, peak: Peak, ends: Array, cover: Array) -> Resul
 
 def _is_vectorised(problem: Problem) -> bool:
     """Whether many points cost little more than their rows. A regression or a user's function takes them in turn."""
-    return (likelihood := likelihood_of(problem)) is not None and not likelihood.slots
+    return (rows := rows_of(problem)) is not None and not rows.designs
 
 
 class _Grid:

@@ -14,10 +14,15 @@ from thetahat.bayesian import conjugate, numerical
 from thetahat.bayesian.marginal import Marginal
 from thetahat.bayesian.numerical import Peak, Result
 from thetahat.errors import DataError, NotConverged, require_choice
-from thetahat.estimate.named import independent, is_angle, to_line
-from thetahat.estimate.penalised import Penalised
-from thetahat.estimate.priors import Earlier, Learnt, Single, Term
-from thetahat.estimate.problem import Edge
+from thetahat.families.links import Scale
+from thetahat.objective.named_values import independent
+from thetahat.objective.plan import Edge
+from thetahat.objective.problem import Problem
+from thetahat.objective.terms.prior import Prior, prior_of
+from thetahat.objective.terms.prior_densities import Density, Earlier, Learnt, Single
+from thetahat.objective.terms.rows import original_rows
+from thetahat.objective.terms.term import Softening
+from thetahat.search.plans.prior import PriorSearch
 from thetahat.text import aligned, number, printable
 
 if TYPE_CHECKING:
@@ -46,7 +51,7 @@ class Posterior(Learnt):
     log_evidence: float
     notes: tuple[str, ...]
     fit: Fit
-    _term: Term
+    _density: Density
 
     @cached_property
     def mean(self) -> dict[str, Any]:
@@ -106,19 +111,19 @@ class Posterior(Learnt):
 
         return plot_posterior(self, ax, **options)
 
-    def as_terms(self) -> list[Term]:
+    def as_densities(self) -> list[Density]:
         """This posterior in the form that `prior=` reads."""
-        if isinstance(self._term, Earlier):
-            self._term.problem.verify()
-        return [self._term]
+        if isinstance(self._density, Earlier):
+            self._density.problem.verify()
+        return [self._density]
 
     def __repr__(self) -> str:
         rows = [["", "mode", "mean", "sd", "2.5%", "97.5%"]]
         for name, values in zip(self.marginals, np.array(list(self._columns(0.95).values())).T, strict=True):
             rows.append([printable(name), *(number(value, values[2]) for value in values)])
         lines = [f"Posterior of {self.fit.family}: {METHODS[self.method]}", "", *aligned(rows), ""]
-        if isinstance(self._term, Single):
-            lines.append(f"{printable(self._term.names[0])} ~ {self._term.model!r}")
+        if isinstance(self._density, Single):
+            lines.append(f"{printable(self._density.names[0])} ~ {self._density.model!r}")
         if not np.isnan(self.log_evidence):
             lines.append(f"log evidence {self.log_evidence:.4f}")
         return "\n".join([*lines, *self.notes])
@@ -132,118 +137,125 @@ def posterior(fit: Fit) -> Posterior:
             "has sampling weights or a sandwich covariance. Fit again with prior= and none of those."
         )
     outcomes = fit.search("A posterior")
-    problem: Any = outcomes.problem.subset(np.array([fit.member]))
+    problem = outcomes.problem.subset(np.array([fit.member]))
     if not problem.size:
         raise DataError(
             "Every parameter of this model is fixed, so there is no posterior. Leave one out to estimate it."
         )
     with np.errstate(all="ignore"):
-        problem = problem if isinstance(problem, Penalised) else Penalised(problem, {}, [])
-        terms, theta = problem.terms, outcomes.theta[fit.member]
-        flat = [name for name in problem.names if name not in problem.believed]
-        priors = {term.names[0]: term.model for term in terms if isinstance(term, Single)}
-        starts = np.array([theta, problem.inner_start()])[:: 1 if fit.status == "converged" else -1]
-        if not flat and (exact := conjugate.conjugate(problem)) is not None:
-            places = independent(problem.report(starts[:1], np.zeros(1, int))[1][0])
+        search = PriorSearch(prior := prior_of(problem) or Prior(problem, []))
+        problem, names = search.problem, problem.parameters.names
+        densities, theta = prior.densities, outcomes.theta[fit.member]
+        flat = [name for name in names if name not in prior.believed]
+        priors = {density.names[0]: density.model for density in densities if isinstance(density, Single)}
+        starts = np.array([theta, search.inner_start()])[:: 1 if fit.status == "converged" else -1]
+        if not flat and (exact := conjugate.conjugate(problem, densities)) is not None:
+            places = independent(problem.parameters.report(starts[:1], np.zeros(1, int))[1][0])
             evidence = conjugate.log_evidence(problem, exact, places, starts[0])
             return Posterior(
-                "exact", dict(zip(problem.names, exact.marginals, strict=True)), priors, evidence, (), fit, exact.term
+                "exact", dict(zip(names, exact.marginals, strict=True)), priors, evidence, (), fit, exact.density
             )
-        ends = _ends(problem, fit)
-        method, peak, result = _numerical(problem, fit, starts, ends, flat)
-        notes, proper = list(result.notes), not flat and all(term.normalised for term in terms)
+        ends = _ends(prior, fit)
+        method, peak, result = _numerical(problem, prior, fit, starts, ends, flat)
+        notes, proper = list(result.notes), not flat and all(density.normalised for density in densities)
         if not proper:
-            whose = (
-                "Firth's penalty" if fit.method == "firth" else f"The flat prior of {', '.join(flat or problem.names)}"
-            )
+            whose = "Firth's penalty" if fit.method == "firth" else f"The flat prior of {', '.join(flat or names)}"
             notes.append(f"{whose} is not a distribution, so there is no evidence.")
         if "mixture" in fit.family:
             notes.append("This covers one labelling of the components, and so does the evidence.")
         evidence = result.log_evidence if proper else np.nan
         typical = np.array([marginal.quantile([0.16, 0.5, 0.84]) for marginal in result.marginals]).T
-        term = Earlier(problem, peak.theta, evidence, ends, typical)
+        density = Earlier(problem, densities, peak.theta, evidence, ends, typical)
     return Posterior(
-        method, dict(zip(problem.names, result.marginals, strict=True)), priors, evidence, tuple(notes), fit, term
+        method, dict(zip(names, result.marginals, strict=True)), priors, evidence, tuple(notes), fit, density
     )
 
 
-def _ends(problem: Penalised, fit: Fit) -> Array:
+def _ends(prior: Prior, fit: Fit) -> Array:
     """(2, names): where each name can lie. A threshold must also stay below the data, and an angle within a turn."""
-    ends = problem.ranges[:, 0].copy()
-    if "shift" in problem.names and getattr(fit.model, "side", 0) > 0:
-        place = problem.names.index("shift")
-        ends[1, place] = min(ends[1, place], problem.sample.low[0])
-    for place in range(len(problem.names)):
-        if is_angle(problem, place) and np.isinf(ends[:, place]).all():
+    ends = prior.ranges[:, 0].copy()
+    rows = original_rows(prior.base)
+    for name, place in prior.places.items():
+        if rows and rows.model.end_parameters.get(name) == "low":
+            ends[1, place] = min(ends[1, place], rows.sample.low[0])
+        if name in prior.parameters.angles and np.isinf(ends[:, place]).all():
             ends[:, place] = fit.vector[place] + np.array([-np.pi, np.pi])
     return ends
 
 
 def _numerical(
-    problem: Penalised, fit: Fit, starts: Array, ends: Array, flat: Sequence[str]
+    problem: Problem, prior: Prior, fit: Fit, starts: Array, ends: Array, flat: Sequence[str]
 ) -> tuple[str, Peak, Result]:
     improper = (
         f"With no prior for {', '.join(flat)}, the posterior is not a distribution: its total is infinite. Give a "
         "prior for every parameter."
     ) * bool(flat)
-    if flat and any(_at_infinity(edge) for edge in problem.edges()):
+    if flat and any(_at_infinity(edge) for edge in problem.plan.edges()):
         raise DataError(improper)
-    corners = {stop.place: stop.at[0] for stop in problem.stops if not stop.side}
-    smooth = problem.softened(0.3, barrier=False) if corners else problem
-    if problem.kinked and problem.size > 2 and fit.status == "converged":
-        centre, slope = to_line(fit.vector, *ends)
+    corners = {stop.place: stop.at[0] for stop in prior.stops if not stop.side}
+    smooth = problem.softened(Softening(prior_corners=0.3)) if corners else problem
+    if problem.plan.kink and problem.size > 2 and fit.status == "converged":
+        centre, slope, _ = Scale(*ends).forward(fit.vector)
         peak = Peak(starts[0], centre, fit.cov * np.outer(slope, slope), list(range(problem.size)))
     else:
-        smooth = smooth.changed(smoothing=0.3 * problem.unit * np.ones(1)) if problem.kinked else smooth
+        smooth = smooth.softened(Softening(kink=0.3 * problem.plan.kink.unit)) if problem.plan.kink else smooth
         peak = numerical.find_peak(smooth, starts, ends, improper)
     if problem.size > 2:
-        return "laplace", peak, _by_laplace(problem, fit, peak, ends, corners)
-    return "quadrature", peak, _by_quadrature(problem, peak, ends, improper)
+        return "laplace", peak, _by_laplace(problem, prior, fit, peak, ends, corners)
+    return "quadrature", peak, _by_quadrature(problem, prior, peak, ends, improper)
 
 
-def _by_laplace(problem: Penalised, fit: Fit, peak: Peak, ends: Array, corners: Mapping[int, float]) -> Result:
+def _by_laplace(
+    problem: Problem, prior: Prior, fit: Fit, peak: Peak, ends: Array, corners: Mapping[int, float]
+) -> Result:
     for place, corner in corners.items():
-        if abs(to_line(corner, *ends[:, place])[0] - peak.centre[place]) < 3 * peak.cov[place, place] ** 0.5:
+        if (
+            abs(Scale(*ends[:, place]).forward(np.array(corner))[0] - peak.centre[place])
+            < 3 * peak.cov[place, place] ** 0.5
+        ):
             raise DataError(
-                f"The posterior of {problem.names[place]} has a corner, at {corner:g}, so Laplace's method does not "
-                "hold, and quadrature stops at two parameters. Use a smooth prior, such as a normal."
+                f"The posterior of {problem.parameters.names[place]} has a corner, at {corner:g}, so Laplace's "
+                "method does not hold, and quadrature stops at two parameters. Use a smooth prior, such as "
+                "a normal."
             )
     result, notes = numerical.laplace(problem, peak, ends), []
     shares = [marginal.cdf(mode) for marginal, mode in zip(result.marginals, fit.vector, strict=True)]
-    if skewed := [name for name, share in zip(problem.names, shares, strict=True) if abs(share - 0.5) > 0.3]:
+    if skewed := [name for name, share in zip(problem.parameters.names, shares, strict=True) if abs(share - 0.5) > 0.3]:
         notes.append(f"The posterior of {', '.join(skewed)} is skewed, so this is rough.")
-    if mixed := [term.names[0] for term in problem.terms if term.peaks]:
+    if mixed := [density.names[0] for density in prior.densities if density.peaks]:
         notes.append(
             f"The prior of {', '.join(mixed)} is a mixture, and this covers only the posterior's highest peak."
         )
     return result._replace(notes=tuple(notes))
 
 
-def _by_quadrature(problem: Penalised, peak: Peak, ends: Array, improper: str) -> Result:
+def _by_quadrature(problem: Problem, prior: Prior, peak: Peak, ends: Array, improper: str) -> Result:
     """`improper` is the message for an infinite total, if a flat prior makes that possible."""
-    believed = [problem.believed.get(name) for name in problem.names]
+    believed = [prior.believed.get(name) for name in problem.parameters.names]
     cover = np.array([np.nan if entry is None else entry[0].typical[1, entry[1]] for entry in believed])
     result = numerical.quadrature(problem, peak, ends, cover)
     if improper and any(any(marginal.unfinished()) for marginal in result.marginals):
         raise DataError(improper)
-    for name, entry, marginal in zip(problem.names, believed, result.marginals, strict=True):
+    for name, entry, marginal in zip(problem.parameters.names, believed, result.marginals, strict=True):
         if entry is not None and _piles_up(marginal, *entry):
             raise NotConverged(
                 f"The posterior of {name} piles up against an end where its prior is infinite, nearer than quadrature "
                 "can resolve. Use a prior whose density is finite there."
             )
     if not result.error < 0.03:
-        raise NotConverged(f"Quadrature cannot resolve the posterior of {problem.family}. Use narrower priors.")
+        raise NotConverged(
+            f"Quadrature cannot resolve the posterior of {problem.likelihood.family}. Use narrower priors."
+        )
     note = f"The posterior is irregular, and the quadrature may be off by {result.error:.1%} of its spread."
     return result._replace(notes=(note,) * bool(result.error > 2e-3))
 
 
-def _piles_up(marginal: Marginal, term: Term, i: int) -> bool:
-    below, above = marginal.cdf(term.ends[:, i] + 3 * term.margins[:, i] * [1, -1])
-    return bool(((term.powers[:, i] < 0) & (np.array([below, 1 - above]) > 1e-5)).any())
+def _piles_up(marginal: Marginal, density: Density, i: int) -> bool:
+    below, above = marginal.cdf(density.ends[:, i] + 3 * density.margins[:, i] * [1, -1])
+    return bool(((density.powers[:, i] < 0) & (np.array([below, 1 - above]) > 1e-5)).any())
 
 
 def _at_infinity(edge: Edge) -> bool:
     """Whether the likelihood levels off as some parameter runs to infinity."""
-    size = len(edge.problem.names)
+    size = len(edge.problem.parameters.names)
     return bool(np.isinf(edge.carry(np.ones((1, size)), np.zeros((1, size, size)), np.zeros(1, int))[0]).any())

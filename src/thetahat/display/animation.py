@@ -17,9 +17,9 @@ from thetahat.display.plots.canvas import MODEL, MUTED, figure_of, label, litera
 from thetahat.display.plots.distribution import Histogram
 from thetahat.display.plots.observed import observe, varies_by_row
 from thetahat.errors import DataError
-from thetahat.estimate.problem import Problem
-from thetahat.estimate.solvers import gradient
 from thetahat.families.model import Model
+from thetahat.objective.problem import Problem
+from thetahat.search.solvers import gradient
 from thetahat.text import number
 
 if TYPE_CHECKING:
@@ -82,12 +82,15 @@ def animate(fit: Fit, path: PathName | None = None) -> Animation:
         figure.set_layout_engine("none")
         with tempfile.TemporaryDirectory() as folder:
             with writer.saving(figure, target := Path(folder, "climb.gif"), dpi=80):
-                for frame, values in enumerate(problem.report(theta, which)[0]):
-                    dist = problem.distribution(theta[frame], 0)
+                for frame, values in enumerate(problem.parameters.report(theta, which)[0]):
+                    dist = problem.likelihood.distribution(theta[frame], 0)
                     constant = {name: seen.dist.given[name] for name, value in dist.given.items() if np.ndim(value)}
                     curve.set_ydata(histogram.heights(dist.replaced(dist.given | constant)))
                     dot.set_data(steps[[frame]], logliks[[frame]])
-                    named = [f"{literal(n)} {number(v, digits=3)}" for n, v in zip(problem.names, values, strict=True)]
+                    named = [
+                        f"{literal(n)} {number(v, digits=3)}"
+                        for n, v in zip(problem.parameters.names, values, strict=True)
+                    ]
                     remark(left, ", ".join(named[:3]))
                     remark(right, f"{logliks[frame]:.2f}")
                     writer.grab_frame()
@@ -107,18 +110,20 @@ def _route(problem: Problem, own: list[Array], peak: Array) -> tuple[Array, str]
     """The coordinates to move through, and what to call a step."""
     if not len(peak) or not np.isfinite(peak).all():
         raise DataError("This fit is fixed or read off the data, with no climb to show. Use plot('likelihood').")
-    if own and WORTH_WATCHING * problem.nobs[0] < _value(problem, peak) - _value(problem, own[0]) < np.inf:
+    if own and WORTH_WATCHING * problem.likelihood.nobs[0] < _value(problem, peak) - _value(problem, own[0]) < np.inf:
         return np.array([*own, peak]), "step of the solver"
-    away = problem.frame(peak[None], np.zeros(1, np.int64))[0, : problem.size] * np.resize([-1.0, 0.6], problem.size)
+    away = problem.plan.frame(peak[None], np.zeros(1, np.int64))[0, : problem.size] * np.resize(
+        [-1.0, 0.6], problem.size
+    )
     starts = [peak + reach * away for reach in (1, -1, 0.3, -0.3, 0.05, 0)]
     start = next(start for start in starts if np.isfinite(_value(problem, start)))
-    climb = [point for point, _ in gradient(problem.pilot() or problem, start)]
+    climb = [point for point, _ in gradient(problem.plan.pilot() or problem, start)]
     return np.array([*climb, peak]), "step uphill from a poor guess"
 
 
 def _frames(problem: Problem, points: Array) -> tuple[Array, Array]:
     """Evenly spaced coordinates along a route, and how many steps each has come."""
-    unit = problem.frame(points[-1:], np.zeros(1, np.int64))[0, : problem.size]
+    unit = problem.plan.frame(points[-1:], np.zeros(1, np.int64))[0, : problem.size]
     travelled = np.append(0.0, np.cumsum(np.linalg.norm(np.diff(points, axis=0) / unit, axis=1)))
     wanted = travelled[-1] * (1 - np.linspace(1, 0, FRAMES) ** 1.5)
     theta = np.stack([np.interp(wanted, travelled, column) for column in points.T], axis=1)

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.display.plots.observed import sample_of
-from thetahat.estimate.priors import spelled
 from thetahat.families.model import Model
 from thetahat.inference.pipeline import Options
+from thetahat.objective.terms.prior_densities import spelled
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -84,7 +84,7 @@ def _table(fit: Fit, with_values: bool) -> tuple[list[str], list[str], Any]:
     if (
         with_values
         and sample.size * len(columns) <= MOST_VALUES
-        and sample.size == fit.search("Code").problem.rows[fit.member]
+        and sample.size == fit.search("Code").problem.likelihood.rows[fit.member]
     ):
         lines = ["data = {", *(f"    {name!r}: {_listed(values)}," for name, values in columns.items()), "}"]
         lines += [

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from thetahat.estimate.priors import spelled
 from thetahat.inference.intervals import chosen_method
+from thetahat.objective.terms.prior_densities import spelled
 from thetahat.text import aligned, counted, number, printable, probability
 
 if TYPE_CHECKING:

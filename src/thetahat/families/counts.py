@@ -73,6 +73,7 @@ class Bernoulli(Model):
     parameters = {"p": probability}
     support, closed_form = Domain(0, 1, True, True, whole=True), True
     single_peaked = True
+    linear_in_y = "p"
 
     def log_density(self, x: Real, at: At) -> Real:
         return weigh(x, log(at.p)) + weigh(1 - x, log1p(-at.p))
@@ -102,6 +103,7 @@ class Binomial(Model):
     parameters = {"p": probability, "trials": TRIALS}
     support, closed_form = counts, True
     single_peaked = True
+    linear_in_y = "p"
 
     def log_density(self, x: Real, at: At) -> Real:
         quick = _log_choose(at.trials, x) + weigh(x, log(at.p)) + weigh(at.trials - x, log1p(-at.p))
@@ -217,6 +219,7 @@ class Poisson(Model):
     parameters = {"rate": nonnegative}
     support, closed_form = counts, True
     single_peaked = True
+    linear_in_y = "rate"
 
     def log_density(self, x: Real, at: At) -> Real:
         quick = weigh(x, log(at.rate)) - at.rate - log_factorial(x)
@@ -246,6 +249,7 @@ class NegativeBinomial(Model):
     scipy_equivalent = "nbinom(size, size / (size + mean))"
     parameters = {"mean": nonnegative, "size": positive}
     support = counts
+    linear_in_y = "mean"
 
     def log_density(self, x: Real, at: At) -> Real:
         dispersion = log_rising_ratio(at.size, x) - (at.size + x) * log1p(at.mean / at.size)
@@ -288,6 +292,7 @@ class Geometric(Model):
     parameters = {"p": Domain(0, 1, has_high=True)}
     support, closed_form = counts, True
     single_peaked = True
+    linear_in_y = "p"
 
     def log_density(self, x: Real, at: At) -> Real:
         return log(at.p) + weigh(x, log1p(-at.p))

@@ -86,6 +86,7 @@ class Declaration:
     charts: Sequence[Chart] = ()
     single_peaked: bool = False  # whether the likelihood has one peak at most: also censored, or with one formula
     forgives_outliers: bool = False  # whether far values lose their pull, so that a regression can have many peaks
+    linear_in_y: str | None = None  # the parameter of a generalised linear model, whose score is linear in y
     kink: str | None = None  # the location at which the density has a corner
     kinks: Sequence[str] = ()  # for a mixture, the `kink` of each component that has one
     swept: str | None = None  # the parameter that `more_starts` steps through

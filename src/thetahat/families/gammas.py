@@ -72,6 +72,7 @@ class Gamma(_GammaPower):
     scipy_equivalent = "gamma(shape, scale=scale)"
     parameters = {"shape": positive, "scale": scale}
     far_limit, far_axes = Normal, {"shape": (0, 2), "scale": (1, -2)}
+    linear_in_y = "scale"
 
     def log_scale(self, at: At) -> Real:
         return log(at.shape) + log(at.scale)

@@ -27,6 +27,7 @@ class Exponential(Transformed):
     parameters = {"rate": positive}
     support, closed_form = nonnegative, True
     single_peaked = True
+    linear_in_y = "rate"
 
     def standard(self, at: At) -> Standard:
         return standard.EXPONENTIAL

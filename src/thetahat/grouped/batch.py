@@ -11,10 +11,10 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.errors import Error
-from thetahat.estimate.outcomes import AT_LIMIT, PEAK, Outcomes
 from thetahat.families.model import Model
 from thetahat.inference.fit import Fit
 from thetahat.inference.predict import limiting
+from thetahat.search.verdict.outcomes import AT_LIMIT, PEAK, Outcomes
 
 NUDGE = 1e-3  # of a standard error, for the slope of a quantile
 
@@ -51,12 +51,12 @@ class Peaks:
 def peaks_of(outcomes: Outcomes, among: Array) -> Iterator[Peaks]:
     """The members whose quantiles are a smooth function of their estimates and nothing else."""
     problem = outcomes.problem
-    model = problem.model  # type: ignore[attr-defined]
+    model = problem.likelihood.model
     if model.discrete or any(not isinstance(value, float) for value in model.given.values()):
         return
     if len(members := np.flatnonzero(among & (outcomes.kind == PEAK))):
         values, cov = outcomes.estimates
-        yield Peaks(members, model, problem.names, values[members], cov[members])
+        yield Peaks(members, model, problem.parameters.names, values[members], cov[members])
     for index, (edge, limit) in enumerate(outcomes.limits):
         if not edge.at_data_end:
             yield from peaks_of(limit, among & (outcomes.kind == AT_LIMIT) & (outcomes.limit == index))

@@ -15,9 +15,7 @@ from thetahat.data.censored import as_censored
 from thetahat.data.sample import PILOT_FROM, Sample
 from thetahat.data.table import resolve
 from thetahat.errors import DataError, Error, NoRows, NotIdentified
-from thetahat.estimate.doubts import has_one_peak
 from thetahat.estimate.prepare import Prepared, split_formula
-from thetahat.estimate.solve import solve
 from thetahat.families.model import is_formula
 from thetahat.fitting import fit_one
 from thetahat.grouped.batch import Batch, Results, peaks_of
@@ -26,6 +24,8 @@ from thetahat.grouped.labels import Grouping
 from thetahat.inference.fit import Fit
 from thetahat.inference.pipeline import Options, build_problem, finish
 from thetahat.models.design import is_plain
+from thetahat.search.plans.doubts import has_one_peak
+from thetahat.search.solve import solve
 
 MOST_MEMBERS = 4096  # of one batch, which bounds the memory of a search from many starts
 MOST_ROWS = 2**20
@@ -196,11 +196,11 @@ def _solved(
     found, (values, cov) = outcomes.found(), outcomes.estimates
     batch = Batch(
         groups,
-        problem.names,
+        problem.parameters.names,
         values,
         cov,
         outcomes.loglik(),
-        problem.nobs,
+        problem.likelihood.nobs,
         problem.size,
         outcomes.interior(),
         list(peaks_of(outcomes, found)),

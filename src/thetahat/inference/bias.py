@@ -10,10 +10,11 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.arrays import show
 from thetahat.errors import DataError
-from thetahat.estimate.likelihood import Likelihood
-from thetahat.estimate.problem import Problem, unpack
 from thetahat.inference.information import expected_problem, interior
 from thetahat.inference.pipeline import options_of
+from thetahat.objective.problem import Problem
+from thetahat.objective.terms.rows import rows_of
+from thetahat.objective.terms.term import unpack
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -36,7 +37,7 @@ def debiased(fit: Fit) -> Fit:
     if not fit.params:
         return fit
     with np.errstate(all="ignore"):
-        smooth = not problem.kinked and np.isfinite(fit.cov).all()
+        smooth = not problem.plan.kink and np.isfinite(fit.cov).all()
         values = fit.vector - _bias(_averaged(problem, theta), theta) if smooth else np.full(1, np.nan)
         if not np.isfinite(values).all():
             raise DataError(
@@ -49,7 +50,7 @@ def debiased(fit: Fit) -> Fit:
                     f"Less its bias, {name} would be {show(value)}, but it must be {domain.rule}: the sample is too "
                     "small for a first-order correction. Use a prior, or keep the estimate and its profile interval."
                 )
-        dist = problem.distribution(_coordinates(problem, theta, values), 0)
+        dist = problem.likelihood.distribution(_coordinates(problem, theta, values), 0)
     note = "The estimates are less their first-order bias; the errors, log-likelihood and profiles are the maximum's."
     extras = {**fit.extras, "debiased": True, "dist": dist}
     return replace(fit, params=fit.by_name(values), notes=(*fit.notes, note), extras=extras)
@@ -57,23 +58,19 @@ def debiased(fit: Fit) -> Fit:
 
 def _averaged(problem: Problem, theta: Array) -> Problem:
     """The problem whose sums are expectations under the model. Where there is none, the rows stand in for it."""
-    if not isinstance(problem, Likelihood) or problem.sample.censored:
+    if (rows := rows_of(problem)) is None or rows.sample.censored:
         return problem
-    if (problem.slots or problem.layout.column) and problem.rows[0] * problem.size > MOST_IDEAL_CELLS:
+    if rows.parameters.by_row and rows.sample.size * problem.size > MOST_IDEAL_CELLS:
         return problem
-    return expected_problem(problem, theta, 1e-9 if problem.model.moving_support else 0.0)
+    return expected_problem(problem, theta, 1e-9 if rows.model.moving_support else 0.0)
 
 
 def _bias(problem: Problem, theta: Array) -> Array:
     """K^-1 times the sum, over axes e of unit information, of (E[l_ij l_e] + E[l_ije] / 2) e_j; then in the names."""
     size, lone = problem.size, np.zeros(1, int)
     try:
-        scores, weights = problem.row_scores(theta)
+        scores, weights = problem.likelihood.unit_scores(theta)
         axes = np.linalg.inv(np.linalg.cholesky(-unpack(problem.evaluate(theta[None], lone)[0], size)[2]))
-    except NotImplementedError:
-        raise DataError(
-            "The Cox-Snell bias needs each row's log-likelihood, but this fit has only their sum."
-        ) from None
     except np.linalg.LinAlgError:
         return np.full(1, np.nan)
     # Along each axis the scores' variance is 1 under the model, and what the rows show where they stand in for it.
@@ -82,19 +79,19 @@ def _bias(problem: Problem, theta: Array) -> Array:
     axes, total, bend = turn.T @ axes, np.zeros(size), 0.0
     for axis, variance in zip(axes, variances, strict=True):
         pair, both = theta + np.multiply.outer([STEP, -STEP], axis), np.zeros(2, int)
-        turned = (problem.row_scores(pair[0])[0] - problem.row_scores(pair[1])[0]) / (2 * STEP)
-        hessians, jacobians = unpack(problem.evaluate(pair, both), size)[2], problem.report(pair, both)[1]
+        turned = (problem.likelihood.unit_scores(pair[0])[0] - problem.likelihood.unit_scores(pair[1])[0]) / (2 * STEP)
+        hessians, jacobians = unpack(problem.evaluate(pair, both), size)[2], problem.parameters.report(pair, both)[1]
         total += (weights * (scores @ axis)) @ turned + variance * (hessians[0] - hessians[1]) @ axis / (4 * STEP)
         bend += variance * (jacobians[0] - jacobians[1]) @ axis / (4 * STEP)
-    return problem.report(theta[None], lone)[1][0] @ (axes.T @ (axes @ total)) + bend
+    return problem.parameters.report(theta[None], lone)[1][0] @ (axes.T @ (axes @ total)) + bend
 
 
 def _coordinates(problem: Problem, theta: Array, values: Array) -> Array:
     """The coordinates of some named values that are near those at `theta`."""
     lone = np.zeros(1, int)
-    unit = problem.frame(theta[None], lone)[0, : problem.size]
+    unit = problem.plan.frame(theta[None], lone)[0, : problem.size]
     for _ in range(50):
-        named, jacobian = (part[0] for part in problem.report(theta[None], lone))
+        named, jacobian = (part[0] for part in problem.parameters.report(theta[None], lone))
         sizes = np.linalg.norm(jacobian * unit, axis=1)
         step = np.linalg.lstsq(jacobian * unit / sizes[:, None], (values - named) / sizes, rcond=None)[0]
         theta = theta + unit * step / max(np.abs(step).max(), 1)

@@ -10,10 +10,10 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError, NoMaximum, require_choice
+from thetahat.families.links import Scale
 from thetahat.families.model import Model
 from thetahat.inference.intervals import BY_LIKELIHOOD, critical_value
 from thetahat.inference.refits import Plan, Recipe, attempt, nearest_turn, one_by_one, undebiased, vector
-from thetahat.inference.scale import Scale
 from thetahat.inference.simulation import clustered, require_replicates, resampled, simulate
 from thetahat.text import aligned, counted, number, printable
 
@@ -172,7 +172,7 @@ def _instead(fit: Fit) -> str:
     inner = fit.outcomes.innermost(fit.member)
     if not np.broadcast_to(inner.irregular[0], len(inner.kind))[fit.member]:
         return "Use the profile interval, a simpler model or a prior."
-    return inner.advice_when_irregular if inner.problem.suits_spacings else "Fix the shape or the threshold."
+    return inner.advice_when_irregular if inner.problem.plan.suits_spacings() else "Fix the shape or the threshold."
 
 
 def suitable_kind(fit: Fit) -> str:
@@ -216,7 +216,7 @@ def _curve(fit: Fit, parametric: bool) -> Plan:
 
 
 def _own_likelihood(fit: Fit, parametric: bool) -> Plan:
-    rows = int(fit.search("The bootstrap").problem.rows[0])
+    rows = int(fit.search("The bootstrap").problem.likelihood.rows[0])
     if parametric or "reweighted" not in fit.extras:
         raise DataError(
             "A log-likelihood function does not say how to simulate data. Have it return a value for each row, and "

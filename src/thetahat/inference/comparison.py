@@ -12,15 +12,15 @@ import scipy
 from thetahat.aliases import Array, Real
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError, NoMaximum, NotConverged, require_choice
-from thetahat.estimate.underlying import is_partitioned
+from thetahat.families.categorical import Categorical
 from thetahat.families.model import Model
-from thetahat.families.multivariate import Categorical
 from thetahat.inference.criteria import CRITERIA, Comparison
 from thetahat.inference.fit import Fit
 from thetahat.inference.nesting import Place, place_at, place_of
 from thetahat.inference.pipeline import options_of
 from thetahat.inference.refits import Plan, Recipe, attempt, one_by_one
 from thetahat.inference.simulation import Replicates, require_replicates, simulate
+from thetahat.objective.terms.rows import is_partitioned
 from thetahat.text import counted, number, probability
 
 SLOW_BATCH = 128  # replicates in a step: the models that need simulation are the slow ones to fit
@@ -200,7 +200,7 @@ def _require_comparable(fits: Sequence[Any], task: str) -> None:
 def _is_probability(fit: Fit) -> bool | None:
     if fit.model is None:
         return None
-    return bool(fit.model.discrete if fit.outcomes is None else fit.outcomes.problem.is_probability)
+    return bool(fit.model.discrete if fit.outcomes is None else fit.outcomes.problem.likelihood.is_probability)
 
 
 def _difference(first: Fit, second: Fit) -> str:
@@ -209,9 +209,10 @@ def _difference(first: Fit, second: Fit) -> str:
         return f"{first.nobs:,} and {second.nobs:,} observations"
     if any(fit.model is None or fit.outcomes is None for fit in (first, second)):
         return ""
-    problems: list[Any] = [fit.search("A comparison").problem for fit in (first, second)]
-    if any(map(is_partitioned, problems)):
-        ends = [(problem.sample.low, problem.sample.high) for problem in problems]
+    if any(is_partitioned(fit.search("A comparison").problem) for fit in (first, second)):
+        ends = [
+            (sample.low, sample.high) for sample in (Recipe.of(fit, "A comparison").sample for fit in (first, second))
+        ]
         return "" if np.array_equal(ends[0], ends[1]) else "their least or greatest values differ"
     models = [fit.model for fit in (first, second) if isinstance(fit.model, Model)]
     floor = max((model.support.low - model.discrete for model in models), default=-np.inf)
@@ -229,12 +230,12 @@ def _difference(first: Fit, second: Fit) -> str:
 def _rows(fit: Fit, floor: float) -> tuple[Array, Array]:
     """What was observed in each row, with a range that reaches the least possible value left open."""
     if not isinstance(fit.model, Model):
-        problem: Any = fit.search("A comparison").problem
+        rows: Any = fit.search("A comparison").problem.likelihood
         if not isinstance(fit.model, Categorical):
-            return problem.x, problem.weights
+            return rows.x, rows.weights
         labels = np.array(fit.model.labels)
         labels = labels * 1.0 if labels.dtype.kind in "biuf" else labels.astype(str)
-        return labels[None, problem.codes], problem.weights
+        return labels[None, rows.codes], rows.weights
     sample = Recipe.of(fit, "A comparison").sample
     values = sample.columns["y"][None]
     if sample.censored:

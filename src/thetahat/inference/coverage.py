@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import cast
 
 import numpy as np
 import scipy
 
 from thetahat.aliases import Array
-from thetahat.estimate.outcomes import Outcomes
-from thetahat.estimate.solve import likelihood_for, solve
+from thetahat.objective.terms.rows import Rows
+from thetahat.search.solve import model_search, solve
+from thetahat.search.verdict.outcomes import Outcomes
 
 
 def covered(outcomes: Outcomes, truth: Mapping[str, float], level: float) -> Array:
@@ -18,15 +19,15 @@ def covered(outcomes: Outcomes, truth: Mapping[str, float], level: float) -> Arr
 
     An interval holds a value just when fixing the parameter there costs less than the cutoff.
     """
-    problem: Any = outcomes.problem
-    result = np.full((problem.count, len(problem.names)), np.nan)
+    problem, rows = outcomes.problem, cast(Rows, outcomes.problem.likelihood)
+    result = np.full((problem.count, len(problem.parameters.names)), np.nan)
     usable = outcomes.found() & ~np.broadcast_to(outcomes.irregular[0], problem.count)
-    for place, name in enumerate(problem.names):
-        model = problem.model(**{name: truth[name]})
-        loss = outcomes.value - solve(likelihood_for(model, problem.sample)).heights()
-        end = problem.model.pinned.get(name)
+    for place, name in enumerate(problem.parameters.names):
+        model = rows.model(**{name: truth[name]})
+        loss = outcomes.value - solve(model_search(model, rows.sample).problem).heights()
+        end = rows.model.pinned.get(name)
         if end:
-            ruled_out = truth[name] > problem.sample.low if end == "low" else truth[name] < problem.sample.high
+            ruled_out = truth[name] > rows.sample.low if end == "low" else truth[name] < rows.sample.high
             loss = np.where(ruled_out, np.inf, loss)
         result[:, place] = np.where(usable, 2 * loss <= scipy.special.chdtri(2 if end else 1, 1 - level), np.nan)
     return result

@@ -14,10 +14,11 @@ from thetahat.data.alignment import has_rows, index_of, indexed, require_aligned
 from thetahat.data.arrays import as_floats, show
 from thetahat.data.table import Table
 from thetahat.errors import DataError
-from thetahat.estimate.underlying import whole_likelihood
 from thetahat.families import domains
+from thetahat.families.categorical import Categorical
+from thetahat.families.joint import Joint
+from thetahat.families.links import Scale
 from thetahat.families.model import Model
-from thetahat.families.multivariate import Categorical, Joint
 from thetahat.inference.functions import Function, OfFunction
 from thetahat.inference.intervals import chosen_method, critical_value, interval, one_sided, refitted
 from thetahat.inference.predict import (
@@ -32,8 +33,8 @@ from thetahat.inference.predict import (
 )
 from thetahat.inference.quantities import Formula, Quantities
 from thetahat.inference.region import Face
-from thetahat.inference.scale import Scale
 from thetahat.models.design import Design
+from thetahat.objective.terms.rows import original_rows
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -189,8 +190,8 @@ class OfDistribution(Quantities):
 
     def on(self, face: Face) -> Formula:
         source = face.source
-        law = whole_likelihood(source) or limiting(self.fit)
-        return self._formula(law.model, law.designs, source.names, held_values(source, face.member))
+        law = original_rows(source) or limiting(self.fit)
+        return self._formula(law.model, law.designs, source.parameters.names, held_values(source, face.member))
 
 
 def _of_distribution(fit: Fit, method: str, name: str, argument: Any, at: Any) -> Estimate:

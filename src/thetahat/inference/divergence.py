@@ -11,9 +11,10 @@ import scipy
 from thetahat.aliases import Array, Real
 from thetahat.errors import DataError
 from thetahat.families import expectation
+from thetahat.families.categorical import Categorical
 from thetahat.families.declaration import At
+from thetahat.families.joint import Joint
 from thetahat.families.model import Model
-from thetahat.families.multivariate import Categorical, Joint
 
 # Quantiles of both distributions cut the line into pieces, on each of which both densities are tame.
 _TAIL = 10.0 ** -np.arange(15.0, 1, -1)

@@ -8,8 +8,8 @@ from __future__ import annotations
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.estimate.problem import unpack
 from thetahat.inference.quantities import Measure
+from thetahat.objective.terms.term import unpack
 
 MOST_STEPS = 16
 # As shares of the way from the peak to the end: a step that is surely the last, the longest step that may be

@@ -7,12 +7,12 @@ from itertools import chain
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.estimate.outcomes import AT_LIMIT, PEAK, Outcomes
 from thetahat.inference.quantities import Formula, Measure, OfParameters, Quantities
 from thetahat.inference.region import OFF_THE_END, Face, faces
 from thetahat.inference.springs import footholds
 from thetahat.inference.survey import JUST_INSIDE, surveyed
 from thetahat.inference.tracing import extremes, on_other_peaks
+from thetahat.search.verdict.outcomes import AT_LIMIT, PEAK, Outcomes
 
 MOST_PEAKS = 3
 NO_EVENTS = 0  # in place of degrees of freedom, where the likelihood is the chance of no event
@@ -24,7 +24,7 @@ def degrees_of_freedom(outcomes: Outcomes, member: int, quantities: Quantities) 
     index = np.arange(len(quantities.values))
     if outcomes.kind[member] != PEAK and outcomes.is_certain(member):
         return np.full_like(index, NO_EVENTS)
-    if hasattr(outcomes.problem, "empty") and outcomes.problem.empty().any():  # a category that was never seen
+    if outcomes.problem.parameters.empty.any():  # a category that was never seen
         return np.where(quantities.values == quantities.scale.low, NO_EVENTS, 1)
     on_data = outcomes.kind[member] == AT_LIMIT and outcomes.limits[outcomes.limit[member]][0].at_data_end
     if not on_data:
@@ -115,8 +115,8 @@ def _around_poles(measure: Measure, index: Array, sign: Array, floor: Array, val
 
 def _corners(face: Face, floor: float) -> Array:
     """Points just inside the region, at the ends of the parameters that are not coefficients."""
-    names = face.source.names
-    places = np.flatnonzero(["." not in name for name in names]).repeat(2)
+    names = face.source.parameters.names
+    places = np.flatnonzero([name not in face.source.parameters.coefficients for name in names]).repeat(2)
     measure = Measure(face, Formula(np.eye(len(names))[:, None]), face.links)
     near = np.full(len(places), floor + JUST_INSIDE * (face.height - floor))
     return extremes(measure, places, np.resize([-1.0, 1.0], len(places)), near)[1]

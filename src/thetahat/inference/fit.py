@@ -11,9 +11,9 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError
-from thetahat.estimate.outcomes import DRIFTED, Outcomes
 from thetahat.families.domains import Domain
 from thetahat.models.design import Design
+from thetahat.search.verdict.outcomes import DRIFTED, Outcomes
 
 if TYPE_CHECKING:
     from thetahat.bayesian.posterior import Posterior
@@ -119,11 +119,16 @@ class Fit:
             return self.extras.get("dist")
         inner = self.outcomes.innermost(self.member)
         with np.errstate(all="ignore"):
-            dist = inner.problem.distribution(inner.theta[self.member], self.member)
+            dist = inner.problem.likelihood.distribution(inner.theta[self.member], self.member)
             # Where several values run away together, their edges alone do not say what the limit is.
             drifted = dist is not None and inner.kind[self.member] == DRIFTED
             if drifted and np.count_nonzero(inner.running(self.member)) == 1:
-                named = zip(inner.problem.names, inner.estimates[0][self.member], inner.problem.domains, strict=True)
+                named = zip(
+                    inner.problem.parameters.names,
+                    inner.estimates[0][self.member],
+                    inner.problem.parameters.domains,
+                    strict=True,
+                )
                 dist = dist.replaced(
                     dist.given | {n: float(v) for n, v, d in named if n in dist.given and d.contains(v)}
                 )
@@ -139,7 +144,7 @@ class Fit:
             with np.errstate(all="ignore"):
                 which = np.zeros(len(path), int)
                 logliks = problem.loglik(theta, which, np.array([value for _, value in path]))
-                values = problem.report(theta, which)[0]
+                values = problem.parameters.report(theta, which)[0]
             steps = [Step(self.by_name(row), float(loglik)) for row, loglik in zip(values, logliks, strict=True)]
         return [*steps[: -1 if self.status == "converged" else None], Step(dict(self.params), self.loglik)]
 

@@ -12,8 +12,8 @@ from thetahat.aliases import Array
 from thetahat.data.arrays import as_floats
 from thetahat.errors import DataError, unknown
 from thetahat.families import domains
+from thetahat.families.links import Scale
 from thetahat.inference.quantities import Formula, OfParameters
-from thetahat.inference.scale import Scale
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError, require_choice
-from thetahat.estimate.likelihood import Likelihood
-from thetahat.estimate.outcomes import PEAK
-from thetahat.estimate.problem import Problem, unpack
-from thetahat.estimate.wrapped import Wrapped
 from thetahat.families import expectation
 from thetahat.families.multivariate import JOINT
+from thetahat.objective.problem import Problem
+from thetahat.objective.terms.rows import rows_of
+from thetahat.objective.terms.term import unpack
+from thetahat.search.plans.model import ModelSearch
+from thetahat.search.verdict.outcomes import PEAK
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -34,7 +35,7 @@ def interior(fit: Fit, purpose: str) -> tuple[Problem, Array]:
 
 def _to_named(problem: Problem, theta: Array) -> Array:
     """The derivative of the coordinates in the named values."""
-    jacobian = problem.report(theta[None], np.zeros(1, int))[1][0]
+    jacobian = problem.parameters.report(theta[None], np.zeros(1, int))[1][0]
     return np.linalg.inv(jacobian) if len(jacobian) == problem.size else np.linalg.pinv(jacobian)
 
 
@@ -65,41 +66,41 @@ def _hessian(problem: Problem, theta: Array) -> Array:
 
 def _expected_hessian(problem: Problem, theta: Array) -> Array:
     """Where rows differ, each has hundreds of ideal values, so the rows are taken a block at a time."""
-    base = problem.base if isinstance(problem, Wrapped) else problem
-    if not isinstance(base, Likelihood) or not (base.slots or base.layout.column) or base.sample.size <= BLOCK:
+    rows = rows_of(problem)
+    if rows is None or not rows.parameters.by_row or rows.sample.size <= BLOCK:
         return _hessian(expected_problem(problem, theta), theta)
-    sample = base.sample
-    total = _hessian(problem, theta) - _hessian(base, theta)  # a prior's part
+    sample, plain = rows.sample, ModelSearch(rows.model, rows.sample, rows.designs)
+    total = _hessian(problem, theta) - _hessian(plain.problem, theta)  # a prior's part
     for first in range(0, sample.size, BLOCK):
         block = sample.take(np.arange(first, min(first + BLOCK, sample.size)))
         block.low, block.high = sample.low, sample.high
-        total += _hessian(expected_problem(base.changed(sample=block), theta), theta)
+        total += _hessian(expected_problem(plain.changed(sample=block).problem, theta), theta)
     return total
 
 
-def expected_problem(problem: Any, theta: Array, least: float = 0.0) -> Likelihood:
+def expected_problem(problem: Problem, theta: Array, least: float = 0.0) -> Problem:
     """The likelihood of an ideal sample: each row's values spread out as the model at `theta` says.
 
     Its objective at any coordinates is the expectation, under `theta`, of the real one. Points that
     have no more than the share `least` of a row are left out.
     """
-    if not isinstance(problem.base if isinstance(problem, Wrapped) else problem, Likelihood) or problem.sample.censored:
+    if (rows := rows_of(problem)) is None or rows.sample.censored:
         raise DataError(
             "The expected information needs a family and uncensored data: with censoring it depends on how the "
             "censoring came about. Use the observed information."
         )
-    sample = problem.sample
-    at = problem.distribution(theta, 0).at
-    points, weights = expectation.nodes(problem.model, at)
+    sample = rows.sample
+    at = problem.likelihood.distribution(theta, 0).at
+    points, weights = expectation.nodes(rows.model, at)
     if points.ndim == 1:
         columns = {"y": points, "weights": weights * sample.nobs[0]}
     else:
         columns = {name: np.tile(column, len(points)) for name, column in sample.columns.items()}
         columns |= {"y": points.ravel(), "weights": (weights * sample.columns.get("weights", 1.0)).ravel()}
     ideal = Sample(columns)
-    low, high = problem.model.ends(at)
+    low, high = rows.model.ends(at)
     # Outer points can round onto an end of the support, where the density is singular.
-    inside = problem.model.discrete | ((points > low) & (points < high))
-    ideal = ideal.take(np.flatnonzero(np.ravel(inside & problem.model.support.contains(points) & (weights > least))))
+    inside = rows.model.discrete | ((points > low) & (points < high))
+    ideal = ideal.take(np.flatnonzero(np.ravel(inside & rows.model.support.contains(points) & (weights > least))))
     ideal.low, ideal.high = sample.low, sample.high
-    return problem.changed(sample=ideal)
+    return problem.variant(sample=ideal)

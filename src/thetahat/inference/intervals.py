@@ -11,10 +11,10 @@ import scipy
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError, require_choice
-from thetahat.estimate.outcomes import PEAK, Outcomes
+from thetahat.families.links import Scale
 from thetahat.inference.ends import NO_EVENTS, degrees_of_freedom, profile_ends
 from thetahat.inference.quantities import Formula, OfParameters, Quantities
-from thetahat.inference.scale import Scale
+from thetahat.search.verdict.outcomes import PEAK, Outcomes
 
 if TYPE_CHECKING:
     from thetahat.inference.bootstrap import Bootstrap

@@ -13,6 +13,7 @@ from thetahat.data.matrix import as_rows
 from thetahat.data.table import resolve
 from thetahat.errors import DataError
 from thetahat.inference.predict import new_rows
+from thetahat.inference.refits import Recipe
 from thetahat.models.components import normalise
 from thetahat.models.joint_mixture import JointMixture
 from thetahat.models.mixture import mixture_in
@@ -71,6 +72,5 @@ def _terms(fit: Fit, y: Any, at: Any) -> tuple[Array, Array]:
 
 def _are_fitted(fit: Fit, values: Array) -> bool:
     """Whether these are the fit's own values. The sample has -inf for a lower end that is outside the support."""
-    problem: Any = fit.search("Pairing values with the fitted rows").problem
-    fitted = problem.subset(np.array([fit.member])).sample.columns["y"]
+    fitted = Recipe.of(fit, "Pairing values with the fitted rows").sample.columns["y"]
     return values.shape == fitted.shape and bool(((values == fitted) | (fitted == -np.inf)).all())

@@ -16,17 +16,19 @@ from thetahat.data.labels import declared_order, encode, label_text
 from thetahat.data.matrix import named_columns
 from thetahat.data.table import Table, require_table, resolve
 from thetahat.errors import DataError, NotIdentified, require_choice
-from thetahat.estimate.joint import JointLikelihood, LabelLikelihood, components_of, require_few
-from thetahat.estimate.joint_em import JointEM
-from thetahat.estimate.joint_solving import posterior_mode, solve_joint
-from thetahat.estimate.outcomes import Outcomes
 from thetahat.estimate.prepare import among, complete_rows
-from thetahat.estimate.solve import solve
-from thetahat.estimate.wrapped import Wrapped
+from thetahat.families.categorical import Categorical
+from thetahat.families.joint import Joint
 from thetahat.families.model import is_formula
-from thetahat.families.multivariate import Categorical, Joint, as_joint
+from thetahat.families.multivariate import as_joint
 from thetahat.inference.fit import Fit
 from thetahat.inference.result import fit_from
+from thetahat.objective.joint_parameters import components_of, require_few
+from thetahat.objective.terms.joint_rows import Anchored, LabelRows
+from thetahat.search.mixtures.joint_em import JointEM
+from thetahat.search.mixtures.joint_solving import posterior_mode, solve_joint
+from thetahat.search.solve import solve
+from thetahat.search.verdict.outcomes import Outcomes
 
 if TYPE_CHECKING:
     from thetahat.inference.pipeline import Options
@@ -91,10 +93,9 @@ def _solve(model: Joint, x: Array, weights: Array, labels: Sequence[str], place:
 
 def resample(fit: Fit, kind: str, rng: np.random.Generator) -> Fit:
     """The refit of one resample, "parametric" or "nonparametric". It raises where that has no estimate."""
-    problem: Any = fit.search("The bootstrap").problem
-    problem, options = getattr(problem, "base", problem), replace(fit.extras["options"], solver="auto", start=None)
-    labelled, weights = isinstance(problem, LabelLikelihood), problem.weights
-    x, frequencies = problem.codes[None] if labelled else problem.x, options.weight_kind == "frequency"
+    rows: Any = fit.search("The bootstrap").problem.likelihood
+    options, weights = replace(fit.extras["options"], solver="auto", start=None), rows.weights
+    x, frequencies = rows.codes[None] if isinstance(rows, LabelRows) else rows.x, options.weight_kind == "frequency"
     if frequencies and ((weights % 1).any() or weights.sum() > MOST_DRAWS):
         raise DataError(
             f"The bootstrap needs frequency weights that are whole numbers, with a sum of at most {MOST_DRAWS:,}. For "
@@ -110,9 +111,7 @@ def resample(fit: Fit, kind: str, rng: np.random.Generator) -> Fit:
         x = _simulated(fit.dist, x, rng)
     with np.errstate(all="ignore"):
         labels = [f"column {j}" for j in range(len(x))]
-        return _finish(
-            _solve(problem.model, x, weights, labels, by_position, options), options, (), {"options": options}
-        )
+        return _finish(_solve(rows.model, x, weights, labels, by_position, options), options, (), {"options": options})
 
 
 def _simulated(dist: Any, x: Array, rng: np.random.Generator) -> Array:
@@ -150,35 +149,40 @@ def _labelled(y: Any, model: Categorical, table: Table | None) -> tuple[Categori
 
 
 def _solve_labels(model: Categorical, codes: Array, weights: Array, place: Place, options: Options) -> Outcomes:
-    problem = LabelLikelihood(model, codes, weights)
+    rows = LabelRows(model, codes, weights)
+    problem = rows.problem
     for name in options.start or ():
-        require_choice("parameter in start=", name, problem.names)
-    if np.isnan(problem.block.p).any():
-        raise NotIdentified(f"No row has a label that says anything about {', '.join(problem.names)}. Fix those too.")
-    if (impossible := problem.block.p[codes] == 0).any():
+        require_choice("parameter in start=", name, problem.parameters.names)
+    if np.isnan(rows.block.p).any():
+        raise NotIdentified(
+            f"No row has a label that says anything about {', '.join(problem.parameters.names)}. Fix those too."
+        )
+    if (impossible := rows.block.p[codes] == 0).any():
         row = int(impossible.argmax())
         raise DataError(
             f"y is {model.labels[codes[row]]!r} in {place(row)}, but the fixed probabilities leave it none."
         )
     if options.solver in ("auto", "closed_form"):
-        return Outcomes.at(problem, problem.starts()[0])
+        return Outcomes.at(problem, problem.plan.starts()[0])
     return solve(problem, options.solver)
 
 
 def _finish(outcomes: Outcomes, options: Options, notes: tuple[str, ...], extras: dict[str, Any]) -> Fit:
     """The `Fit`, with its parameters as arrays and each probability of zero marked as a boundary."""
-    problem = cast("JointLikelihood | LabelLikelihood", outcomes.problem)
-    held = cast("JointLikelihood | LabelLikelihood", outcomes.innermost(0).problem)  # less any component of no weight
+    rows = cast(Anchored, outcomes.problem.likelihood)
+    held = outcomes.innermost(0).problem.parameters  # less any component of no weight
     if options.prior is not None:
-        outcomes = posterior_mode(problem, options.prior)
-        problem = held = cast(Wrapped, outcomes.problem).base
-    fit = fit_from(outcomes, 0, notes, model=problem.model, extras=extras, method="map" if options.prior else "mle")
-    named = replace(fit, params=problem.params(np.zeros(problem.size))).by_name(fit.vector)
+        outcomes = posterior_mode(rows, options.prior)
+        rows = cast(Anchored, outcomes.problem.likelihood)
+        held = rows.parameters
+    parameters = rows.parameters
+    fit = fit_from(outcomes, 0, notes, extras=extras, method="map" if options.prior else "mle")
+    named = replace(fit, params=parameters.params(np.zeros(parameters.size))).by_name(fit.vector)
     fit = replace(fit, params={name: value if np.ndim(value) else float(value) for name, value in named.items()})
-    fit = replace(fit, free=fit.free + int(problem.empty().sum()))
-    if zeros := [name for name, zero in zip(held.names, held.empty(), strict=True) if zero]:
+    fit = replace(fit, free=fit.free + int(parameters.empty.sum()))
+    if zeros := [name for name, zero in zip(held.names, held.empty, strict=True) if zero]:
         note = f"The likelihood is highest at an edge, {', '.join(zeros)} = 0, where there is no standard error."
-        unknown = np.isin(problem.names, zeros) | (fit.vector == 1)
+        unknown = np.isin(parameters.names, zeros) | (fit.vector == 1)
         cov = np.where(unknown | unknown[:, None], np.nan, fit.cov)
         fit = replace(fit, status="boundary", cov=cov, notes=(*fit.notes, note))
     if options.weight_kind == "sampling":

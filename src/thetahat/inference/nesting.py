@@ -12,8 +12,6 @@ import scipy
 from thetahat.aliases import Array
 from thetahat.data.sample import Sample, spread_rows
 from thetahat.errors import DataError
-from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, PEAK
-from thetahat.estimate.solve import likelihood_for, solve
 from thetahat.families import expectation
 from thetahat.families.declaration import At
 from thetahat.families.model import Model
@@ -24,6 +22,8 @@ from thetahat.models.components import unnumbered
 from thetahat.models.joint_mixture import JointMixture
 from thetahat.models.mixture import Mixture
 from thetahat.models.zero_inflated import ZeroInflated
+from thetahat.search.solve import model_search, solve
+from thetahat.search.verdict.outcomes import AT_LIMIT, DRIFTED, PEAK
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -218,7 +218,7 @@ def _by_imitation(small: Recipe, large: Recipe, dist: Model) -> Place | None:
         return None
     weights = weights[used] * (used.sum() / weights[used].sum())
     ideal = Sample({**columns, "y": points[used], "weights": weights})
-    outcomes = solve(likelihood_for(model, ideal, designs))
+    outcomes = solve(model_search(model, ideal, designs).problem)
     # The quadrature's own error, as at a kink, can only favour the larger model.
     if not -SAME < (outcomes.value[0] - weights @ density[used]) / ideal.size < 1e-2:
         return None

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from thetahat.errors import DataError
-from thetahat.estimate.likelihood import Likelihood
-from thetahat.estimate.methods.answer import Answer, weights_of
-from thetahat.estimate.methods.linear import least_squares, m_estimate
-from thetahat.estimate.methods.matching import match
-from thetahat.estimate.outcomes import PEAK, Outcomes
 from thetahat.estimate.prepare import Prepared
-from thetahat.estimate.solve import likelihood_for
+from thetahat.estimators.answer import Answer
+from thetahat.estimators.linear import least_squares, m_estimate
+from thetahat.estimators.matching import match
 from thetahat.families.model import Model
 from thetahat.inference.fit import Fit
 from thetahat.inference.spacings import spacings
+from thetahat.search.plans.model import ModelSearch
+from thetahat.search.solve import model_search
+from thetahat.search.verdict.outcomes import PEAK, Outcomes
 
 if TYPE_CHECKING:
     from thetahat.inference.pipeline import Options
@@ -34,34 +34,34 @@ ESTIMATORS = {
 def fit_by_method(prepared: Prepared, options: Options, notes: tuple[str, ...]) -> Fit:
     """The fit of a sample with one group. Its log-likelihood is the data's at the estimate, which is no maximum."""
     method, sampling = options.method, options.weight_kind == "sampling"
-    problem = _checked(prepared, options)
+    search = _checked(prepared, options)
     with np.errstate(all="ignore"):
-        answer = ESTIMATORS[method](problem, method, sampling)
-        theta = answer.theta if answer.theta is not None else _located(problem, answer)
-        outcomes = None if theta is None else Outcomes.at(problem, theta[None])
+        answer = ESTIMATORS[method](search, method, sampling)
+        theta = answer.theta if answer.theta is not None else _located(search, answer)
+        outcomes = None if theta is None else Outcomes.at(search.problem, theta[None])
         if outcomes is not None:
             outcomes.kind[:] = PEAK
         if answer.dist is not None:
-            loglik = _loglik(problem, answer.dist)
+            loglik = _loglik(search, answer.dist)
         else:
-            loglik = np.inf if answer.rss == 0 and "sigma" in problem.names else float(outcomes.value[0])  # type: ignore[union-attr]
+            loglik = np.inf if answer.rss == 0 and "sigma" in search.parameters.names else float(outcomes.value[0])  # type: ignore[union-attr]
     if loglik == -np.inf:
         notes = (*notes, "Some of the data lies outside the support of the fitted distribution.")
     extras = {"options": options, "prepared": prepared, "kept": prepared.kept, "table": prepared.table}
     extras |= {"response": prepared.response, "index": prepared.index, "dist": answer.dist, "rss": answer.rss}
-    nobs = float(problem.rows[0] if sampling else problem.nobs[0])
+    nobs = float(search.likelihood.rows[0] if sampling else search.likelihood.nobs[0])
     return Fit(
-        family=problem.family,
-        params=dict(zip(problem.names, answer.values.tolist(), strict=True)),
+        family=search.likelihood.family,
+        params=dict(zip(search.parameters.names, answer.values.tolist(), strict=True)),
         cov=answer.cov,
         loglik=loglik,
         nobs=int(nobs) if nobs.is_integer() else nobs,
-        free=problem.size,
+        free=search.size,
         status=answer.status,
         notes=(*notes, *answer.notes),
-        domains=tuple(problem.domains),
-        model=problem.model,
-        designs=problem.designs,
+        domains=tuple(search.parameters.domains),
+        model=search.model,
+        designs=search.designs,
         method=method,
         covariance="sandwich" if sampling else "classical" if method == "least_squares" else method,
         outcomes=outcomes,
@@ -69,15 +69,15 @@ def fit_by_method(prepared: Prepared, options: Options, notes: tuple[str, ...]) 
     )
 
 
-def _loglik(problem: Likelihood, dist: Model) -> float:
-    lower = problem.sample.columns["y"]
-    upper, logs = problem.sample.columns.get("upper", lower), dist.logpdf(lower)
-    if problem.sample.censored:
+def _loglik(search: ModelSearch, dist: Model) -> float:
+    lower = search.sample.columns["y"]
+    upper, logs = search.sample.columns.get("upper", lower), dist.logpdf(lower)
+    if search.sample.censored:
         logs = np.where(lower == upper, logs, dist.log_between(lower, upper, dist.at))
-    return float(weights_of(problem) @ logs)
+    return float(search.likelihood.weights @ logs)
 
 
-def _checked(prepared: Prepared, options: Options) -> Likelihood:
+def _checked(prepared: Prepared, options: Options) -> ModelSearch:
     model, sample = prepared.model, prepared.sample
     for unfit, what in (
         (options.prior is not None, "take a prior. Leave out prior=, or use"),
@@ -86,16 +86,16 @@ def _checked(prepared: Prepared, options: Options) -> Likelihood:
     ):
         if unfit:
             raise DataError(f"method={options.method!r} cannot {what} method='mle'.")
-    problem = likelihood_for(model, sample, prepared.designs, options.start, options.seed)
-    if not problem.size:
+    search = model_search(model, sample, prepared.designs, options.start, options.seed)
+    if not search.size:
         raise DataError(f"{model!r} has nothing for method={options.method!r} to estimate. Leave a parameter out.")
-    return problem
+    return search
 
 
-def _located(problem: Likelihood, answer: Answer) -> np.ndarray | None:
+def _located(search: ModelSearch, answer: Answer) -> np.ndarray | None:
     """The likelihood's coordinates for the estimates. It has none at a limit, or where the data is impossible."""
     if answer.status != "converged":
         return None
-    theta = problem.locate({**problem.model.given, **dict(zip(problem.names, answer.values, strict=True))})
-    reached = problem.report(theta, np.zeros(1, int))[0][0]
+    theta = search.locate({**search.model.given, **dict(zip(search.parameters.names, answer.values, strict=True))})
+    reached = search.parameters.report(theta, np.zeros(1, int))[0][0]
     return theta[0] if np.allclose(reached, answer.values, rtol=1e-9, atol=0) else None

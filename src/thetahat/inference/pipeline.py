@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import NotIdentified, require_choice
-from thetahat.estimate.outcomes import Outcomes
 from thetahat.estimate.prepare import Prepared
-from thetahat.estimate.problem import Problem
-from thetahat.estimate.solve import likelihood_for, solve
 from thetahat.inference.fit import Fit
 from thetahat.inference.result import fit_from
 from thetahat.models.truncated import Truncated
+from thetahat.objective.problem import Problem
+from thetahat.search.solve import model_search, solve
+from thetahat.search.verdict.outcomes import Outcomes
 
 METHODS = ("mle", "moments", "l_moments", "least_squares", "spacings", "huber", "bisquare")
 
@@ -50,10 +50,10 @@ def _require_identified(prepared: Prepared, options: Options) -> None:
 def build_problem(prepared: Prepared, options: Options) -> Problem:
     """The likelihood of each group of the sample, with the prior if there is one."""
     _require_identified(prepared, options)
-    problem = likelihood_for(prepared.model, prepared.sample, prepared.designs, options.start, options.seed)
+    problem = model_search(prepared.model, prepared.sample, prepared.designs, options.start, options.seed).problem
     if options.prior is None:
         return problem
-    from thetahat.estimate.penalised import penalise
+    from thetahat.search.plans.prior import penalise
 
     return penalise(problem, options.prior)
 

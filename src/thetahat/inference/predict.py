@@ -13,20 +13,21 @@ from thetahat.data.alignment import has_rows, indexed
 from thetahat.data.arrays import as_floats
 from thetahat.data.table import Table, as_table
 from thetahat.errors import DataError
-from thetahat.estimate.outcomes import AT_LIMIT
+from thetahat.families.joint import Joint
 from thetahat.families.model import Model
-from thetahat.families.multivariate import Joint
 from thetahat.families.symmetric import Normal
 from thetahat.inference.result import fit_from
 from thetahat.models.design import Design
+from thetahat.objective.problem import Problem
+from thetahat.search.verdict.outcomes import AT_LIMIT
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
 
 
-def held_values(problem: Any, member: int) -> dict[str, float]:
+def held_values(problem: Problem, member: int) -> dict[str, float]:
     """What a problem holds still for one member, beyond what its model gives."""
-    return {name: float(np.broadcast_to(v, problem.count)[member]) for name, v in getattr(problem, "fixed", {}).items()}
+    return {name: float(np.broadcast_to(v, problem.count)[member]) for name, v in problem.parameters.held.items()}
 
 
 def limiting(fit: Fit) -> Fit:
@@ -42,7 +43,7 @@ def limiting(fit: Fit) -> Fit:
     while outcomes.kind[fit.member] == AT_LIMIT:
         outcomes = outcomes.limits[outcomes.limit[fit.member]][1]
         # An edge that only holds or renames some values still has the same family, or names none.
-        model = getattr(outcomes.problem, "model", None)
+        model = outcomes.problem.likelihood.model
         if model is not None and model.key != key and not hasattr(model, "as_family"):
             last, key = outcomes, model.key
     if last is fit.outcomes:

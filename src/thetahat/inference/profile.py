@@ -9,11 +9,11 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError, require_choice
+from thetahat.families.links import Scale
 from thetahat.inference.ends import NO_EVENTS, degrees_of_freedom
 from thetahat.inference.intervals import cutoff, interval, profile_interval, profiled
 from thetahat.inference.quantities import Formula, Measure, OfParameters
 from thetahat.inference.region import faces
-from thetahat.inference.scale import Scale
 from thetahat.inference.springs import DEEPEST, footholds, hold
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.scanning import blocks
+from thetahat.families.links import Scale
 from thetahat.inference.region import Face
-from thetahat.inference.scale import Scale
 
 STEP = 0.01  # of a finite difference, in standard errors
 ROUGH = 2e-4  # the relative error of a gradient is about the square of its roughness
@@ -183,7 +183,7 @@ class Measure:
         hessian = chain.transpose(0, 2, 1) @ bend @ chain
         if len(face.curved):
             nudged = (theta + self._nudges[:, None]).reshape(-1, theta.shape[1])
-            moved = face.problem.report(nudged, face.which(len(nudged)))[1].reshape(-1, *jacobian.shape)
+            moved = face.problem.parameters.report(nudged, face.which(len(nudged)))[1].reshape(-1, *jacobian.shape)
             change = (slope[:, None] @ matrix @ (moved - jacobian))[:, :, 0] / self._nudges.sum(axis=1)[:, None, None]
             hessian[:, face.curved] += change.transpose(1, 0, 2)
         else:

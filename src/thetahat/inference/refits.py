@@ -12,18 +12,17 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError, Error
-from thetahat.estimate.doubts import has_one_peak
-from thetahat.estimate.likelihood import Likelihood
-from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, Outcomes
 from thetahat.estimate.prepare import Prepared
-from thetahat.estimate.solve import likelihood_for, solve
-from thetahat.estimate.underlying import whole_likelihood
-from thetahat.estimate.verdict import search
 from thetahat.families.declaration import At
 from thetahat.families.model import Model
 from thetahat.inference.pipeline import Options, build_problem, fit_prepared, options_of
 from thetahat.inference.simulation import Replicates, Source, simulated
 from thetahat.inference.spacings import spaced
+from thetahat.objective.terms.rows import original_rows, rows_of
+from thetahat.search.plans.doubts import has_one_peak
+from thetahat.search.solve import model_search, solve
+from thetahat.search.verdict.outcomes import AT_LIMIT, DRIFTED, Outcomes
+from thetahat.search.verdict.stages import search
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -52,9 +51,9 @@ class Recipe:
             prepared = fit.extras["prepared"]
             prepared.sample.verify()
         else:
-            if (problem := whole_likelihood(fit.search(purpose).problem)) is None:
+            if (rows := original_rows(fit.search(purpose).problem)) is None:
                 raise DataError(f"{purpose} needs a family and its rows, and so a result of th.fit.")
-            sample = problem.sample if problem.count == 1 else problem.sample.groups(np.array([fit.member]))
+            sample = rows.sample if rows.sample.count == 1 else rows.sample.groups(np.array([fit.member]))
             prepared = Prepared(fit.model, sample, dict(fit.designs), None, 0, None)
         return cls(prepared, replace(options, solver="auto"))
 
@@ -97,7 +96,7 @@ class Recipe:
     def solve(self, sample: Sample) -> Outcomes:
         """The maximum likelihood outcomes, or posterior modes, for each group."""
         problem = build_problem(replace(self.prepared, sample=sample), self.options)
-        if self.theta is None or problem.kinked:
+        if self.theta is None or problem.plan.kink:
             return solve(problem)
         with np.errstate(all="ignore"):
             return search(problem, np.tile(self.theta, (1, problem.count, 1)))
@@ -112,8 +111,8 @@ class Recipe:
         if self.options.method == "mle":
             return self.solve(replicates.sample()).estimates[0]
         if self.options.method == "spacings":
-            likelihood = likelihood_for(self.prepared.model, replicates.sample(), None, self.options.start)
-            return solve(spaced(likelihood)).estimates[0]
+            search = model_search(self.prepared.model, replicates.sample(), None, self.options.start)
+            return solve(spaced(search).problem).estimates[0]
         return np.array([vector(fit, width) for fit in self.fits(replicates.sample())])
 
     def distributions(self, replicates: Replicates) -> Iterator[Fitted]:
@@ -179,19 +178,10 @@ def _distributions(outcomes: Outcomes, wanted: Array) -> Iterator[Fitted]:
         np.flatnonzero(wanted & (outcomes.kind <= DRIFTED) & (outcomes.kind != AT_LIMIT)),
         outcomes.problem,
     )
-    if isinstance(problem, Likelihood) and len(members):
-        yield members, problem.model, _parameters(problem, outcomes.theta[members], members)
+    if (rows := rows_of(problem)) and len(members):
+        columns = {key: column[..., : rows.sample.offsets[1]] for key, column in rows.sample.columns.items()}
+        yield members, rows.model, rows.parameters.in_rows(outcomes.theta[members], members, columns)
         return
     for member in members.tolist():
-        dist = problem.distribution(outcomes.theta[member], member)
+        dist = problem.likelihood.distribution(outcomes.theta[member], member)
         yield np.array([member]), dist, dist.at
-
-
-def _parameters(problem: Likelihood, theta: Array, members: Array) -> At:
-    values = {name: np.reshape(value, (-1, 1)) for name, value in vars(problem.at(theta, members)).items()}
-    columns, rows = problem.sample.columns, slice(problem.sample.offsets[1])
-    values |= {name: columns[f"given:{name}"][rows] for name in problem.layout.column}
-    for name, slot in problem.slots.items():
-        offset = columns[f"offset:{name}"][rows] if f"offset:{name}" in columns else 0.0
-        values[name] = problem.model.link(name).inverse(theta[:, slot] @ columns[f"design:{name}"][:, rows] + offset)
-    return At(**values)

@@ -2,60 +2,28 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.estimate.climb import feasible
-from thetahat.estimate.likelihood import Likelihood
-from thetahat.estimate.outcomes import AT_LIMIT, Outcomes
-from thetahat.estimate.problem import Edge, Problem, unpack
-from thetahat.estimate.underlying import likelihood_of
-from thetahat.families.declaration import Values
-from thetahat.inference.scale import Scale
+from thetahat.families.links import Scale
+from thetahat.objective.plan import Edge
+from thetahat.objective.problem import Problem
+from thetahat.objective.reparametrisation import Folded
+from thetahat.objective.terms.rows import Rows, rows_of
+from thetahat.objective.terms.term import unpack
+from thetahat.search.climb import feasible
+from thetahat.search.verdict.outcomes import AT_LIMIT, Outcomes
+
+if TYPE_CHECKING:
+    from thetahat.objective.terms.joint_rows import Anchored
 
 OFF_THE_END = 0.3  # where a folded coordinate starts: at zero nothing depends on it
 MOST_DOUBTFUL_ROWS = 1000  # with more, two peaks are seldom within a cutoff of each other
-
-
-class Folded(Problem):
-    """A problem with each end of the support at `ends + steps * u^2`.
-
-    The data's end is a cliff, on which Newton's method cannot stand. In `u` it is a smooth peak at zero.
-    """
-
-    def __init__(self, inner: Problem, places: Array, ends: Array, steps: Array) -> None:
-        self.inner, self.places, self.ends, self.steps = inner, places, ends, steps
-        self.size, self.count, self.nobs, self.rows = inner.size, inner.count, inner.nobs, inner.rows
-
-    def _unfold(self, theta: Array) -> tuple[Array, Array]:
-        moved, slopes = theta.copy(), np.ones_like(theta)
-        moved[:, self.places] = self.ends + self.steps * theta[:, self.places] ** 2
-        slopes[:, self.places] = 2 * self.steps * theta[:, self.places]
-        return moved, slopes
-
-    def evaluate(self, theta: Array, which: Array) -> Array:
-        moved, slopes = self._unfold(theta)
-        value, gradient, hessian = unpack(self.inner.evaluate(moved, which), self.size)
-        hessian = hessian * slopes[:, None] * slopes[:, :, None]
-        hessian[:, self.places, self.places] += 2 * self.steps * gradient[:, self.places]
-        return np.column_stack([value, gradient * slopes, hessian.reshape(len(theta), -1)])
-
-    def report(self, theta: Array, which: Array) -> tuple[Array, Array]:
-        moved, slopes = self._unfold(theta)
-        values, jacobian = self.inner.report(moved, which)
-        return values, jacobian * slopes[:, None]
-
-    def frame(self, theta: Array, which: Array) -> Array:
-        frame = self.inner.frame(self._unfold(theta)[0], which)
-        for part, value in enumerate((1.0, -np.inf, np.inf)):
-            frame[:, part * self.size + self.places] = value
-        return frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +34,7 @@ class Face:
     from the fit's own problem to this one.
     """
 
-    source: Any
+    source: Problem
     problem: Problem
     member: int
     origin: Array
@@ -90,9 +58,8 @@ class Face:
 
     @property
     def top(self) -> float:
-        """How high the face rises, at the origin or on the way to a limit. A mixture's way there is not followed."""
-        is_mixture = (likelihood := self.likelihood) is not None and likelihood.model.is_mixture
-        return self.height if is_mixture else np.fmax(self.height, self.approaches)
+        """The highest value of the objective on the face, counting its approach to a limit except in a mixture."""
+        return self.height if self.source.plan.components else np.fmax(self.height, self.approaches)
 
     def heights(self, theta: Array) -> Array:
         """The objective at each row of coordinates."""
@@ -101,21 +68,16 @@ class Face:
     def on_spike(self, theta: Array) -> Array:
         """Whether each row of coordinates is on a spike of an unbounded likelihood."""
         converged = np.ones(len(theta), bool)
-        return converged & self.problem.degenerate(theta, self.which(len(theta)), converged)
-
-    @property
-    def likelihood(self) -> Likelihood | None:
-        """The likelihood of a family that lies behind this face, without any prior."""
-        return likelihood_of(self.source)
+        return converged & self.problem.plan.degenerate(theta, self.which(len(theta)), converged)
 
     @property
     def is_doubtful(self) -> bool:
         """Whether another peak may matter. Swapped components and other turns of an angle are the same peak."""
-        if self.problem.rows[self.member] > MOST_DOUBTFUL_ROWS or len(self.folds) or not self.problem.size:
+        if self.problem.likelihood.rows[self.member] > MOST_DOUBTFUL_ROWS or len(self.folds) or not self.problem.size:
             return False
-        if (likelihood := self.likelihood) is None or likelihood.model.is_mixture:
+        if rows_of(self.source) is None or self.source.plan.components or self._has_angles:
             return False
-        if not np.any(self.source.doubtful(self.origin[None], self.which(1))) or self._tidied:
+        if not np.any(self.source.plan.doubtful(self.origin[None], self.which(1))):
             return False
         return len(self.starts) > 1
 
@@ -123,13 +85,12 @@ class Face:
     def starts(self) -> Array:
         """Every start that the search for the estimate could have tried."""
         source, size = self.source, self.problem.size
-        likelihood: Any = self.likelihood
-        if likelihood is None or not likelihood.model.is_mixture:
-            starts = np.concatenate([source.starts(), source.more_starts()[0]])[:, self.member]
+        if (components := source.plan.components) is None:
+            starts = np.concatenate([source.plan.starts(), source.plan.more_starts()[0]])[:, self.member]
             return feasible(source, starts, self.which(len(starts)))
         # A mixture's own starts could swap its components, so only what has drifted starts afresh.
         drifted = np.abs(unpack(self.sums, size)[2].diagonal()) * self.frame[:size] ** 2 < 1e-3
-        return np.where(drifted, likelihood.locate(likelihood.plain_guess)[self.member], self.origin)[None]
+        return np.where(drifted, components.plain_start()[self.member], self.origin)[None]
 
     def moved(self, origin: Array) -> Face:
         """The same face, explored from a point that is no peak."""
@@ -138,12 +99,13 @@ class Face:
     @property
     def folds(self) -> Array:
         """The coordinates that are ends of the support."""
-        return self.problem.places if isinstance(self.problem, Folded) else np.empty(0, int)
+        parameters = self.problem.parameters
+        return parameters.places if isinstance(parameters, Folded) else np.empty(0, int)
 
     @cached_property
     def frame(self) -> Array:
         """The solver's units and walls around the origin."""
-        return self.problem.frame(self.origin[None], self.which(1))[0]
+        return self.problem.plan.frame(self.origin[None], self.which(1))[0]
 
     @cached_property
     def axes(self) -> Array:
@@ -157,39 +119,36 @@ class Face:
     @cached_property
     def curved(self) -> Array:
         """The coordinates to difference for the curvature of the named values, if their own links do not give it."""
-        if (likelihood := self.likelihood) is None or not (likelihood.model.charts or len(self.folds)):
+        if (rows := rows_of(self.source)) is None or not (rows.model.charts or len(self.folds)):
             return np.empty(0, int)
-        return np.arange(len(likelihood.layout.coordinates))
+        return np.arange(rows.parameters.curved)
 
     @cached_property
     def links(self) -> Scale:
         """The scale on which each named value is about linear in the coordinates."""
-        return Scale.of(self.source.domains)
+        return Scale.of(self.source.parameters.domains)
 
     def report(self, theta: Array) -> tuple[Array, Array]:
         """The named values and their Jacobian. An angle is not wrapped, so that it moves without a jump."""
-        values, jacobian = self.problem.report(theta, self.which(len(theta)))
+        values, jacobian = self.problem.parameters.report(theta, self.which(len(theta)))
         for place, coordinate, turns in self._angles:
             values[:, place] = theta[:, coordinate] + turns
         return values, jacobian
 
-    @cached_property
-    def _tidied(self) -> Values:
-        """The angles at the origin, on the turn of the circle that the fit reports."""
-        if (likelihood := self.likelihood) is None or not likelihood.model.declares("tidy"):
-            return {}
-        return likelihood.model.tidy(likelihood.at(self.origin[None], self.which(1)))
+    @property
+    def _has_angles(self) -> bool:
+        return self.source.likelihood.model.declares("tidy")
 
     @cached_property
     def _angles(self) -> list[tuple[int, int, float]]:
         """For each angle: its place among the names, its coordinate, and what whole turns add to that."""
-        if not self._tidied:
+        if (rows := rows_of(self.source)) is None or not rows.parameters.angles:
             return []
-        names, layout = self.source.names, self.source.layout
+        names, tidied = rows.parameters.names, rows.parameters.tidied(self.origin[None], self.which(1))
         return [
-            (names.index(name), j, self._tidied[name] - self.origin[j])
-            for j, name in enumerate(layout.coordinates)
-            if name in self._tidied and layout.linear[j]
+            (names.index(name), j, tidied[name] - self.origin[j])
+            for j, name in enumerate(rows.layout.coordinates)
+            if name in tidied and rows.layout.linear[j]
         ]
 
     def carried(self, values: Array) -> Array:
@@ -216,7 +175,7 @@ def faces(outcomes: Outcomes, member: int, floor: float, edges: tuple[Edge, ...]
         yield from faces(best[1], member, floor, (*edges, edge))
         if edge.problem.size == outcomes.problem.size:
             return  # the limit is the whole family, in coordinates that have no cliff
-    if hasattr(outcomes.problem, "empty") and outcomes.problem.empty().any():
+    if outcomes.problem.parameters.empty.any():
         own = [_reopened(outcomes.problem, outcomes.theta[member])]
     elif np.isfinite(outcomes.theta[member]).all():
         problem, is_peak = outcomes.problem, outcomes.interior()[member]
@@ -230,48 +189,32 @@ def faces(outcomes: Outcomes, member: int, floor: float, edges: tuple[Edge, ...]
             yield from faces(limit, member, floor, (*edges, edge))
 
 
-def _reopened(problem: Any, theta: Array) -> Face:
+def _reopened(problem: Problem, theta: Array) -> Face:
     """The face on which probabilities that are estimated as zero, and so have no coordinate, can rise."""
-    from thetahat.estimate.blocks import SharesBlock
-    from thetahat.estimate.joint import JointLikelihood, LabelLikelihood
-
-    total = problem.nobs[0] if isinstance(problem, LabelLikelihood) else problem.weights @ problem.x.sum(axis=0)
-    trace = 1e-3 / problem.empty().sum() / max(total, 1)
-
-    def lifted(block: Any, values: Any) -> Mapping[str, Array]:
-        p = values["p"] + trace * block.empty * values["p"][block.cells].sum()
-        p[block.cells] *= 1 - trace * block.empty.sum()
-        return {"p": p}
-
-    opened: Any = copy.copy(problem)
-    if isinstance(problem, LabelLikelihood):
-        opened.block = SharesBlock(lifted(problem.block, problem.block.values(theta)), (), problem.moving)
-        opened.size = opened.block.size
-    else:
-        weights, parts = problem.estimate(theta)
-        anchor = weights, [lifted(block, part) for block, part in zip(problem.blocks, parts, strict=True)]
-        opened = JointLikelihood(problem.model, problem.x, problem.weights, anchor)
+    opened = cast("Anchored", problem.likelihood).opened(theta, barely=True).problem
     origin = np.zeros(opened.size)
     return Face(opened, opened, 0, origin, opened.evaluate(origin[None], np.zeros(1, int))[0], False)
 
 
 def _at_data_end(outcomes: Outcomes, member: int, edges: tuple[Edge, ...]) -> Face:
     """The face on which the ends of the support that lie on the data are free to move away from it."""
-    problem: Any = outcomes.problem
-    inner: Any = outcomes
+    problem, inner = outcomes.problem, outcomes
     while inner.kind[member] == AT_LIMIT and inner.limits[inner.limit[member]][0].at_data_end:
         inner = inner.limits[inner.limit[member]][1]
-    names = [name for name in problem.layout.coordinates if name not in inner.problem.layout.coordinates]
-    places, which = np.array([problem.layout.coordinates.index(name) for name in names]), np.array([member])
-    links = [problem.model.parameters[name].link for name in names]
-    ends = np.array([link.forward(inner.problem.fixed[name][member]) for name, link in zip(names, links, strict=True)])
-    outward = np.array([-1.0 if problem.model.pinned[name] == "low" else 1.0 for name in names])
+    model, held = problem.likelihood.model, inner.problem.parameters.held
+    coordinates = cast(Rows, problem.likelihood).layout.coordinates
+    names = [name for name in coordinates if name in held]
+    places, which = np.array([coordinates.index(name) for name in names]), np.array([member])
+    links = [model.parameters[name].link for name in names]
+    ends = np.array([link.forward(held[name][member]) for name, link in zip(names, links, strict=True)])
+    outward = np.array([-1.0 if model.pinned[name] == "low" else 1.0 for name in names])
     # Rounding in a link must not put the end inside the data.
     ends += outward * [4e-16 * (1 + abs(e)) * (link.name != "identity") for e, link in zip(ends, links, strict=True)]
     theta = np.empty(problem.size)
     theta[places], theta[np.delete(np.arange(problem.size), places)] = ends, inner.theta[member]
     slopes = np.abs(problem.evaluate(theta[None], which)[0, 1 + places])
-    fallback = problem.frame(theta[None], which)[0, places] / problem.nobs[member]
-    folded = Folded(problem, places, ends, outward * np.where((slopes > 0) & (slopes < np.inf), 1 / slopes, fallback))
+    fallback = problem.plan.frame(theta[None], which)[0, places] / problem.likelihood.nobs[member]
+    steps = outward * np.where((slopes > 0) & (slopes < np.inf), 1 / slopes, fallback)
     theta[places] = OFF_THE_END
+    folded = Folded(problem, places, ends, steps).problem(theta[None])
     return Face(problem, folded, member, theta, folded.evaluate(theta[None], which)[0], False, edges)

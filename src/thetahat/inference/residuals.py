@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
@@ -12,6 +12,7 @@ from thetahat.data.arrays import require_whole_number
 from thetahat.errors import DataError
 from thetahat.families.model import Model
 from thetahat.inference.predict import curve_at, require_family
+from thetahat.inference.refits import Recipe
 from thetahat.inference.simulation import on_rows
 
 if TYPE_CHECKING:
@@ -29,8 +30,7 @@ def residuals(fit: Fit, seed: int = 0) -> Array:
     require_family(fit, "A quantile residual")
     if fit.extras.get("rss") == 0 and "sigma" in fit.params:
         raise DataError("This fit is exact, so its errors have no spread and no distribution. Plot its 'regression'.")
-    holder: Any = fit.extras.get("prepared") or fit.search("A residual").problem.subset(np.array([fit.member]))
-    columns, dist = holder.sample.columns, fit.dist
+    columns, dist = Recipe.of(fit, "A residual").sample.columns, fit.dist
     lower, upper = columns["y"], columns.get("upper", columns["y"])
     exact = lower == upper
     with np.errstate(all="ignore"):

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.estimate.outcomes import AT_LIMIT, PEAK, Outcomes
 from thetahat.inference.fit import Fit
+from thetahat.search.verdict.outcomes import AT_LIMIT, PEAK, Outcomes
 
 
 def fit_from(outcomes: Outcomes, member: int = 0, notes: tuple[str, ...] = (), **fields: Any) -> Fit:
@@ -20,19 +20,19 @@ def fit_from(outcomes: Outcomes, member: int = 0, notes: tuple[str, ...] = (), *
         notes = (*notes, *_remarks(outcomes, member))
         loglik = float(outcomes.loglik()[member])
     inner = outcomes.innermost(member)
-    nobs = float(problem.nobs[member])
+    nobs = float(problem.likelihood.nobs[member])
     defaults = {
-        "family": problem.family,
-        "params": dict(zip(problem.names, values[member].tolist(), strict=True)),
+        "family": problem.likelihood.family,
+        "params": dict(zip(problem.parameters.names, values[member].tolist(), strict=True)),
         "cov": cov[member],
         "loglik": loglik,
         "nobs": int(nobs) if nobs.is_integer() else nobs,
         "free": problem.size,
         "status": "converged" if inner.interior()[member] and _is_same_family(inner, outcomes) else "boundary",
         "notes": notes,
-        "domains": tuple(problem.domains),
-        "model": getattr(problem, "model", None),
-        "designs": getattr(problem, "designs", {}),
+        "domains": tuple(problem.parameters.domains),
+        "model": problem.likelihood.model,
+        "designs": problem.likelihood.designs,
         "outcomes": outcomes,
         "member": member,
     }
@@ -41,11 +41,14 @@ def fit_from(outcomes: Outcomes, member: int = 0, notes: tuple[str, ...] = (), *
 
 def _is_same_family(limit: Outcomes, outcomes: Outcomes) -> bool:
     """Whether a limit is the whole family again, only in other coordinates."""
-    return (limit.problem.family, limit.problem.size) == (outcomes.problem.family, outcomes.problem.size)
+    return (limit.problem.likelihood.family, limit.problem.size) == (
+        outcomes.problem.likelihood.family,
+        outcomes.problem.size,
+    )
 
 
 def _remarks(outcomes: Outcomes, member: int) -> list[str]:
-    kind, names = outcomes.kind[member], outcomes.problem.names
+    kind, names = outcomes.kind[member], outcomes.problem.parameters.names
     if kind == PEAK and not outcomes.interior()[member]:
         return [
             "The likelihood is highest where the link takes some rows to an end of the parameter's range, so there "
@@ -69,6 +72,6 @@ def _remarks(outcomes: Outcomes, member: int) -> list[str]:
         return [edge.note]
     if edge.at_data_end:
         return [f"An end of the support lies on the data's own end ({edges}), where there is no standard error."]
-    change = f"{outcomes.problem.family} becomes {limit.problem.family}"
+    change = f"{outcomes.problem.likelihood.family} becomes {limit.problem.likelihood.family}"
     becomes = f"The likelihood is highest in the limit {edges}, where {change}."
     return [becomes, *(_remarks(limit, member) if limit.kind[member] == PEAK else [])]

@@ -18,15 +18,15 @@ from thetahat.data.scanning import blocks
 from thetahat.data.table import require_table
 from thetahat.data.ties import collapse_ties
 from thetahat.errors import DataError
-from thetahat.estimate.layout import Layout
-from thetahat.estimate.likelihood import Likelihood
-from thetahat.estimate.objective import Regression
-from thetahat.estimate.outcomes import AT_LIMIT, DRIFTED, Outcomes
-from thetahat.estimate.problem import unpack
-from thetahat.estimate.underlying import is_partitioned
 from thetahat.inference.intervals import BY_LIKELIHOOD
 from thetahat.inference.pipeline import options_of
 from thetahat.inference.predict import limiting
+from thetahat.objective.layout import Layout
+from thetahat.objective.problem import Problem
+from thetahat.objective.terms.row_sums import Regression
+from thetahat.objective.terms.rows import is_partitioned, rows_of
+from thetahat.objective.terms.term import unpack
+from thetahat.search.verdict.outcomes import AT_LIMIT, DRIFTED, Outcomes
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -62,7 +62,7 @@ def sandwich(fit: Fit, cluster: Any = None) -> Fit:
 
 def with_sampling_weights(fit: Fit) -> Fit:
     """The fit for weights that say how many units each row stands for, and not how often it was seen."""
-    rows = int(fit.search("Sampling weights").problem.rows[fit.member])
+    rows = int(fit.search("Sampling weights").problem.likelihood.rows[fit.member])
     note = "These are sampling weights: the log-likelihood depends on their scale, so AIC and BIC do not apply."
     return sandwich(replace(fit, nobs=rows, notes=(*fit.notes, note)))
 
@@ -80,22 +80,22 @@ def _robust(outcomes: Outcomes, member: int, codes: Array | None, sampling: bool
     rest = np.arange(problem.size)
     if outcomes.kind[member] == DRIFTED:
         rest = np.delete(rest, np.abs(outcomes.heading[member]).argmax())
-    hessian, jacobian = unpack(outcomes.sums[member], problem.size)[2], problem.report(theta[None], members)[1][0]
+    hessian, jacobian = (
+        unpack(outcomes.sums[member], problem.size)[2],
+        problem.parameters.report(theta[None], members)[1][0],
+    )
     bread = np.linalg.solve(hessian[np.ix_(rest, rest)], jacobian[:, rest].T)
     return np.where(np.isnan(usual), np.nan, bread.T @ meat[np.ix_(rest, rest)] @ bread)
 
 
-def _meat(problem: Any, theta: Array, codes: Array | None, sampling: bool) -> Array:
+def _meat(problem: Problem, theta: Array, codes: Array | None, sampling: bool) -> Array:
     """The sum of s s' over the rows, or over the clusters.
 
     A frequency weight stands for so many independent rows, and a sampling weight for one that counts more.
     """
-    if codes is None and (type(problem) is Likelihood or is_partitioned(problem)):
-        return problem.sample.total(partial(_sample_meat, problem.layout, problem.constants, sampling))(theta)
-    try:
-        scores, weights = problem.row_scores(theta)
-    except NotImplementedError:
-        raise DataError("A sandwich needs each row's score, which this fit lacks. Use fit.bootstrap().") from None
+    if codes is None and (rows := rows_of(problem)):
+        return rows.sample.total(partial(_sample_meat, rows.layout, rows.constants, sampling))(theta)
+    scores, weights = problem.likelihood.unit_scores(theta)
     if codes is None:
         return _squared(scores, weights**2 if sampling else weights)
     totals = np.array([np.bincount(codes, column * weights) for column in scores.T])
@@ -132,7 +132,7 @@ def _cluster_codes(fit: Fit, cluster: Any) -> Array:
     labels = require_table(table, cluster).with_labels([cluster]).column(cluster) if is_column else exact_array(cluster)
     if labels.ndim != 1:
         raise DataError(f"cluster has shape {labels.shape}, but must be a column name or one label for each row.")
-    first, size = int(problem.rows[: fit.member].sum()), int(problem.rows[fit.member])
+    first, size = int(problem.likelihood.rows[: fit.member].sum()), int(problem.likelihood.rows[fit.member])
     rows = np.arange(len(labels))
     if len(labels) != size or isinstance(cluster, str):
         # The labels are those of the input, before rows were dropped or split into groups.
@@ -140,7 +140,7 @@ def _cluster_codes(fit: Fit, cluster: Any) -> Array:
         if table is not None:
             whole = len(table)
         else:
-            whole = problem.rows.sum() if kept is None else max(kept.max() + 1, len(labels))
+            whole = problem.likelihood.rows.sum() if kept is None else max(kept.max() + 1, len(labels))
         if len(labels) != whole:
             raise DataError(
                 f"cluster has {len(labels):,} labels and the data has {whole:,} rows; they must be as many."

@@ -8,12 +8,12 @@ from thetahat.aliases import Array
 from thetahat.data.arrays import by_position, require_rows
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError
-from thetahat.estimate.likelihood import Likelihood
-from thetahat.estimate.methods.answer import Answer, require_plain_sample, weights_of
-from thetahat.estimate.outcomes import PEAK, Outcomes
-from thetahat.estimate.solve import solve
+from thetahat.estimators.answer import Answer, require_plain_sample
 from thetahat.families.model import Model
 from thetahat.inference.result import fit_from
+from thetahat.search.plans.model import ModelSearch
+from thetahat.search.solve import solve
+from thetahat.search.verdict.outcomes import PEAK, Outcomes
 
 NARROW = 1e-4  # of the local scale: the density then gives a gap's probability more exactly than two CDFs do
 
@@ -46,42 +46,46 @@ def _spaced(sample: Sample, model: Model) -> dict[str, Array]:
     return {key: np.r_[between[key] if between else [], column[~exact]] for key, column in columns.items()}
 
 
-def spaced(problem: Likelihood) -> Likelihood:
+def spaced(search: ModelSearch) -> ModelSearch:
     """The product of spacings of each group, as a likelihood."""
-    groups = [_spaced(problem.sample.groups(np.array([b])), problem.model) for b in range(problem.count)]
+    groups = [_spaced(search.sample.groups(np.array([b])), search.model) for b in range(search.count)]
     columns = {key: np.concatenate([group[key] for group in groups]) for key in groups[0]}
     if columns["weights"].max() == 1:
         del columns["weights"]
-    return problem.changed(sample=Sample(columns, np.cumsum([0, *(len(group["y"]) for group in groups)])))
+    return search.changed(sample=Sample(columns, np.cumsum([0, *(len(group["y"]) for group in groups)])))
 
 
-def spacings(problem: Likelihood, method: str, sampling: bool) -> Answer:
+def spacings(search: ModelSearch, method: str, sampling: bool) -> Answer:
     """The estimate, which exists where a threshold makes the likelihood unbounded."""
-    require_plain_sample(problem, method)
-    model, weights = problem.model, weights_of(problem)
+    require_plain_sample(search, method)
+    model, weights = search.model, search.likelihood.weights
     if model.discrete or sampling:
         reason = "cannot take sampling weights" if sampling else f"needs a continuous family, not {model.name}"
         raise DataError(f"method='spacings' {reason}. Use method='mle'.")
     require_rows(weights % 1 == 0, weights, "The weight", "method='spacings' needs whole counts", by_position)
-    if problem.sample.censored and "exact" not in problem.sample.kinds:
+    if search.sample.censored and "exact" not in search.sample.kinds:
         raise DataError("method='spacings' needs some exact values, and every row is censored. Use method='mle'.")
-    product = spaced(problem)
-    outcomes = solve(product)
+    product = spaced(search)
+    outcomes = solve(product.problem)
     fit = fit_from(outcomes)
     if outcomes.kind[0] != PEAK:
         notes = tuple(note.replace("likelihood", "product of spacings") for note in fit.notes)
         return Answer(fit.vector, fit.cov, None, fit.dist, notes, fit.status)
     cov, notes = fit.cov.copy(), ()
-    if problem.kinked:  # the curvature at a corner depends on how near the closest value happens to be
-        cov = Outcomes.at(problem, problem.locate({**model.given, **fit.params})).estimates[1][0]
-    if np.isnan(cov).any() or problem.pins():
+    if search.layout.kinked:  # the curvature at a corner depends on how near the closest value happens to be
+        cov = Outcomes.at(search.problem, search.locate({**model.given, **fit.params})).estimates[1][0]
+    if np.isnan(cov).any() or search.likelihood.pins():
         # An end that the nearest value pins down converges faster than the rest, and not to a normal.
-        ends = [i for i, name in enumerate(problem.names) if name in {*model.pinned, "shift", "loc"}]
-        rest = [i for i in range(problem.size) if i not in ends] if "shift" in problem.names or problem.pins() else []
+        ends = [i for i, name in enumerate(search.parameters.names) if name in {*model.pinned, "shift", "loc"}]
+        rest = (
+            [i for i in range(search.size) if i not in ends]
+            if "shift" in search.parameters.names or search.likelihood.pins()
+            else []
+        )
         cov[:] = np.nan
         if rest:
-            held = product.changed(fixed={problem.names[i]: fit.vector[[i]] for i in ends}, guess=None)
-            cov[np.ix_(rest, rest)] = solve(held).estimates[1][0]
+            held = product.changed(fixed={search.parameters.names[i]: fit.vector[[i]] for i in ends}, guess=None)
+            cov[np.ix_(rest, rest)] = solve(held.problem).estimates[1][0]
         notes = (
             "The nearest value pins down an end of the support, so the usual standard errors do not all hold. Use "
             "confint(method='bootstrap').",

@@ -7,63 +7,71 @@ start is ever impossible.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.estimate.climb import BARRIERS
-from thetahat.estimate.newton import newton
-from thetahat.estimate.newton_step import ESCAPED, RUNNING
-from thetahat.estimate.problem import Problem, unpack
-from thetahat.estimate.wrapped import Wrapped
 from thetahat.inference.quantities import Measure
 from thetahat.inference.region import Face
+from thetahat.objective.plan import plan_from
+from thetahat.objective.problem import Problem
+from thetahat.objective.terms.term import Likelihood, Softening, Term, pack, unpack
+from thetahat.search.newton import newton
+from thetahat.search.newton_step import ESCAPED, RUNNING
 
 STIFFNESS = 50.0  # of a spring, beside a profile whose curvature is about 1
 LEASH = 1e-6  # keeps a parameter that runs to an edge where the likelihood still has digits
 DEEPEST = 10.0  # a drop in log-likelihood that is below any curve or surface
 SLACK = 1e-3  # a leash that hardly moves a peak, but soon ends a run to a limit, which is a face of its own
 LOOSE, FIRM = 0.02, 0.5  # leashes that end a run near an edge, and well inside
-ROUNDINGS = (0.03, 1e-3, 3e-5, 1e-6)  # of a kink, in units of the scale
+ROUNDINGS = (0.03, 1e-3, 3e-5, 1e-6)  # of a corner, in units of the scale
 
 
-@dataclass(frozen=True)
-class Spring:
+class Spring(Term):
     """Draws quantity `index[r]` of run r towards `anchor[r]`. The narrower its `width[r]`, the harder it pulls."""
 
-    measure: Measure
-    index: Array
-    anchor: Array
-    width: Array
-
-
-class Pulled(Problem):
-    """A face's objective, less the energy of some springs and of a slack leash to `centre`. A member is a run."""
-
-    def __init__(
-        self, face: Face, inner: Problem, count: int, springs: Sequence[Spring], centre: Array, leash: float
-    ) -> None:
-        self.face, self.inner, self.springs, self.centre, self.leash = face, inner, springs, centre, leash
-        self.size, self.count = inner.size, count
-        self.nobs, self.rows = inner.nobs[face.which(count)], inner.rows[face.which(count)]
+    def __init__(self, measure: Measure, index: Array, anchor: Array, width: Array) -> None:
+        self.measure, self.index, self.anchor, self.width = measure, index, anchor, width
 
     def evaluate(self, theta: Array, which: Array) -> Array:
-        sums = np.array(self.inner.evaluate(theta, self.face.which(len(theta))))
-        value, gradient, hessian = unpack(sums, self.size)
-        for spring in self.springs:
-            linked, slope, bend = spring.measure.slopes(theta, spring.index[which], True)
-            stiffness, stretch = STIFFNESS / spring.width[which] ** 2, linked - spring.anchor[which]
-            value -= stiffness * stretch**2 / 2
-            gradient -= (stiffness * stretch)[:, None] * slope
-            hessian -= stiffness[:, None, None] * (slope[:, None] * slope[:, :, None] + stretch[:, None, None] * bend)
-        unit, diagonal = self.face.frame[: self.size], np.arange(self.size)
-        away = (theta - self.centre) / unit
-        slack = 1 + away**2
-        value -= self.leash * np.log(slack).sum(axis=1) / 2
-        gradient -= self.leash * away / slack / unit
-        hessian[:, diagonal, diagonal] -= self.leash * (2 - slack) / (slack * unit) ** 2
-        return sums
+        linked, slope, bend = self.measure.slopes(theta, self.index[which], True)
+        stiffness, stretch = STIFFNESS / self.width[which] ** 2, linked - self.anchor[which]
+        hessian = stiffness[:, None, None] * (slope[:, None] * slope[:, :, None] + stretch[:, None, None] * bend)
+        return -pack(stiffness * stretch**2 / 2, (stiffness * stretch)[:, None] * slope, hessian)
+
+
+class Leash(Term):
+    """A Cauchy-like penalty on the distance from `centre`, in `unit`s, times `weight`."""
+
+    def __init__(self, centre: Array, unit: Array, weight: float) -> None:
+        self.centre, self.unit, self.weight = centre, unit, weight
+
+    def evaluate(self, theta: Array, which: Array) -> Array:
+        away = (theta - self.centre) / self.unit
+        square = 1 + away**2
+        hessian = ((2 - square) / (square * self.unit) ** 2)[:, None] * np.eye(len(self.unit))
+        return -self.weight * pack(np.log(square).sum(axis=1) / 2, away / square / self.unit, hessian)
+
+
+class _Repeated(Likelihood):
+    """One member's objective as a batch of `count` runs."""
+
+    def __init__(self, problem: Problem, member: int, count: int) -> None:
+        self.problem, self.member = problem, member
+        self.nobs, self.rows = (
+            np.full(count, each[member]) for each in (problem.likelihood.nobs, problem.likelihood.rows)
+        )
+
+    def evaluate(self, theta: Array, which: Array) -> Array:
+        return self.problem.evaluate(theta, np.full(len(theta), self.member))
+
+
+def _stages(problem: Problem) -> list[Problem]:
+    """The problem with its corners and walls less and less softened."""
+    if not any(term.has_corners for term in problem.terms):
+        return [problem]
+    unit = problem.plan.kink.unit if problem.plan.kink else 0.0
+    return [problem.softened(Softening(width * unit, 10 * width**2, width, width)) for width in ROUNDINGS]
 
 
 def settle(
@@ -76,20 +84,13 @@ def settle(
 ) -> tuple[Array, Array, Array]:
     """Where each run comes to rest, the face's own objective there, and how the run ended."""
     count, problem = len(starts), face.problem
-    stages = [problem]
-    if problem.kinked:
-        unit = face.source.unit * np.ones(problem.count)
-        stages = [face.source.changed(smoothing=width * unit) for width in ROUNDINGS]
-    elif problem.constrained:
-        stages = [face.source.changed(smoothing=weight) for weight in BARRIERS]
-    elif isinstance(problem, Wrapped) and problem.has_corners:
-        stages = [face.source.softened(softness) for softness in ROUNDINGS]
     frame, runs = np.tile(face.frame, (count, 1)), np.arange(count)
     unit, low, high = np.split(face.frame, 3)
     theta = np.clip(starts, low, high)
     theta[:, face.folds] = np.maximum(np.abs(theta[:, face.folds]), 0.05)  # zero may have become a saddle
-    for stage in stages:
-        pulled = Pulled(face, stage, count, springs, face.origin if centre is None else centre, leash)
+    penalties = (*springs, Leash(face.origin if centre is None else centre, unit, leash))
+    for stage in _stages(problem):
+        pulled = Problem(problem.parameters, _Repeated(stage, face.member, count), plan_from(theta), penalties)
         ended = newton(pulled, theta, runs, frame, bar=bar)
         theta, status = ended.theta, ended.status
     # Past a wall there is either a spike, or a level stretch on the way to a limit. On that, stay at the wall.

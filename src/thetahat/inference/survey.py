@@ -14,9 +14,9 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.errors import DataError
 from thetahat.families import domains
+from thetahat.families.links import Scale
 from thetahat.inference.quantities import Formula, Measure, Slopes
 from thetahat.inference.region import Face
-from thetahat.inference.scale import Scale
 from thetahat.inference.tracing import extremes, further
 
 JUST_INSIDE = 1e-3  # of the drop: how far above the floor a point on the rim is sought
@@ -80,8 +80,8 @@ class _Fan:
         """The moves from the origin to the points of the region that lie furthest in each direction."""
         face, count = self.face, len(directions)
         picks, links = (
-            np.eye(len(face.source.names))[self.inputs],
-            Scale.of([face.source.domains[i] for i in self.inputs]),
+            np.eye(len(face.source.parameters.names))[self.inputs],
+            Scale.of([face.source.parameters.domains[i] for i in self.inputs]),
         )
         formula = _Blend(np.broadcast_to(picks, (count, *picks.shape)), links, directions @ self.weights)
         measure = Measure(face, formula, Scale.common(domains.real, count))
@@ -135,7 +135,7 @@ def _without_slope(
         ends[run] = _furthest(measure, index[run], sign[run], floor[run], ends[run], *_read(measure, index[run], best))
     unsure &= ~fine
     if unsure.any() and (jumps[unsure] | _jumps(measure, index[unsure], points, values[unsure])).any():
-        names = ", ".join(measure.face.source.names[place] for place in fan.inputs)
+        names = ", ".join(measure.face.source.parameters.names[place] for place in fan.inputs)
         raise DataError(
             f"The function given to derive jumps as {names} move together, so a profile cannot find its ends. Derive "
             "the smooth quantity inside it and apply the step to that interval's ends, or use "
@@ -176,7 +176,7 @@ def _require_defined(fan: _Fan, points: Array) -> None:
     points = points[np.abs((points - face.origin) / face.frame[: len(face.origin)]).max(axis=1) < 10]
     if len(points) and (heights := np.nan_to_num(face.heights(points), nan=-np.inf)).max() > fan.floor:
         values = face.report(points[[heights.argmax()]])[0][0]
-        where = ", ".join(f"{face.source.names[place]} = {values[place]:.6g}" for place in fan.inputs)
+        where = ", ".join(f"{face.source.parameters.names[place]} = {values[place]:.6g}" for place in fan.inputs)
         raise DataError(
             f"The function given to derive is undefined at {where}, which the data allows, so it has no interval at "
             "this level. Give it a value there, or derive the quantity inside it."

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.estimate.newton_step import ESCAPED, INFEASIBLE, RUNNING
 from thetahat.inference.end_equations import solve_ends
 from thetahat.inference.quantities import Measure
 from thetahat.inference.region import Face
 from thetahat.inference.springs import STIFFNESS, Spring, rests, settle
+from thetahat.search.newton_step import ESCAPED, INFEASIBLE, RUNNING
 
 MOST_STEPS = 80
 MOST_FAILURES = 6  # steps that end on a spike or where the likelihood is zero, before a profile is given up
@@ -35,7 +35,7 @@ def extremes(measure: Measure, index: Array, sign: Array, floor: Array) -> tuple
     batch = max(BATCH_VALUES // (face.problem.size**2 * (1 + len(face.curved))), 1)
     for first in range(0, len(index), batch):
         runs = np.arange(first, min(first + batch, len(index)))
-        if face.is_peak and not face.problem.kinked:
+        if face.is_peak and not face.problem.plan.kink:
             ends[runs], theta[runs] = solve_ends(measure, index[runs], sign[runs], floor[runs])
             if measure.formula.function is not None:
                 ends[runs[~_is_steady(measure, index[runs], sign[runs], theta[runs])]] = np.nan

@@ -11,8 +11,9 @@ from thetahat.aliases import Array
 from thetahat.data.arrays import Place, by_position
 from thetahat.errors import DataError, require_choice
 from thetahat.families import domains
+from thetahat.families.categorical import Categorical
 from thetahat.families.declaration import At
-from thetahat.families.multivariate import Categorical, Joint, require_shares
+from thetahat.families.joint import Joint, require_shares
 from thetahat.models.components import mixture_name, normalise, numbered, unnumbered
 
 

@@ -15,8 +15,9 @@ from thetahat.families import domains, expectation
 from thetahat.families.declaration import At, Chart, Limit, Values
 from thetahat.families.domains import Domain
 from thetahat.families.far_tails import LOWER, UPPER
+from thetahat.families.joint import require_shares
 from thetahat.families.model import Model
-from thetahat.families.multivariate import as_joint, require_shares
+from thetahat.families.multivariate import as_joint
 from thetahat.families.registry import as_model
 from thetahat.families.summary import Summary
 from thetahat.families.wrapper import Wrapper

@@ -9,10 +9,10 @@ from thetahat.aliases import Real
 from thetahat.errors import DataError
 from thetahat.families.declaration import At, Limit, Values
 from thetahat.families.domains import probability
+from thetahat.families.far_tails import LOWER
 from thetahat.families.summary import Summary
 from thetahat.families.wrapper import Wrapper
 from thetahat.kernels.ops import log, log1p, log_sum_exp, where
-from thetahat.models.truncated import LOWER
 
 
 class ZeroInflated(Wrapper):

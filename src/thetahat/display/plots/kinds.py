@@ -124,7 +124,7 @@ def plot_fit(fit: Fit, kind: str = "auto", ax: Any = None, **options: Any) -> Fi
         for panel, each in zip(axes, chosen, strict=True):
             own = {option: value for option, value in options.items() if option in each.options}
             each.draw(panel, seen if each.observed else fit, **own)
-    if seen is not None and len(seen.lower) < fit.search("A plot").problem.rows[fit.member]:
+    if seen is not None and len(seen.lower) < fit.search("A plot").problem.likelihood.rows[fit.member]:
         remark(axes[0], f"a subsample of {len(seen.lower):,} rows")
     if ax is None and len(axes) > 1:
         figure_of(axes[0]).suptitle(f"{literal(fit.family)}, {fit.nobs:,.10g} rows")

@@ -105,15 +105,18 @@ def contour(ax: Axes, fit: Fit, names: tuple[str, str] | None = None) -> None:
 def _landscape(ax: Axes, fit: Fit, places: list[int]) -> None:
     """Faint contours under the whole path, which often starts far outside the confidence regions."""
     outcomes = fit.search("A plot")
-    problem, theta = outcomes.problem.pilot() or outcomes.problem, np.array([point for point, _ in outcomes.path()])
+    problem, theta = (
+        outcomes.problem.plan.pilot() or outcomes.problem,
+        np.array([point for point, _ in outcomes.path()]),
+    )
     limits, margin = (ax.get_xlim(), ax.get_ylim()), 0.6 * np.ptp(theta, axis=0)
     mesh = np.meshgrid(*np.linspace(theta.min(axis=0) - margin, theta.max(axis=0) + margin, 41).T)
     points = np.stack([part.ravel() for part in mesh], axis=1)
     which = np.zeros(len(points), np.int64)
     heights = problem.evaluate(points, which)[:, 0].reshape(mesh[0].shape)
     peak, start = problem.evaluate(theta[[-1, 0]], which[:2])[:, 0]
-    if (climb := (peak - start) * fit.nobs / problem.nobs[0]) > 10 and np.isfinite(heights).any():
-        x, y = problem.report(points, which)[0][:, places].T.reshape(2, *heights.shape)
+    if (climb := (peak - start) * fit.nobs / problem.likelihood.nobs[0]) > 10 and np.isfinite(heights).any():
+        x, y = problem.parameters.report(points, which)[0][:, places].T.reshape(2, *heights.shape)
         drops = np.geomspace(3 * climb, max(climb / 200, 8), 9) * (peak - start) / climb
         ax.contour(x, y, heights - peak, -drops, colors="#BBBBBB", linewidths=0.6, linestyles="solid", zorder=1)
     ax.set(xlim=limits[0], ylim=limits[1])

@@ -20,8 +20,9 @@ from thetahat.display.plots.distribution import components
 from thetahat.display.plots.observed import response_label
 from thetahat.display.plots.regression import scatter
 from thetahat.errors import DataError
+from thetahat.families.categorical import Categorical
 from thetahat.families.gammas import Beta
-from thetahat.families.multivariate import Categorical, Dirichlet, MultivariateNormal
+from thetahat.families.multivariate import Dirichlet, MultivariateNormal
 from thetahat.families.symmetric import Normal
 
 if TYPE_CHECKING:
@@ -33,9 +34,8 @@ RADIUS_95 = np.sqrt(-2 * np.log(0.05))  # of the circle that holds 95% of a stan
 
 
 def _data(fit: Fit) -> Any:
-    """The problem that holds a multivariate fit's rows, under any prior."""
-    problem = fit.search("A plot").problem
-    return getattr(problem, "base", problem)
+    """The term that holds a multivariate fit's rows."""
+    return fit.search("A plot").problem.likelihood
 
 
 def shares(ax: Axes, fit: Fit) -> None:

@@ -13,8 +13,9 @@ from thetahat.data.sample import Sample
 from thetahat.display.empirical import Empirical, estimate
 from thetahat.display.plots.canvas import literal
 from thetahat.errors import DataError
+from thetahat.families.far_tails import LOWER
 from thetahat.families.symmetric import Normal
-from thetahat.models.truncated import LOWER
+from thetahat.objective.terms.rows import original_rows
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -101,12 +102,11 @@ class Observed:
 
 def sample_of(fit: Fit) -> Sample:
     """The rows that a fit was made from; of data in partitions, a subsample."""
-    problem: Any = fit.search("A plot").problem
-    if not hasattr(problem, "sample"):
+    if (rows := original_rows(fit.search("A plot").problem)) is None:
         raise DataError("This fit has a likelihood but no rows of data. Plot its 'likelihood', 'contour' or 'history'.")
-    if type(problem.sample) is not Sample:
-        return problem.sample.pilot(PARTITIONED_ROWS)
-    return problem.sample if problem.count == 1 else problem.sample.groups(np.array([fit.member]))
+    if not rows.sample.in_memory:
+        return rows.sample.pilot(PARTITIONED_ROWS) or rows.sample
+    return rows.sample if rows.sample.count == 1 else rows.sample.groups(np.array([fit.member]))
 
 
 def varies_by_row(fit: Fit) -> bool:

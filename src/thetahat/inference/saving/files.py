@@ -11,9 +11,8 @@ import numpy as np
 
 from thetahat.data.paths import as_path, write_bytes
 from thetahat.errors import DataError, require_choice
-from thetahat.estimate.priors import spelled
+from thetahat.families.joint import Joint
 from thetahat.families.model import Model
-from thetahat.families.multivariate import Joint
 from thetahat.inference.fit import Fit
 from thetahat.inference.pipeline import Options, options_of
 from thetahat.inference.predict import filled, limiting
@@ -21,6 +20,7 @@ from thetahat.inference.saving.consistency import require_consistent
 from thetahat.inference.saving.designs import read_design, write_design
 from thetahat.inference.saving.models import read_model, users_own, write_model
 from thetahat.inference.saving.values import expect, read_domain, read_numbers, write_domain, write_numbers
+from thetahat.objective.terms.prior_densities import spelled
 
 FORMAT, VERSION = "thetahat fit", 1
 MOST_BYTES = 2**28  # the covariance of the largest model that can be fitted takes less

@@ -1,0 +1,1 @@
+"""What is maximised: a `Problem` is its `Parameters`, a list of terms, and a `SearchPlan`."""

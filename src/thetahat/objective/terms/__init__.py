@@ -1,0 +1,1 @@
+"""The terms that an objective adds up: a likelihood, and any penalties."""

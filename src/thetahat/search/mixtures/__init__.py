@@ -1,0 +1,1 @@
+"""Starts for mixtures, by EM and from partitions of the rows, and the order of their components."""

@@ -1,0 +1,1 @@
+"""Weigh the ends of runs against each other and against the limits."""
