@@ -11,8 +11,8 @@ import numpy as np
 from thetahat.aliases import Array, Real
 from thetahat.data.sample import Sample
 from thetahat.families.catalogue import UNIVARIATE, Beta, Gamma, InverseGamma, Normal, Pareto
-from thetahat.families.declaration import At
 from thetahat.families.from_scipy import FromScipy
+from thetahat.families.hints import At
 from thetahat.families.model import Model
 from thetahat.families.scipy_standard import is_scipys_own
 from thetahat.objective.named_values import in_names, locate

@@ -176,7 +176,7 @@ def _ends(prior: Prior, fit: Fit) -> Array:
     ends = prior.ranges[:, 0].copy()
     rows = original_rows(prior.base)
     for name, place in prior.places.items():
-        if rows and rows.model.end_parameters.get(name) == "low":
+        if rows and rows.model.hints.end_parameters.get(name) == "low":
             ends[1, place] = min(ends[1, place], rows.sample.low[0])
         if name in prior.parameters.angles and np.isinf(ends[:, place]).all():
             ends[:, place] = fit.vector[place] + np.array([-np.pi, np.pi])

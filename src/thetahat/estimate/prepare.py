@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -16,17 +16,14 @@ from thetahat.data.sample import Sample
 from thetahat.data.scanning import Scan, all_whole, scan
 from thetahat.data.table import Table, require_table, resolve
 from thetahat.errors import DataError, NoRows, require_choice
-from thetahat.families.declaration import At
+from thetahat.families.composite import Wrapper
+from thetahat.families.hints import At
 from thetahat.families.model import Model, is_formula
-from thetahat.families.wrapper import Wrapper
 from thetahat.kernels.threads import spread
 from thetahat.models.design import Design, build_design, response_values
 from thetahat.models.factors import read_columns
 from thetahat.models.formula import variables
 from thetahat.models.rowwise import require_rowwise
-
-if TYPE_CHECKING:
-    from thetahat.models.mixture import Mixture
 
 WORTH_THREADS = 100_000  # cells
 WITHIN_LIMITS = "a truncated value must be above its lower limit and not above its upper one"
@@ -57,9 +54,9 @@ def _locations(model: Model) -> list[str]:
     """What "y ~ x" regresses: one parameter, or one for each component of a mixture."""
     while isinstance(model, Wrapper):
         model = model.inner
-    if not model.is_mixture:
+    if not model.mixture:
         return [model.regressand] if model.regressand else []
-    return [f"{name}_{j}" for j, part in enumerate(cast("Mixture", model).families, 1) for name in _locations(part)]
+    return [f"{name}_{j}" for j, part in enumerate(model.children, 1) for name in _locations(part)]
 
 
 def split_formula(y: Any, model: Model, table: Table | None) -> tuple[Any, Model]:

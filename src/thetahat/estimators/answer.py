@@ -33,7 +33,7 @@ def require_plain_sample(search: ModelSearch, method: str) -> None:
             f"method={method!r} needs every row to have the same distribution, but {varying[0]} varies by row. Use "
             "method='mle'."
         )
-    if search.model.declares("tidy"):
+    if search.hints.tidy:
         raise DataError(f"method={method!r} needs values on a line, but these are angles. Use method='mle'.")
     if search.size > 1 and search.sample.low[0] == search.sample.high[0]:
         raise NoMaximum(f"Every value is {search.sample.low[0]:g}, so there is no spread. Add data that varies.")

@@ -11,7 +11,7 @@ from thetahat.aliases import Array
 from thetahat.errors import DataError, NoMaximum, NotIdentified
 from thetahat.estimators.answer import Answer, require_plain_sample
 from thetahat.estimators.sample_moments import LMoments, Moments, Points
-from thetahat.families.declaration import At
+from thetahat.families.hints import At
 from thetahat.search.plans.model import ModelSearch
 
 MOST_STARTS = 6
@@ -99,8 +99,8 @@ class Matching:
         shapes = np.array([domain.role == "shape" for domain in search.parameters.domains])
         linear = np.array([link.name == "identity" for link in self.links])
         search.starts()  # checks the user's start
-        guesses = self.model.starts(search.summary)
-        for guess in [{**guesses[0], **search.guess}, *guesses[1:], *self.model.more_starts(search.summary)[:4]]:
+        guesses = search.hints.starts(search.summary)
+        for guess in [{**guesses[0], **search.guess}, *guesses[1:], *search.hints.more_starts(search.summary)[:4]]:
             eta = np.array(
                 [
                     link.forward(np.float64(guess[n]))

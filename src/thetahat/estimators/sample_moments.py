@@ -10,7 +10,7 @@ from numpy.polynomial import Legendre
 
 from thetahat.aliases import Array
 from thetahat.families import expectation
-from thetahat.families.declaration import At
+from thetahat.families.hints import At
 from thetahat.families.model import Model
 
 OUTERMOST = 2.0**-40  # the probability in each tail that is extrapolated as a power law

@@ -13,7 +13,7 @@ from thetahat.data.arrays import as_floats, show
 from thetahat.data.labels import encode, label_text
 from thetahat.errors import DataError
 from thetahat.families import domains
-from thetahat.families.declaration import At
+from thetahat.families.hints import At
 from thetahat.families.joint import SUM_TOLERANCE, Joint, one_draw_cov, require_shares
 
 

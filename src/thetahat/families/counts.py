@@ -7,7 +7,6 @@ import numpy as np
 import scipy
 
 from thetahat.aliases import Array, Real
-from thetahat.families.declaration import At, Limit, Values
 from thetahat.families.domains import (
     Domain,
     counts,
@@ -18,6 +17,7 @@ from thetahat.families.domains import (
     probability,
     unit,
 )
+from thetahat.families.hints import At, Limit, Values
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
 from thetahat.kernels.ops import log, log1p, numerical, softplus, weigh

@@ -12,9 +12,9 @@ from thetahat.aliases import Array, Real
 from thetahat.data.arrays import show
 from thetahat.errors import DataError, require_choice
 from thetahat.families import domains, guessing
-from thetahat.families.declaration import At, Values
 from thetahat.families.domains import Domain
 from thetahat.families.guessed import ALL_STARTS, Guessed, power_from
+from thetahat.families.hints import At, Values
 from thetahat.families.registry import UsersFamily
 from thetahat.families.summary import Summary
 from thetahat.families.thresholds import least_log_gap

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from types import SimpleNamespace
 from typing import Any, Literal
 
 import numpy as np
@@ -14,56 +12,14 @@ from thetahat.aliases import Real
 from thetahat.families import domains
 from thetahat.families.bisection import least_count, least_double
 from thetahat.families.domains import Domain
+from thetahat.families.hints import At, Chart, Limit, SearchHints, Values
 from thetahat.families.summary import Summary
 from thetahat.kernels.ops import floor, log, log1mexp, log_difference, log_sum_exp, minimum, where
-
-At = SimpleNamespace  # parameter values by name: numbers, arrays or symbols
-Values = dict[str, Real]
-
-
-@dataclass(frozen=True)
-class Limit:
-    """The distribution that a family becomes at an edge of its parameter space.
-
-    `moves` gives the value that each runaway parameter tends to. The others keep their meaning in
-    `model`: under the same name, under the name in `renames`, or as a function in `derives`.
-    Where a scale in `moves` has a formula, only its intercept runs away: `slopes` names the parameter
-    of `model` that takes the other coefficients, and their sign there.
-    """
-
-    model: Any
-    moves: Mapping[str, Real]
-    renames: Mapping[str, str] = field(default_factory=dict)
-    derives: Mapping[str, Callable[[At], Real]] = field(default_factory=dict)
-    slopes: Mapping[str, tuple[str, int]] = field(default_factory=dict)
 
 
 def regressand_among(names: Collection[str]) -> str | None:
     """Which of some parameters "y ~ x" regresses: a location, or the nearest thing to one."""
     return next((name for name in ("mu", "loc", "meanlog", "mean", "p", "rate", "scale") if name in names), None)
-
-
-def reciprocal_of(name: str, at: At) -> Real:
-    """For `Limit.derives`, which must pickle and so cannot hold a lambda."""
-    return 1 / getattr(at, name)
-
-
-@dataclass(frozen=True)
-class Chart:
-    """Coordinates in which to search for some parameters, used when all of them are estimated.
-
-    `values(*coordinates, low=, high=)` can be traced; `coordinates(*values, low=, high=)` is its
-    inverse; `low` and `high` are the data's ends. There are `size` coordinates, or one for each name.
-    In a `familiar` chart each coordinate is of its parameter's kind: a location in the data's units, say.
-    A `dependent` chart is also given the other parameters, as `at=`, and so needs them to be the same in every row.
-    """
-
-    names: tuple[str, ...]
-    values: Callable[..., Sequence[Real]]
-    coordinates: Callable[..., Sequence[Real]]
-    size: int | None = None
-    familiar: bool = False
-    dependent: bool = False
 
 
 class Declaration:
@@ -79,7 +35,6 @@ class Declaration:
     parameters: Mapping[str, Domain]
     support: Domain = domains.real  # the values allowed under any parameters
     moving_support: bool = False  # whether `ends` depends on the parameters
-    is_mixture: bool = False  # whether it is a mixture of single numbers, or is built on one
     closed_form: bool = False  # whether `start` is the estimate, for plain data
     pinned: Mapping[str, Literal["low", "high"]] = {}  # parameters that the likelihood pushes to an end of the data
     end_parameters: Mapping[str, Literal["low", "high"]] = {}  # other ends of the support, besides the pinned
@@ -88,7 +43,6 @@ class Declaration:
     forgives_outliers: bool = False  # whether far values lose their pull, so that a regression can have many peaks
     linear_in_y: str | None = None  # the parameter of a generalised linear model, whose score is linear in y
     kink: str | None = None  # the location at which the density has a corner
-    kinks: Sequence[str] = ()  # for a mixture, the `kink` of each component that has one
     swept: str | None = None  # the parameter that `more_starts` steps through
     unbounded: str = ""  # why the likelihood can be unbounded, and what to do
     far_limit: Callable[[], Any] | None = None  # what it becomes as a threshold moves far away
@@ -114,6 +68,32 @@ class Declaration:
     def is_truncated(self) -> bool:
         """Whether the model, or one that it is built on, has a truncation limit."""
         return any(name.startswith("truncation_") for name in self.parameters)
+
+    @property
+    def hints(self) -> SearchHints:
+        """What the search reads, in place of the hooks themselves."""
+        return SearchHints(
+            self.start,
+            self.starts,
+            self.more_starts,
+            self.limits,
+            self.tail_limits,
+            self.walls,
+            self.is_smooth,
+            may_have_other_peaks=self.may_have_other_peaks if self.declares("may_have_other_peaks") else None,
+            degenerate=self.degenerate if self.declares("degenerate") else None,
+            irregular=self.irregular if self.declares("irregular") else None,
+            tidy=self.tidy if self.declares("tidy") else None,
+            charts=self.charts,
+            kinks=(self.kink,) if self.kink else (),
+            end_parameters=self.end_parameters,
+            swept=self.swept,
+            unbounded=self.unbounded,
+            forgives_outliers=self.forgives_outliers,
+            closed_form=self.closed_form,
+            single_peaked=self.single_peaked,
+            linear_in_y=self.linear_in_y,
+        )
 
     def declares(self, hook: str) -> bool:
         """Whether the family has a method of its own by this name. Callers skip the work for one that it lacks."""

@@ -4,7 +4,8 @@ import numpy as np
 
 from thetahat.aliases import Array, Real
 from thetahat.families.bisection import least_double
-from thetahat.families.declaration import At, Declaration
+from thetahat.families.declaration import Declaration
+from thetahat.families.hints import At
 
 MOST_TERMS = 20_000  # probabilities of counts that are added one by one, over all rows
 SHORT_TABLE = 64  # counts from the least; where they hold all the mass, no quantile need be sought
@@ -43,8 +44,8 @@ def nodes(model: Declaration, at: At, far: bool = False) -> tuple[Array, Array]:
         return _count_nodes(model, at, levels, weights)
     if far:
         return np.where(levels < 0.5, model.inverse(levels, at), _exceeded_with(levels[::-1], model, at)), weights
-    if model.kink:  # a rule for each side of the corner
-        cut = np.exp(model.lower_anywhere(getattr(at, model.kink) + np.zeros(shape), at))
+    if kinks := model.hints.kinks:  # a rule for each side of the corner
+        cut = np.exp(model.lower_anywhere(getattr(at, kinks[0]) + np.zeros(shape), at))
         levels = np.clip(np.concatenate([cut * levels, cut + (1 - cut) * levels]), 2.0**-53, 1 - 2.0**-53)
         weights = np.concatenate([cut * weights, (1 - cut) * weights])
     return model.inverse(levels, at) + np.zeros(shape), weights

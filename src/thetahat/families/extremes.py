@@ -8,9 +8,9 @@ import scipy
 
 from thetahat.aliases import Real
 from thetahat.families import standard
-from thetahat.families.declaration import At, Limit, Values, reciprocal_of
 from thetahat.families.domains import location, nonnegative, real, scale
 from thetahat.families.far_tails import BoundedTail, ParetoTail
+from thetahat.families.hints import At, Limit, Values, reciprocal_of
 from thetahat.families.standard import LocationScale, Standard, Transformed
 from thetahat.families.summary import Summary
 from thetahat.kernels.ops import gammaln, log, polynomial, where

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from thetahat.aliases import Real
-from thetahat.families.declaration import At, Values
 from thetahat.families.domains import location, positive, real, scale
+from thetahat.families.hints import At, Values
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
 from thetahat.families.thresholds import gap_chart

@@ -22,9 +22,9 @@ from thetahat.families.catalogue import (
     StudentT,
     Uniform,
 )
-from thetahat.families.declaration import At, Chart, Limit, Values
 from thetahat.families.domains import Domain
 from thetahat.families.guessed import ALL_STARTS, Guessed, power_from
+from thetahat.families.hints import At, Chart, Limit, Values
 from thetahat.families.model import Model
 from thetahat.families.scipy_ends import OnEnds, end_limits
 from thetahat.families.scipy_standard import Standard, is_scipys_own, quiet, settings_of, settled, standard_of

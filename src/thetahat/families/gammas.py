@@ -8,9 +8,9 @@ import scipy
 
 from thetahat.aliases import Real
 from thetahat.families import standard
-from thetahat.families.declaration import At, Chart, Limit, Values
 from thetahat.families.domains import positive, scale, unit
 from thetahat.families.far_tails import StretchedTail
+from thetahat.families.hints import At, Chart, Limit, Values
 from thetahat.families.lifetimes import LogNormal
 from thetahat.families.model import Model
 from thetahat.families.standard import PowerScale, Standard

@@ -9,7 +9,7 @@ import numpy as np
 
 from thetahat.aliases import Array, Real
 from thetahat.families import guessing
-from thetahat.families.declaration import At, Values
+from thetahat.families.hints import At, Values
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
 

@@ -9,8 +9,8 @@ from itertools import product
 import numpy as np
 
 from thetahat.aliases import Array, Real
-from thetahat.families.declaration import Values
 from thetahat.families.domains import Domain
+from thetahat.families.hints import Values
 from thetahat.families.summary import Summary
 from thetahat.families.user_function import probes
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from thetahat.aliases import Real
 from thetahat.families import standard
-from thetahat.families.declaration import At, Chart, Limit, Values
 from thetahat.families.domains import nonnegative, positive, scale
 from thetahat.families.extremes import Gumbel
+from thetahat.families.hints import At, Chart, Limit, Values
 from thetahat.families.lifetimes import Exponential, Weibull, extreme_power_start
 from thetahat.families.standard import PowerScale, Standard, Transformed
 from thetahat.families.summary import Summary

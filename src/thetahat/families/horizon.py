@@ -12,8 +12,8 @@ from itertools import combinations, product
 import numpy as np
 
 from thetahat.aliases import Array, Real
-from thetahat.families.declaration import Chart
 from thetahat.families.domains import Domain
+from thetahat.families.hints import Chart
 from thetahat.families.user_function import Formula, probes
 from thetahat.kernels.ops import exp, log, maximum, where
 

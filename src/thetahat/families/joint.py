@@ -12,8 +12,8 @@ from thetahat.aliases import Array, Real
 from thetahat.data.arrays import Place, as_floats, by_position, require_whole_number, show
 from thetahat.data.matrix import as_rows, require_cells
 from thetahat.errors import DataError, require_choice
-from thetahat.families.declaration import At
 from thetahat.families.domains import Domain
+from thetahat.families.hints import At
 
 SUM_TOLERANCE = 1e-6  # by which proportions may miss a total of one
 

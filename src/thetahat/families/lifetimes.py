@@ -6,10 +6,10 @@ import numpy as np
 
 from thetahat.aliases import Real
 from thetahat.families import standard
-from thetahat.families.declaration import At, Limit, Values
 from thetahat.families.domains import nonnegative, positive, real, scale
 from thetahat.families.extremes import GumbelMin
 from thetahat.families.far_tails import PowerTail, WaldTail
+from thetahat.families.hints import At, Limit, Values
 from thetahat.families.model import Model
 from thetahat.families.standard import PowerScale, Standard, Transformed
 from thetahat.families.summary import Summary

@@ -8,8 +8,8 @@ import scipy
 
 from thetahat.aliases import Real
 from thetahat.families import standard
-from thetahat.families.declaration import At, Limit, Values
 from thetahat.families.domains import nonnegative, positive, scale
+from thetahat.families.hints import At, Limit, Values
 from thetahat.families.model import Model
 from thetahat.families.standard import Standard, Transformed
 from thetahat.families.summary import Summary

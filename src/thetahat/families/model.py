@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +13,9 @@ from thetahat.data.alignment import index_of, indexed, require_aligned
 from thetahat.data.arrays import as_floats, require_whole_number, show
 from thetahat.errors import DataError, require_choice
 from thetahat.families import expectation
-from thetahat.families.declaration import At, Declaration
+from thetahat.families.declaration import Declaration
 from thetahat.families.domains import LINKS, Link
+from thetahat.families.hints import At
 from thetahat.kernels.stencil import Stencil
 
 FAR_TAIL = -1e6  # a log probability below which the log density minus the log tail has lost its digits
@@ -32,6 +33,8 @@ class Model(Declaration):
     A number, an array or a column name fixes a parameter. A formula such as "~ age" regresses it
     through its link, which `link={"p": "probit"}` changes.
     """
+
+    children: Sequence[Model] = ()  # the models that this one is built on
 
     def __init__(self, *, link: Mapping[str, str] | None = None, **given: Any) -> None:
         self.given: dict[str, Any] = {}
@@ -73,6 +76,15 @@ class Model(Declaration):
         model = copy.copy(self)
         model.given, model.links = dict(given), dict(self.links if links is None else links)
         return model
+
+    def with_children(self, change: Callable[[Model], Model]) -> Self:
+        """A copy with `change` made to each model that this one is built on."""
+        return self
+
+    @property
+    def mixture(self) -> Any:
+        """The mixture of single numbers that this model is or wraps, if there is one."""
+        return None
 
     def link(self, name: str) -> Link:
         """The link through which a formula gives this parameter."""

@@ -13,8 +13,8 @@ from thetahat.data.matrix import as_rows, require_cells
 from thetahat.errors import DataError
 from thetahat.families import domains
 from thetahat.families.categorical import Categorical
-from thetahat.families.declaration import At
 from thetahat.families.domains import Domain
+from thetahat.families.hints import At
 from thetahat.families.joint import SUM_TOLERANCE, Joint, one_draw_cov, require_shares
 from thetahat.kernels.ops import LOG_ROOT_2PI
 

@@ -1,6 +1,5 @@
 """The families by name, and what else may stand for a model."""
 
-import copy
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -48,29 +47,15 @@ def as_model(model: Any) -> Model:
     )
 
 
-def _parts(model: Model) -> dict[str, Any]:
-    """The attributes of a wrapper or a mixture that hold other models."""
-    return {
-        name: part
-        for name, part in vars(model).items()
-        if isinstance(part, Model) or (type(part) in (list, tuple) and part and isinstance(part[0], Model))
-    }
-
-
 def users_families(model: Model) -> list[UsersFamily]:
     """The families made by `th.family` that a model is, or is built on."""
     if isinstance(model, UsersFamily):
         return [model]
-    inner = [m for part in _parts(model).values() for m in ([part] if isinstance(part, Model) else part)]
-    return [family for part in inner for family in users_families(part)]
+    return [family for child in model.children for family in users_families(child)]
 
 
 def _refreshed(model: Model) -> Model:
     """The model with each user's family in it traced again, since a global that it reads may have changed."""
     if isinstance(model, UsersFamily):
         return model.refreshed()
-    if users_families(model):
-        model = copy.copy(model)
-        for name, part in _parts(model).items():
-            setattr(model, name, _refreshed(part) if isinstance(part, Model) else type(part)(map(_refreshed, part)))
-    return model
+    return model.with_children(_refreshed) if users_families(model) else model

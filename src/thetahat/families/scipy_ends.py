@@ -10,8 +10,8 @@ import numpy as np
 
 from thetahat.aliases import Array, Real
 from thetahat.families import domains, guessing
-from thetahat.families.declaration import At, Limit, Values
 from thetahat.families.guessed import ALL_STARTS, Guessed
+from thetahat.families.hints import At, Limit, Values
 from thetahat.families.summary import Summary
 from thetahat.families.thresholds import gap_chart, least_log_gap
 from thetahat.kernels.ops import log, where

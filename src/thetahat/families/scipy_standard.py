@@ -25,8 +25,9 @@ from thetahat.families.catalogue import (
     StudentT,
     Weibull,
 )
-from thetahat.families.declaration import At, Chart, Declaration
+from thetahat.families.declaration import Declaration
 from thetahat.families.domains import Domain
+from thetahat.families.hints import At, Chart
 from thetahat.families.horizon import horizon_charts
 from thetahat.families.user_function import Elementwise, Formula, probes
 from thetahat.kernels.corner import with_corner

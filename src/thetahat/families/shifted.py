@@ -1,7 +1,7 @@
 """A family of positive values moved to start at a threshold."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,19 @@ import numpy as np
 from thetahat.aliases import Real
 from thetahat.errors import DataError
 from thetahat.families import domains
-from thetahat.families.declaration import At, Chart, Limit, Values
+from thetahat.families.composite import Wrapper
+from thetahat.families.hints import At, Chart, Limit, SearchHints, Values, Walls, alone
+from thetahat.families.model import Model
 from thetahat.families.summary import Summary
 from thetahat.families.symmetric import Normal
 from thetahat.families.thresholds import first_step, from_gap, gap_chart, least_log_gap, to_gap
-from thetahat.families.wrapper import Wrapper
 from thetahat.kernels.ops import exp, log
 
 GAPS = (1e-4, 1e-3, 0.01, 0.04, 0.15, 0.5, 1.5, 5.0, 15.0, 60.0)  # from the data to the threshold, in spreads
+UNBOUNDED = (
+    "The threshold closes on the nearest value, where a shape below 1 makes the density infinite, and there is no peak "
+    "on the way. Fix the shift."
+)
 FARTHEST = 1e3  # past this many ranges of the data, a threshold is as good as infinitely far
 
 
@@ -28,7 +33,7 @@ class Shifted(Wrapper):
     def __init__(self, model: Any, shift: Any = None, *, link: Mapping[str, str] | None = None) -> None:
         super().__init__(model, {"shift": domains.location}, link, shift=shift)
         inner = self.inner
-        if inner.discrete or (inner.support.low, inner.support.high) != (0, np.inf) or "low" in inner.pinned.values():
+        if not _starts_at_zero(inner):
             raise DataError(
                 f"Shifted needs a continuous family that starts at zero, such as weibull or gamma; {inner.name} does "
                 "not. A family on the real line has a location already, and a shifted pareto is a shifted lomax."
@@ -37,18 +42,9 @@ class Shifted(Wrapper):
             raise DataError("Shift first and then truncate, in the data's own units: th.Truncated(th.Shifted(...)).")
         self.density = f"that of {inner.name} at {'y - shift' if self.side > 0 else 'shift - y'}"
         self.support, self.moving_support, self.pinned = domains.real, True, {}
-        self.unbounded = (
-            "The threshold closes on the nearest value, where a shape below 1 makes the density infinite, and there "
-            "is no peak on the way. Fix the shift."
-        )
         self.end_parameters = {"shift": "low" if self.side > 0 else "high"}
         if inner.support.has_low:
             self.pinned = self.end_parameters
-        else:
-            self.charts, self.swept = (*self.charts, gap_chart("shift", self.side)), "shift"
-        if inner.far_limit and not inner.limits() and inner.far_axes.keys() == inner.parameters.keys():
-            # The spread and centre of the data barely move along the ridge that leads to a far threshold.
-            self.charts = (*self.charts, Chart(("shift", *inner.far_axes), self._from_ridge, self._to_ridge))
 
     def _from_ridge(self, log_gap: Real, log_spread: Real, centre: Real, low: Real, high: Real) -> Sequence[Real]:
         log_ratio, inner = log(exp(log_gap - log_spread) + centre), self.inner
@@ -93,44 +89,64 @@ class Shifted(Wrapper):
         moments = self.inner.moments(at)
         return moments and (at.shift + self.side * moments[0], moments[1])
 
-    def _start_at(self, y: Summary, gap: Real) -> Values:
+    def adapted(self, hints: SearchHints, inner: SearchHints) -> SearchHints:
+        start, family, charts = partial(self._start_at, inner, gap=0.4), self.inner, list(inner.charts)
+        if not self.pinned:
+            charts.append(gap_chart("shift", self.side))
+        if family.far_limit and not inner.limits() and family.far_axes.keys() == family.parameters.keys():
+            # The spread and centre of the data barely move along the ridge that leads to a far threshold.
+            charts.append(Chart(("shift", *family.far_axes), self._from_ridge, self._to_ridge))
+        return hints._replace(
+            start=start,
+            starts=partial(alone, start),
+            more_starts=partial(self._more_starts, inner),
+            limits=partial(self._limits, inner),
+            walls=inner.walls if self.pinned else partial(self._walls, inner),
+            may_have_other_peaks=lambda at, nobs, free: nobs < 60,
+            irregular=partial(self._irregular, inner),
+            charts=charts,
+            end_parameters=self.end_parameters,
+            swept=inner.swept if self.pinned else "shift",
+            unbounded=UNBOUNDED,
+        )
+
+    def _start_at(self, inner: SearchHints, y: Summary, gap: Real) -> Values:
         near, far = (y.low, y.high) if self.side > 0 else (y.high, y.low)
         shift = y.known.get("shift", near - self.side * gap * y.spread())
         least = self.side * (near - shift)
         excess = y.of(np.maximum(self.side * (y.x - shift), least), least, self.side * (far - shift))
-        return {**self.inner.start(excess), "shift": shift}
+        return {**inner.start(excess), "shift": shift}
 
-    def start(self, y: Summary) -> Values:
-        return self._start_at(y, 0.4)
-
-    def more_starts(self, y: Summary) -> list[Values]:
+    def _more_starts(self, inner: SearchHints, y: Summary) -> list[Values]:
         close = [share * first_step(y, self.side) / y.spread() for share in (0.3, 1e-3, 1e-6)]
-        return [self._start_at(y, gap) for gap in (*GAPS, *close)]
+        return [self._start_at(inner, y, gap) for gap in (*GAPS, *close)]
 
-    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return nobs < 60
-
-    def limits(self) -> Sequence[Limit]:
-        limits = [limit for limit in self.inner.limits() if "low" not in limit.model.pinned.values()]
-        lifted = [replace(limit, model=self.rewrap(limit.model)) for limit in limits]
-        if self.inner.far_limit is None or (self.side < 0 and self.inner.far_limit is not Normal):
+    def _limits(self, inner: SearchHints) -> Sequence[Limit]:
+        family = self.inner
+        lifted = self.around([limit for limit in inner.limits() if _starts_at_zero(limit.model)])
+        if family.far_limit is None or (self.side < 0 and family.far_limit is not Normal):
             return lifted
-        links = {name: self.inner.parameters[name].link for name in self.inner.far_axes}
+        links = {name: family.parameters[name].link for name in family.far_axes}
         moves = {
-            name: float(links[name].inverse((a + b) * np.inf)) for name, (a, b) in self.inner.far_axes.items() if a + b
+            name: float(links[name].inverse((a + b) * np.inf)) for name, (a, b) in family.far_axes.items() if a + b
         }
-        return [*lifted, Limit(self.inner.far_limit(), {**moves, "shift": -self.side * np.inf})]
+        return [*lifted, Limit(family.far_limit(), {**moves, "shift": -self.side * np.inf})]
 
-    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
-        if self.pinned:
-            return self.inner.walls(y)
-        farthest = np.log(FARTHEST * (np.abs(y.high - y.low) + y.spread()))
-        return {**self.inner.walls(y), "shift": (least_log_gap(y, self.side), farthest)}
+    def _walls(self, inner: SearchHints, y: Summary) -> Walls:
+        # A run that passes a wall is dropped, so the far one stands only where a declared limit takes over.
+        farthest = np.log(FARTHEST * (np.abs(y.high - y.low) + y.spread())) if self.inner.far_limit else np.inf
+        return {**inner.walls(y), "shift": (least_log_gap(y, self.side), farthest)}
 
-    def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
-        if "shift" not in free or self.pinned:
-            return self.inner.irregular(at, free)
-        return self.inner.edge_power(at) <= 2, "with a shape of 2 or less the nearest value pins down the threshold"
+    def _irregular(self, inner: SearchHints, at: At, free: Collection[str]) -> tuple[Real, str]:
+        if "shift" in free and not self.pinned:
+            return self.inner.edge_power(at) <= 2, "with a shape of 2 or less the nearest value pins down the threshold"
+        return inner.irregular(at, free) if inner.irregular else (False, "")
+
+
+def _starts_at_zero(model: Model) -> bool:
+    """Whether a model is continuous, with all positive values as its support."""
+    on_half_line = (model.support.low, model.support.high) == (0, np.inf)
+    return on_half_line and not model.discrete and "low" not in model.pinned.values()
 
 
 class Mirrored(Shifted):

@@ -9,9 +9,9 @@ import scipy
 
 from thetahat.aliases import Real
 from thetahat.families import standard
-from thetahat.families.declaration import At, Chart, Limit, Values, reciprocal_of
 from thetahat.families.domains import location, positive, real, scale
 from thetahat.families.far_tails import BoundedTail, ExponentialTail, GammaTail
+from thetahat.families.hints import At, Chart, Limit, Values, reciprocal_of
 from thetahat.families.lifetimes import Exponential, LogNormal
 from thetahat.families.magnitudes import HalfNormal
 from thetahat.families.model import Model

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from thetahat.aliases import Real
-from thetahat.families.declaration import At
+from thetahat.families.hints import At
 from thetahat.families.model import Model
 from thetahat.kernels.ops import LOG_ROOT_2PI, arctan, exp, log, log1mexp, log1p, log_cexpexp, log_ndtr, softplus, where
 from thetahat.kernels.stable import log_gamma_density

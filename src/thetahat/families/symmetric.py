@@ -7,9 +7,9 @@ import numpy as np
 
 from thetahat.aliases import Real
 from thetahat.families import standard
-from thetahat.families.declaration import At, Limit, Values
 from thetahat.families.domains import location, positive, scale
 from thetahat.families.far_tails import LOWER, UPPER, CliffTail, ExponentialTail, ParetoTail
+from thetahat.families.hints import At, Limit, Values
 from thetahat.families.model import Model
 from thetahat.families.standard import LocationScale, Standard
 from thetahat.families.summary import Summary

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from thetahat.aliases import Real
-from thetahat.families.declaration import Chart
+from thetahat.families.hints import Chart
 from thetahat.families.summary import Summary
 from thetahat.kernels.ops import exp
 

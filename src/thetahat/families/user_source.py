@@ -12,8 +12,8 @@ import numpy as np
 
 from thetahat.aliases import Real
 from thetahat.families import guessing
-from thetahat.families.declaration import Chart
 from thetahat.families.domains import Domain
+from thetahat.families.hints import Chart
 from thetahat.families.horizon import horizon_charts
 from thetahat.families.quadrature import Integrated
 from thetahat.families.thresholds import gap_chart

@@ -76,9 +76,9 @@ def _can_batch(inputs: Inputs, options: Options) -> bool:
         return False
     model = split_formula(inputs.y, inputs.model, inputs.take(slice(0, 0)).table)[1]
     if not (formulas := {name: value for name, value in model.given.items() if is_formula(value)}):
-        return not model.is_mixture
+        return not model.mixture
     # A batch of regressions starts from rougher values, so there must be only one peak to find.
-    one_peak = has_one_peak(model, formulas) and not (model.kink or options.prior)
+    one_peak = has_one_peak(model, formulas) and not (model.hints.kinks or options.prior)
     # The left side, too, may depend on a group's rows, as center(y) does.
     response = inputs.y.partition("~")[0].strip().strip("`") if is_formula(inputs.y) else None
     as_given = response is None or response in inputs.table.names

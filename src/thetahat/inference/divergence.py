@@ -12,7 +12,7 @@ from thetahat.aliases import Array, Real
 from thetahat.errors import DataError
 from thetahat.families import expectation
 from thetahat.families.categorical import Categorical
-from thetahat.families.declaration import At
+from thetahat.families.hints import At
 from thetahat.families.joint import Joint
 from thetahat.families.model import Model
 

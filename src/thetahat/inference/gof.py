@@ -10,7 +10,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError, NoMaximum
-from thetahat.families.declaration import At
+from thetahat.families.hints import At
 from thetahat.families.model import Model
 from thetahat.inference import distances
 from thetahat.inference.refits import Recipe, undebiased
@@ -139,7 +139,7 @@ def _own_rows(sample: Sample, dist: Model) -> Replicates:
 def _enough_rows(recipe: Recipe, dist: Model) -> int | None:
     """How many rows a simulated sample needs, if the data has more than that."""
     sample = recipe.sample
-    if dist.discrete or dist.is_mixture or not (is_common(dist) and recipe.frequencies) or recipe.options.prior:
+    if dist.discrete or dist.mixture or not (is_common(dist) and recipe.frequencies) or recipe.options.prior:
         return None
     exact = sample.kinds.get("exact", [0.0])[0]
     return round(SETTLED * sample.nobs[0] / exact) if exact > SETTLED else None

@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.data.alignment import require_aligned
 from thetahat.data.arrays import as_floats, by_position
 from thetahat.data.censored import as_censored
 from thetahat.data.matrix import as_rows
 from thetahat.data.table import resolve
 from thetahat.errors import DataError
+from thetahat.families.model import Model
 from thetahat.inference.predict import new_rows
 from thetahat.inference.refits import Recipe
 from thetahat.models.components import normalise
 from thetahat.models.joint_mixture import JointMixture
-from thetahat.models.mixture import mixture_in
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -43,16 +44,17 @@ def responsibilities(fit: Fit, y: Any, at: Any = None) -> Array:
 
 def _terms(fit: Fit, y: Any, at: Any) -> tuple[Array, Array]:
     """The log of each component's weight times its likelihood, and which values are missing."""
-    if not getattr(fit.model, "is_mixture", False):
+    if not isinstance(fit.model, Model) or not fit.model.mixture:
         raise DataError(f"Responsibilities need a mixture, but this is a fit of {fit.family}. Fit th.Mixture(...).")
     table = fit.extras.get("table") if at is None else new_rows(at, "at=")
+    if at is not None:
+        require_aligned({"y": y, "at": table})
     if (censored := as_censored(y)) is not None:
         lower, upper = censored.bounds(table)
     else:
         lower = upper = resolve(y, table, "y") if isinstance(y, str) else as_floats(y, "y")
     dist = fit.dist if at is None else fit.predict(table)
-    mixture, shift = mixture_in(dist), dist.given.get("shift", 0.0)
-    assert mixture is not None
+    mixture, shift = dist.mixture, dist.given.get("shift", 0.0)
     rows = np.broadcast_shapes(np.shape(shift), *map(np.shape, vars(mixture.at).values()))
     if at is None and rows and not _are_fitted(fit, lower):
         raise DataError(

@@ -13,7 +13,7 @@ from thetahat.aliases import Array
 from thetahat.data.sample import Sample, spread_rows
 from thetahat.errors import DataError
 from thetahat.families import expectation
-from thetahat.families.declaration import At
+from thetahat.families.hints import At
 from thetahat.families.model import Model
 from thetahat.families.shifted import Shifted
 from thetahat.inference.refits import Recipe

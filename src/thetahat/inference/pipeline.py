@@ -83,7 +83,7 @@ def finish(outcomes: Outcomes, member: int, prepared: Prepared, options: Options
             "index": prepared.index,
         },
     )
-    if prepared.model.is_mixture and isinstance(prepared.model, Truncated):
+    if prepared.model.mixture and isinstance(prepared.model, Truncated):
         fit = replace(fit, notes=(*fit.notes, *_observed_weights(fit)))
     if options.weight_kind == "sampling":
         from thetahat.inference.sandwich import with_sampling_weights

@@ -13,11 +13,12 @@ from thetahat.aliases import Array
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError, Error
 from thetahat.estimate.prepare import Prepared
-from thetahat.families.declaration import At
+from thetahat.families.hints import At
 from thetahat.families.model import Model
 from thetahat.inference.pipeline import Options, build_problem, fit_prepared, options_of
 from thetahat.inference.simulation import Replicates, Source, simulated
 from thetahat.inference.spacings import spaced
+from thetahat.objective.layout import angles_of
 from thetahat.objective.terms.rows import original_rows, rows_of
 from thetahat.search.plans.doubts import has_one_peak
 from thetahat.search.solve import model_search, solve
@@ -62,11 +63,11 @@ class Recipe:
         model = fit.model
         if fit.status != "converged":
             return self
-        if model.is_mixture:
+        if model.mixture:
             return replace(self, options=replace(self.options, start=dict(fit.params)))
         # Without a chart, coordinates mean the same in every sample.
         one_peak = fit.designs and has_one_peak(model, fit.designs)
-        if one_peak and fit.method == "mle" and fit.outcomes and not model.charts:
+        if one_peak and fit.method == "mle" and fit.outcomes and not model.hints.charts:
             return replace(self, theta=fit.outcomes.theta[fit.member])
         return self
 
@@ -137,7 +138,7 @@ def undebiased(fit: Fit) -> Fit:
 
 def nearest_turn(model: object, centre: Mapping[str, Any], estimates: Array) -> Array:
     """Rows of estimates, with each angle on the turn of the circle that is nearest to its value in `centre`."""
-    if not isinstance(model, Model) or not (angles := model.tidy(At(**dict.fromkeys(model.parameters, 0.0)))):
+    if not isinstance(model, Model) or not (angles := angles_of(model)):
         return estimates
     # In a regression, the intercept and the effect of a label are angles too; a slope is not.
     pattern = rf"({'|'.join(angles)})(\.(Intercept|[^:]*\]))?"

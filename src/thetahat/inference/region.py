@@ -119,7 +119,7 @@ class Face:
     @cached_property
     def curved(self) -> Array:
         """The coordinates to difference for the curvature of the named values, if their own links do not give it."""
-        if (rows := rows_of(self.source)) is None or not (rows.model.charts or len(self.folds)):
+        if (rows := rows_of(self.source)) is None or not (rows.layout.is_charted or len(self.folds)):
             return np.empty(0, int)
         return np.arange(rows.parameters.curved)
 
@@ -137,7 +137,7 @@ class Face:
 
     @property
     def _has_angles(self) -> bool:
-        return self.source.likelihood.model.declares("tidy")
+        return self.source.likelihood.model.hints.tidy is not None
 
     @cached_property
     def _angles(self) -> list[tuple[int, int, float]]:

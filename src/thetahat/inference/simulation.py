@@ -12,7 +12,7 @@ from thetahat.aliases import Array
 from thetahat.data.arrays import require_whole_number
 from thetahat.data.sample import GOLDEN, Sample
 from thetahat.errors import DataError
-from thetahat.families.declaration import At
+from thetahat.families.hints import At
 from thetahat.families.model import Model
 from thetahat.inference.censoring import Censoring
 from thetahat.inference.progress import progress

@@ -72,7 +72,7 @@ def spacings(search: ModelSearch, method: str, sampling: bool) -> Answer:
         notes = tuple(note.replace("likelihood", "product of spacings") for note in fit.notes)
         return Answer(fit.vector, fit.cov, None, fit.dist, notes, fit.status)
     cov, notes = fit.cov.copy(), ()
-    if search.layout.kinked:  # the curvature at a corner depends on how near the closest value happens to be
+    if search.layout.kink:  # the curvature at a corner depends on how near the closest value happens to be
         cov = Outcomes.at(search.problem, search.locate({**model.given, **fit.params})).estimates[1][0]
     if np.isnan(cov).any() or search.likelihood.pins():
         # An end that the nearest value pins down converges faster than the rest, and not to a normal.

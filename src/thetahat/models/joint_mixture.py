@@ -12,7 +12,7 @@ from thetahat.data.arrays import Place, by_position
 from thetahat.errors import DataError, require_choice
 from thetahat.families import domains
 from thetahat.families.categorical import Categorical
-from thetahat.families.declaration import At
+from thetahat.families.hints import At
 from thetahat.families.joint import Joint, require_shares
 from thetahat.models.components import mixture_name, normalise, numbered, unnumbered
 

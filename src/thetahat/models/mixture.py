@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any, Self
 
@@ -12,19 +11,19 @@ import numpy as np
 from thetahat.aliases import Array, Real
 from thetahat.errors import DataError, require_choice
 from thetahat.families import domains, expectation
-from thetahat.families.declaration import At, Chart, Limit, Values
+from thetahat.families.composite import Composite
 from thetahat.families.domains import Domain
 from thetahat.families.far_tails import LOWER, UPPER
+from thetahat.families.hints import At, Chart, SearchHints, Values
 from thetahat.families.joint import require_shares
 from thetahat.families.model import Model
 from thetahat.families.multivariate import as_joint
 from thetahat.families.registry import as_model
-from thetahat.families.summary import Summary
-from thetahat.families.wrapper import Wrapper
 from thetahat.kernels.graph import Node, add
 from thetahat.kernels.ops import exp, log, log1p, log_sum_exp, maximum, minimum, where
 from thetahat.models.components import listed, mixture_name, named_weights, numbered, unnumbered
 from thetahat.models.joint_mixture import JointMixture
+from thetahat.models.mixture_hints import MixtureHints
 
 
 def _from_log_odds(total: float, *log_odds: Real, **ends: Real) -> Sequence[Real]:
@@ -47,19 +46,13 @@ def _factored(log_weights: list[Real]) -> tuple[Real, list[Real]]:
     return last, [*(w.args[w.args[0] is last] for w in others), 0.0]
 
 
-class Mixture(Model):
+class Mixture(Composite):
     """Each value comes from one of several components, and which one is not recorded.
 
     `Mixture("normal", k=2)` repeats a family, and `Mixture(th.Gamma(), th.Normal())` lists the
     components, which may have fixed values and formulas. The parameters are `weight_1`, `mu_1`,
     `sigma_1`, `weight_2` and so on; each can be given by that name, and all the weights as `weights=`.
     """
-
-    is_mixture = True
-    unbounded = (
-        "A component shrinks onto one value, or a few that lie close, and there is no other peak. Use fewer "
-        "components (th.select_components), fix the spreads, or give rounded values as th.Censored intervals."
-    )
 
     def __new__(cls, *components: Any, k: Any = None, weights: Any = None, **given: Any) -> Any:
         joint = [as_joint(component) for component in listed(components, k)] if components or k else []
@@ -76,24 +69,19 @@ class Mixture(Model):
                 "A mixture cannot add probabilities of counts to densities. Use components of one kind; for extra "
                 "zeros among counts, use th.ZeroInflated."
             )
-        self.k, self.name, self.families = len(models), mixture_name(models), [model.replaced({}) for model in models]
+        self.k, self.name, self.children = len(models), mixture_name(models), [model.replaced({}) for model in models]
         self.density = " + ".join(f"weight_{j} {model.name}_{j}" for j, model in enumerate(models, 1))
         given = {name: value for name, value in (named_weights(weights, self.k) | given).items() if value is not None}
         self.weight_names = [f"weight_{j + 1}" for j in range(self.k)]
         links: dict[str, str] = {}
-        self.parameters, self.charts = {}, []
+        self.parameters = {}
         for j, model in enumerate(models):
             self.parameters |= numbered({"weight": domains.probability, **model.parameters}, j)
             given, links = numbered(model.given, j) | given, links | numbered(model.links, j)
-            # A chart that is measured from the data's end would keep a component from starting inside the data.
-            charts = [chart for chart in model.charts if "shift" not in chart.names]
-            self.charts += [replace(chart, names=tuple(numbered(dict.fromkeys(chart.names), j))) for chart in charts]
         for name in given:
             require_choice(f"parameter of {self.name}", name, self.parameters)
         self._arrange_weights(given)
         self.support, self.moving_support = _union([m.support for m in models]), any(m.moving_support for m in models)
-        self.kinks = [f"{model.kink}_{j}" for j, model in enumerate(models, 1) if model.kink]
-        self.kink = next((name for name in self.kinks if isinstance(given.get(name, "~"), str)), None)
         super().__init__(link=links | dict(link or {}), **given)
 
     def _arrange_weights(self, given: dict[str, Any]) -> None:
@@ -118,10 +106,23 @@ class Mixture(Model):
                 self.shared = tuple(holes), 1.0 - total
         if self.implied:
             self.parameters = {name: domain for name, domain in self.parameters.items() if name != self.implied}
-        else:
-            names = self.shared[0] or tuple(self.weight_names)
-            chart = Chart(names, partial(_from_log_odds, self.shared[1]), _to_log_odds, len(names) - 1)
-            self.charts = [chart, *self.charts]
+
+    def weight_charts(self) -> list[Chart]:
+        """The log odds of the weights that are estimated."""
+        names = self.shared[0] or tuple(self.weight_names)
+        return (
+            []
+            if self.implied
+            else [Chart(names, partial(_from_log_odds, self.shared[1]), _to_log_odds, len(names) - 1)]
+        )
+
+    @property
+    def mixture(self) -> Self:
+        return self
+
+    @property
+    def hints(self) -> SearchHints:
+        return MixtureHints(self).combined()
 
     def __call__(self, **values: Any) -> Self:
         weights = {name: self.given[name] for name in self.weight_names if name in self.given}
@@ -138,7 +139,7 @@ class Mixture(Model):
 
     @property
     def key(self) -> Hashable:
-        return "mixture", tuple(family.key for family in self.families), self.implied, self.shared
+        return "mixture", tuple(family.key for family in self.children), self.implied, self.shared
 
     def __repr__(self) -> str:
         arguments = [*map(repr, self.components), *self._arguments(self.weight_names), *["k=1"] * (self.k == 1)]
@@ -147,7 +148,7 @@ class Mixture(Model):
     @property
     def components(self) -> list[Model]:
         """The components, with the values that their parameters have here."""
-        return [f.replaced(unnumbered(self.given, j), unnumbered(self.links, j)) for j, f in enumerate(self.families)]
+        return [f.replaced(unnumbered(self.given, j), unnumbered(self.links, j)) for j, f in enumerate(self.children)]
 
     @property
     def weights(self) -> Array:
@@ -166,7 +167,7 @@ class Mixture(Model):
         return [log1p(-other) if name == self.implied else log(other) for name in self.weight_names]
 
     def _each(self, at: At) -> list[tuple[Model, At]]:
-        return [(family, At(**unnumbered(vars(at), j))) for j, family in enumerate(self.families)]
+        return [(family, At(**unnumbered(vars(at), j))) for j, family in enumerate(self.children)]
 
     def parts(self, at: At) -> list[tuple[Real, Any, At]]:
         return [(weight, *each) for weight, each in zip(self._weights(at), self._each(at), strict=True)]
@@ -182,7 +183,7 @@ class Mixture(Model):
                 value = where(x < support.low if support.has_low else x <= support.low, -np.inf, value)
             if not moves and (support.high, support.has_high) != (self.support.high, self.support.has_high):
                 value = where(support.high < x if support.has_high else support.high <= x, -np.inf, value)
-            if isinstance(value, Node) and not family.closed_form:
+            if isinstance(value, Node) and not family.hints.closed_form:
                 # A tail such as exp(-exp(z)) has derivatives that overflow, which a share of zero would not cancel.
                 value = where(value < -1e100, -np.inf, value)
             logs.append(value)
@@ -296,96 +297,13 @@ class Mixture(Model):
         return family.canonical(x, own)
 
     def conflict(self, known: Values) -> tuple[Real, str] | None:
-        found = (family.conflict(unnumbered(known, j)) for j, family in enumerate(self.families))
+        found = (family.conflict(unnumbered(known, j)) for j, family in enumerate(self.children))
         return next((conflict for conflict in found if conflict and np.any(conflict[0])), None)
-
-    def _part(self, y: Summary, j: int, share: Array) -> Summary:
-        """The sample as component j sees it. Rows outside its support are moved inside, and given no share."""
-        x, family, support = y.x, self.families[j], self.families[j].support
-        narrower = support != self.support or family.is_truncated
-        if narrower and not (inside := holds(family, x, unnumbered(y.known, j))).all():
-            typical = np.median(x[inside]) if inside.any() else np.clip(1.0, support.low, support.high / 2)
-            x, share = np.where(inside, x, typical), share * inside + 1e-300
-        low, high = y.low, y.high
-        if self.families[j].moving_support or x is not y.x:
-            held = share > 1e-2 * share.max(axis=0)
-            low, high = np.where(held, x, np.inf).min(axis=0), np.where(held, x, -np.inf).max(axis=0)
-            x = np.clip(x, low, high)
-        return Summary(x, share / share.sum(axis=0), low, high, unnumbered(y.known, j), False)
-
-    def guess(self, y: Summary, shares: Mapping[int, Array]) -> Values:
-        """The parameters for which each component's own start fits its share of the rows."""
-        values: Values = {}
-        for j, family in enumerate(self.families):
-            if j in shares:
-                share = y.share * shares[j]
-                values |= numbered({**family.start(self._part(y, j, share)), "weight": share.sum(axis=0)}, j)
-        if names := self.shared[0]:
-            scale = self.shared[1] / sum(values[name] for name in names)
-            values |= {name: values[name] * scale for name in names}
-        return values | dict(y.known)
-
-    def _sliced(self, y: Summary, sizes: Array, by: Summary) -> Values:
-        """A guess from consecutive slices. Each keeps a trace of the rest, so that ties leave it some width."""
-        slices: Any = sum(by.x > by.quantile(q) for q in np.cumsum(sizes)[:-1] / sizes.sum())
-        return self.guess(y, {j: (slices == j) + 1e-3 / (1 + j) for j in range(self.k)})
-
-    def start(self, y: Summary) -> Values:
-        return self._sliced(y, np.ones(self.k), y)
-
-    def more_starts(self, y: Summary) -> list[Values]:
-        """Each slice in turn made small and made large, and then rings around the median."""
-        sizes = [1 + change * row for change in (-0.85, 3) for row in np.eye(self.k)]
-        rings = y.of(np.abs(y.x - y.median()))
-        return [*(self._sliced(y, size, y) for size in sizes), self._sliced(y, np.ones(self.k), rings)]
-
-    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
-        walls: dict[str, tuple[Real, Real]] = {}
-        for j, family in enumerate(self.families):
-            walls |= numbered({name: wall for name, wall in family.walls(y).items() if name != "shift"}, j)
-        return walls
-
-    def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
-        found = [f.irregular(own, unnumbered(dict.fromkeys(free), j)) for j, (f, own) in enumerate(self._each(at))]
-        found = [(flags, why) for flags, why in found if np.any(flags)]
-        return (reduce(np.logical_or, (flags for flags, _ in found)), found[0][1]) if found else (False, "")
-
-    def is_smooth(self, at: At) -> Real:
-        return reduce(np.logical_and, (family.is_smooth(own) for family, own in self._each(at) if family.kink))
-
-    def tidy(self, at: At) -> Values:
-        return {
-            n: v for j, (family, own) in enumerate(self._each(at)) for n, v in numbered(family.tidy(own), j).items()
-        }
-
-    def limits_of(self, j: int) -> list[Limit]:
-        """The mixtures in which component j has become one of its own limits."""
-        limits = []
-        for limit in self.families[j].limits():
-            if not limit.model.pinned:
-                families = [*self.families[:j], limit.model, *self.families[j + 1 :]]
-                weights = {name: self.given[name] for name in self.weight_names if name in self.given}
-                renames = numbered({old: f"{new}_{j + 1}" for old, new in limit.renames.items()}, j)
-                derives = numbered({name: partial(_of_component, f, j) for name, f in limit.derives.items()}, j)
-                limits.append(
-                    Limit(Mixture(*families, k=self.k, **weights), numbered(limit.moves, j), renames, derives)
-                )
-        return limits
 
 
 def _above_limit(family: Model, x: Real, at: At, log_density: Real) -> Real:
     """A value on the limit between two truncated components belongs to the lower one alone."""
     return where(x <= family.window(at)[0], -np.inf, log_density) if family.is_truncated else log_density
-
-
-def holds(family: Model, x: Array, known: Mapping[str, Real]) -> Array:
-    """Which values lie in a component's support, and within the truncation limits that are `known`."""
-    lower, upper = family.window(At(**dict.fromkeys(family.parameters, np.nan) | dict(known)))
-    return family.support.contains(x) & ~(x <= lower) & ~(x > upper)
-
-
-def _of_component(formula: Callable[[At], Real], j: int, at: At) -> Real:
-    return formula(At(**unnumbered(vars(at), j)))
 
 
 def _usable(model: Model) -> Model:
@@ -394,7 +312,7 @@ def _usable(model: Model) -> Model:
             f"In a mixture, the likelihood jumps each time that {' or '.join(loose)} of {model.name} passes a value, "
             f"so it has no proper peak. Fix {' and '.join(loose)}, for instance at the data's own end."
         )
-    if "weight" in model.parameters or model.is_mixture:
+    if "weight" in model.parameters or model.mixture:
         raise DataError(f"{model!r} has weights of its own, so it cannot be a component. List its components instead.")
     return model
 
@@ -408,10 +326,3 @@ def _union(supports: Sequence[Domain]) -> Domain:
 def _outermost(ends: Sequence[Real], infinity: float, further: Callable[[Real, Real], Real]) -> Real:
     """A plain infinity stays one, so that the kernels leave out the test against it."""
     return infinity if any(isinstance(end, float) and end == infinity for end in ends) else reduce(further, ends)
-
-
-def mixture_in(model: object) -> Mixture | None:
-    """The model if it is a mixture of single numbers, or the one that it wraps."""
-    while isinstance(model, Wrapper):
-        model = model.base
-    return model if isinstance(model, Mixture) else None

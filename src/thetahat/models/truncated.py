@@ -8,12 +8,12 @@ import numpy as np
 
 from thetahat.aliases import Array, Real
 from thetahat.errors import DataError
-from thetahat.families.declaration import At, Declaration, Limit, Values
+from thetahat.families.composite import Wrapper
+from thetahat.families.declaration import Declaration
 from thetahat.families.domains import Domain
 from thetahat.families.far_tails import LOWER, UPPER
+from thetahat.families.hints import At, Limit, SearchHints, Values
 from thetahat.families.model import Model
-from thetahat.families.summary import Summary
-from thetahat.families.wrapper import Wrapper
 from thetahat.kernels.ops import floor, maximum, minimum
 
 MOST_SUBTRACTED = 64  # counts below a limit that are taken off one by one
@@ -34,10 +34,6 @@ class Truncated(Wrapper):
             raise DataError("Truncated needs a limit: give lower=, upper= or both.")
         super().__init__(model, dict.fromkeys(limits, _LIMIT), None, **limits)
         self.density = f"that of {self.inner.name}, over its probability between the limits"
-        # A centre that may be far out of sight is no steadier than the named parameters.
-        self.charts = [chart for chart in self.charts if not chart.familiar]
-        if self.is_mixture:
-            self.charts += self.core.truncated_charts()
 
     def rewrap(self, model: Model) -> Model:
         return Truncated(model, *(name if name in self.own else None for name in (LOWER, UPPER)))
@@ -51,10 +47,10 @@ class Truncated(Wrapper):
     @property
     def observed_weights(self) -> Array:
         """For a truncated mixture, each component's share of the values that can be observed."""
-        if not self.is_mixture:
+        if (mixture := self.mixture) is None:
             raise DataError(f"Observed weights need a truncated mixture, but this is {self.name}.")
         with np.errstate(all="ignore"):
-            pairs = zip(self.core.log_weights(self.at), self.core.log_chances_seen(self.at), strict=True)
+            pairs = zip(mixture.log_weights(self.at), mixture.log_chances_seen(self.at), strict=True)
             terms = np.array(np.broadcast_arrays(*(np.fmax(weight + chance, -np.inf) for weight, chance in pairs)))
             return np.exp(terms - np.logaddexp.reduce(terms))
 
@@ -115,20 +111,18 @@ class Truncated(Wrapper):
             else super().conflict(known)
         )
 
-    def limits(self) -> Sequence[Limit]:
-        tails = self.inner.tail_limits() if LOWER in self.own else ()
-        if UPPER in self.own:
-            tails = [replace(limit, model=Truncated(limit.model, upper=UPPER)) for limit in tails]
-        return [*super().limits(), *tails]
+    def adapted(self, hints: SearchHints, inner: SearchHints) -> SearchHints:
+        def limits() -> Sequence[Limit]:
+            tails = inner.tail_limits() if LOWER in self.own else ()
+            if UPPER in self.own:
+                tails = [replace(limit, model=Truncated(limit.model, upper=UPPER)) for limit in tails]
+            return [*hints.limits(), *tails]
 
-    def start(self, y: Summary) -> Values:
-        return self.inner.start(y)
+        def may_have_other_peaks(at: At, nobs: Real, free: Collection[str]) -> Real:
+            return (nobs < 300) | (inner.may_have_other_peaks(at, nobs, free) if inner.may_have_other_peaks else False)
 
-    def starts(self, y: Summary) -> list[Values]:
-        return self.inner.starts(y)
-
-    def more_starts(self, y: Summary) -> list[Values]:
-        return self.inner.more_starts(y)
-
-    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return self.inner.may_have_other_peaks(at, nobs, free) | (nobs < 300)
+        # A centre that may be far out of sight is no steadier than the named parameters.
+        charts = [chart for chart in inner.charts if not chart.familiar]
+        if mixture := self.mixture:
+            charts += mixture.truncated_charts()
+        return hints._replace(limits=limits, may_have_other_peaks=may_have_other_peaks, charts=charts)

@@ -1,17 +1,18 @@
 """Counts with more zeros than their family allows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from thetahat.aliases import Real
 from thetahat.errors import DataError
-from thetahat.families.declaration import At, Limit, Values
+from thetahat.families.composite import Wrapper
 from thetahat.families.domains import probability
 from thetahat.families.far_tails import LOWER
+from thetahat.families.hints import At, Limit, SearchHints, Values, alone
 from thetahat.families.summary import Summary
-from thetahat.families.wrapper import Wrapper
 from thetahat.kernels.ops import log, log1p, log_sum_exp, where
 
 
@@ -52,19 +53,20 @@ class ZeroInflated(Wrapper):
             return None
         return (1 - at.zero) * moments[0], (1 - at.zero) * (moments[1] + at.zero * moments[0] ** 2)
 
-    def _start_at(self, y: Summary, structural: float) -> Values:
-        """The start for which this share of the zeros is structural."""
-        zero = np.maximum(structural * y.mean(1.0 * (y.x == 0)), 1e-3)
-        share = y.share * np.where(y.x == 0, 1 - structural, 1)
-        return {**self.inner.start(Summary(y.x, share / share.sum(0), y.low, y.high, y.known, False)), "zero": zero}
+    def adapted(self, hints: SearchHints, inner: SearchHints) -> SearchHints:
+        start = partial(_start_at, inner, structural=0.5)
+        # The base of a hurdle model cannot give the zeros.
+        plain = [] if LOWER in self.parameters else [Limit(self.inner.replaced({}), {"zero": 0.0})]
+        return hints._replace(
+            start=start,
+            starts=partial(alone, start),
+            more_starts=lambda y: [_start_at(inner, y, structural) for structural in (0.1, 0.95)],
+            limits=lambda: [*plain, *hints.limits()],
+        )
 
-    def start(self, y: Summary) -> Values:
-        return self._start_at(y, 0.5)
 
-    def more_starts(self, y: Summary) -> list[Values]:
-        return [self._start_at(y, structural) for structural in (0.1, 0.95)]
-
-    def limits(self) -> Sequence[Limit]:
-        if LOWER in self.parameters:  # a hurdle model, whose base cannot give the zeros
-            return super().limits()
-        return [Limit(self.inner.replaced({}), {"zero": 0.0}), *super().limits()]
+def _start_at(inner: SearchHints, y: Summary, structural: float) -> Values:
+    """The start for which this share of the zeros is structural."""
+    zero = np.maximum(structural * y.mean(1.0 * (y.x == 0)), 1e-3)
+    share = y.share * np.where(y.x == 0, 1 - structural, 1)
+    return {**inner.start(Summary(y.x, share / share.sum(0), y.low, y.high, y.known, False)), "zero": zero}

@@ -9,8 +9,8 @@ from typing import Any, Literal
 import numpy as np
 
 from thetahat.aliases import Array, Real
-from thetahat.families.declaration import At, Chart, Values
 from thetahat.families.domains import Domain
+from thetahat.families.hints import At, Chart, Values
 from thetahat.families.model import Model
 from thetahat.families.registry import users_families
 from thetahat.kernels.graph import Node, as_node, differentiate, second_order, symbol
@@ -51,6 +51,11 @@ def _passable(model: Model, name: str) -> list[tuple[str, float, int]]:
     return [(name, domain.low, 1)] * bool(least < domain.low) + [(name, domain.high, -1)] * bool(most > domain.high)
 
 
+def angles_of(model: Model) -> list[str]:
+    """The parameters that are reported on one turn of the circle."""
+    return list(tidy(At(**dict.fromkeys(model.parameters, 0.0)))) if (tidy := model.hints.tidy) else []
+
+
 def _context(chart: Chart, values: Mapping[str, Real], constants: Sequence[Real]) -> dict[str, Any]:
     """What a chart is told besides its own values or coordinates."""
     return {"at": At(**values)} if chart.dependent else {"low": constants[-3], "high": constants[-2]}
@@ -64,13 +69,13 @@ class Layout:
     """
 
     def __init__(self, model: Model, roles: Sequence[Role]) -> None:
-        self.model = model
+        self.model, hints = model, model.hints
         self.free, self.constant, self.column, self.regressed = (
             [name for name, role in zip(model.parameters, roles, strict=True) if role == wanted]
             for wanted in ("free", "constant", "column", "regressed")
         )
         self.estimated = {*self.free, *self.regressed}
-        usable = [c for c in model.charts if not (c.dependent and (self.column or self.regressed))]
+        usable = [c for c in hints.charts if not (c.dependent and (self.column or self.regressed))]
         special = {name: c for c in usable if set(c.names) <= set(self.free) for name in c.names}
         charts = [special.get(name) or _link_chart(name, model.parameters[name]) for name in self.free]
         self.charts = list(dict.fromkeys(charts))
@@ -85,11 +90,11 @@ class Layout:
         self.constants = [*(symbol(f"given:{name}") for name in self.constant), LOW, HIGH, SMOOTHING]
         self._kernels: dict[Any, Any] = {}
         self.constraints = [end for name in self.regressed if name in model.links for end in _passable(model, name)]
-        self.kinked = model.kink in self.estimated
-        tidied = model.tidy(At(**dict.fromkeys(model.parameters, 0.0)))
-        self.angles = [name for name in self.free if name in tidied]
+        self.kink = next((name for name in hints.kinks if name in self.estimated), None)
+        self.tidy, self.is_charted = hints.tidy, bool(hints.charts)
+        self.angles = [name for name in angles_of(model) if name in self.free]
         self.noisy = not all(family.traced for family in users_families(model))
-        if self.kinked:  # the scale of such a family ends in a spike, never in a maximum
+        if self.kink:  # the scale of such a family ends in a spike, never in a maximum
             self.constraints = []
 
     def values(self, coordinates: Sequence[Real], constants: Sequence[Real]) -> Values:

@@ -9,7 +9,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.sample import Sample
 from thetahat.families import domains
-from thetahat.families.declaration import At, Values
+from thetahat.families.hints import At, Values
 from thetahat.families.model import Model
 from thetahat.models.design import Design
 from thetahat.models.predictors import linear_predictor
@@ -85,8 +85,10 @@ class ModelParameters(Parameters):
 
     def tidied(self, theta: Array, which: Array) -> Values:
         """The angles that are the same in every row, each on the turn of the circle that is reported."""
+        if self.layout.tidy is None:
+            return {}
         common = self.common(theta, which)
-        tidied = self.model.tidy(At(**dict.fromkeys(self.by_row, 0.0), **common))
+        tidied = self.layout.tidy(At(**dict.fromkeys(self.by_row, 0.0), **common))
         return {name: value for name, value in tidied.items() if name in common}
 
     def report(self, theta: Array, which: Array) -> tuple[Array, Array]:

@@ -34,7 +34,7 @@ def model_search(
     seed: int = 0,
 ) -> ModelSearch:
     """The search that suits a model. That of a mixture is imported only when it is needed."""
-    if not model.is_mixture:
+    if not model.mixture:
         return ModelSearch(model, sample, designs, guess=guess)
     from thetahat.search.mixtures.plan import MixtureSearch
 

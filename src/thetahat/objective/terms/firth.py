@@ -40,10 +40,10 @@ class Firth(Term):
                 "give a distribution for each parameter."
             )
         self.base, self.rows, self.layout, self.size = base, rows, rows.layout, base.size
-        if self.layout.kinked:
+        if self.layout.kink:
             raise DataError(f"{rows.family} has a corner, so Firth's penalty is not defined. Give normal priors.")
         plain = len(rows.designs) == 1 and not self.layout.free and not rows.sample.censored
-        self.exact = plain and self.layout.regressed[0] == rows.model.linear_in_y
+        self.exact = plain and self.layout.regressed[0] == rows.model.hints.linear_in_y
         if not self.exact and self.size > MOST_DIFFERENCED:
             raise DataError(
                 f"Firth's penalty for this {rows.family} model is limited to {MOST_DIFFERENCED} parameters, and it has "

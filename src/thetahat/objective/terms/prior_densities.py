@@ -13,8 +13,8 @@ import scipy
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError, unknown
-from thetahat.families.declaration import At
 from thetahat.families.domains import Domain
+from thetahat.families.hints import At
 from thetahat.families.model import Model
 from thetahat.families.multivariate import Dirichlet, MultivariateNormal, as_joint
 from thetahat.families.registry import as_model
@@ -78,8 +78,9 @@ class Single(Density):
         if model.name == "von_mises":  # it goes round and round
             self.ends = np.array([[-np.inf], [np.inf]])
         self.peaks = [float(part.inverse(np.array(0.5), at)) for _, part, at in model.parts(model.at)]
-        rounded = model.kink is None or model.is_smooth(model.at)
-        self.corners = np.array([np.nan if rounded else model.given[str(model.kink)]])
+        hints = model.hints
+        rounded = not hints.kinks or hints.is_smooth(model.at)
+        self.corners = np.array([np.nan if rounded else model.given[hints.kinks[0]]])
         near = self.margins * [[1], [-1]]
         rise = model.logpdf(self.ends + 64 * near) - model.logpdf(self.ends + near)
         powers = np.where(np.isfinite(self.ends), np.nan_to_num(rise / np.log(64), nan=1.0), 1.0)

@@ -27,7 +27,7 @@ class Rows(Likelihood):
         self.model, self.designs, self.layout = parameters.model, parameters.designs, parameters.layout
         self.family, self.nobs, self.rows = self.model.name, sample.nobs, sample.sizes
         self.is_probability = self.model.discrete or (sample.censored and "exact" not in sample.kinds)
-        self.has_corners = self.layout.kinked or bool(self.layout.constraints)
+        self.has_corners = bool(self.layout.kink or self.layout.constraints)
         self.constants = parameters.constants
         if smoothing is not None:
             self.constants = self.constants.copy()
@@ -44,7 +44,7 @@ class Rows(Likelihood):
         return self._objective(theta, which)
 
     def softened(self, softening: Softening) -> Self:
-        smoothing = softening.kink if self.layout.kinked else softening.constraints
+        smoothing = softening.kink if self.layout.kink else softening.constraints
         if smoothing is None or not self.has_corners:
             return self
         return type(self)(self.parameters, self.sample, smoothing)

@@ -10,8 +10,8 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.sample import Sample
 from thetahat.families.counts import Bernoulli
-from thetahat.families.declaration import At, Values
 from thetahat.families.far_tails import LOWER, UPPER
+from thetahat.families.hints import At, Values
 from thetahat.models.components import normalise, numbered, unnumbered
 from thetahat.models.mixture import Mixture
 from thetahat.models.truncated import Truncated

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from thetahat.families.declaration import Values
+from thetahat.families.composite import Wrapper
+from thetahat.families.hints import Values
 from thetahat.families.model import Model
-from thetahat.families.wrapper import Wrapper
 from thetahat.models.components import numbered, unnumbered
 from thetahat.models.mixture import Mixture
 from thetahat.objective.plan import Edge

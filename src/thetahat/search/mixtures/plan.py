@@ -14,12 +14,13 @@ from thetahat.data.condensed import bumps, condense
 from thetahat.data.sample import Sample
 from thetahat.data.scanning import Scan
 from thetahat.errors import DataError, Error, NotIdentified
-from thetahat.families.declaration import Values
 from thetahat.families.far_tails import LOWER, UPPER
+from thetahat.families.hints import Values
 from thetahat.families.model import Model
 from thetahat.models.components import numbered, relabellings, sorting, unnumbered
 from thetahat.models.design import Design
-from thetahat.models.mixture import Mixture, holds, mixture_in
+from thetahat.models.mixture import Mixture
+from thetahat.models.mixture_hints import MixtureHints, holds
 from thetahat.models.spikes import FEW, counted, spiked
 from thetahat.objective.layout import columns_of, stack
 from thetahat.objective.plan import Edge, SearchPlan, never, no_pilot
@@ -93,9 +94,12 @@ class MixtureSearch(ModelSearch):
     @cached_property
     def mixture(self) -> Mixture:
         """The model, or the mixture that it truncates or inflates."""
-        mixture = mixture_in(self.model)
-        assert mixture is not None
-        return mixture
+        return self.model.mixture
+
+    @cached_property
+    def component_hints(self) -> MixtureHints:
+        """Starts and limits from those of the components."""
+        return MixtureHints(self.mixture)
 
     @cached_property
     def limits(self) -> dict[str, Any]:
@@ -143,7 +147,7 @@ class MixtureSearch(ModelSearch):
     def shrinks(self) -> Array:
         """Which components can make the likelihood infinite by closing in on a value."""
         flags = []
-        for j, family in enumerate(self.mixture.families):
+        for j, family in enumerate(self.mixture.children):
             roles = [family.parameters[name].role for name in unnumbered(dict.fromkeys(self.layout.estimated), j)]
             at_zero = family.support.has_low and (self.sample.low == family.support.low).any()
             located = any(domain.role == "location" for domain in family.parameters.values())
@@ -165,7 +169,7 @@ class MixtureSearch(ModelSearch):
     def exact_steps(self) -> bool:
         """Whether each family's own start is its M step."""
         plain = not (self.sample.censored or self.layout.column or self.slots) and self.model is self.mixture
-        return plain and all(family.closed_form for family in self.mixture.families)
+        return plain and all(own.closed_form for own in self.component_hints.own)
 
     @property
     def suits_plain_em(self) -> bool:
@@ -244,19 +248,26 @@ class MixtureSearch(ModelSearch):
         stray = ~np.any([self.held_by(j) for j in range(self.mixture.k)], axis=0)
         return stray & ((self.sample.columns["y"] != 0) | ("zero" not in self.model.parameters))
 
+    def _sliced_starts(self) -> Array:
+        """The starts that take no search, from slices of the sorted values."""
+        others = self.component_hints.more_starts(self.summary) if len(self.active) > 1 else []
+        guesses = [self.plain_guess, *(self.plain_guess | guess for guess in others)]
+        return np.array([self.before_truncation(self.locate(guess)) for guess in guesses])
+
     def _own_starts(self) -> Array:
         if self.heir_of:
             parent, theta = self.heir_of
             each = np.arange(self.count)[:, None]
             return np.vstack([inherited(self.subset(b).trial, parent.subset(b), theta[b]) for b in each])[None]
         if self.count > 1 or len(self.active) == 1:
-            guesses = [self.plain_guess, *(self.mixture.more_starts(self.summary) if len(self.active) > 1 else ())]
-            return np.array([self.before_truncation(self.locate({**self.plain_guess, **guess})) for guess in guesses])
+            return self._sliced_starts()
         rng, trial = np.random.default_rng(self.seed), self.trial
         whole = self if type(self.sample) is Sample else trial
         starts = [] if self.slots else [screened(trial, rng, bumps(np.sort(whole.stand_ins)))]
         if not self.exact_steps and "shift" not in self.model.parameters:
             starts.append(refitted(trial, rng, (5 if self.slots else 3) * len(self.active)))
+        if self.slots:
+            starts.append(self._sliced_starts()[:, 0])
         if self.fuller:
             starts.append(merged(trial, *self.fuller))
         return np.concatenate(starts or [self.plain_start()])[:, None]
@@ -295,7 +306,7 @@ class MixtureSearch(ModelSearch):
     def frame(self, theta: Array, which: Array) -> Array:
         """Each location steps in units of its own component's scale."""
         frame, at = super().frame(theta, which), self.at(theta, which)
-        for j, family in enumerate(self.mixture.families):
+        for j, family in enumerate(self.mixture.children):
             roles = numbered({name: domain.role for name, domain in family.parameters.items()}, j)
             scales = [getattr(at, name) for name, role in roles.items() if role == "scale"]
             for name in self.layout.estimated.intersection(roles) if scales else ():
@@ -404,7 +415,7 @@ class MixtureSearch(ModelSearch):
         fastest = {self.layout.coordinates[i] for i in pace.argmax(axis=1) if i < len(self.layout.coordinates)}
         for j in range(self.mixture.k) if self.model is self.mixture else ():
             for edge in (
-                declared_edges(self, self.mixture.limits_of(j)) if unnumbered(dict.fromkeys(fastest), j) else ()
+                declared_edges(self, self.component_hints.limits_of(j)) if unnumbered(dict.fromkeys(fastest), j) else ()
             ):
                 mixture_search(edge.problem).heir_of = self, theta
                 edges.append(edge)
@@ -417,7 +428,7 @@ class MixtureSearch(ModelSearch):
             return []
         edges, only = [], np.zeros(1, np.int64)
         for j in self.active:
-            for edge in declared_edges(self, self.mixture.limits_of(j)):
+            for edge in declared_edges(self, self.component_hints.limits_of(j)):
                 inner = mixture_search(edge.problem)
                 if inner.size and not inner.refusals():
                     medians = stack(inner.mixture.medians(inner.at(inner._scouted.theta, only)), 1)

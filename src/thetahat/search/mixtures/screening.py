@@ -79,7 +79,7 @@ class _Tries:
     def escapee(self) -> int | None:
         """The highest run that beat the rest by passing a wall, where a component may be on the way to a limit."""
         trial, runs = self.trial, self.runs
-        if trial.count > 1 or not any(family.limits() for family in trial.mixture.families):
+        if trial.count > 1 or not any(own.limits() for own in trial.component_hints.own):
             return None
         higher = np.flatnonzero((runs.status == ESCAPED) & (runs.sums[:, 0] > self.heights.max()))
         if len(higher) and trial.shrinks.any():

@@ -10,7 +10,7 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.condensed import condense
-from thetahat.families.declaration import At, Values
+from thetahat.families.hints import At, Values
 from thetahat.families.summary import Summary
 from thetahat.models.components import normalise
 from thetahat.models.spikes import spiked
@@ -32,7 +32,7 @@ class _QuickEM:
     """EM on many partitions at once, whose M step is each family's own quick start."""
 
     def __init__(self, search: MixtureSearch, condensed: bool) -> None:
-        self.problem, self.mixture, self.active, summary = search, search.mixture, search.active, search.summary
+        self.search, self.mixture, self.active, summary = search, search.mixture, search.active, search.summary
         self.by_row = [
             name for name, value in summary.known.items() if np.ndim(value) and name in self.mixture.parameters
         ]
@@ -47,7 +47,7 @@ class _QuickEM:
         x, ends = self.x, np.ones(len(partitions))
         columns = np.broadcast_to(x[:, None], (len(x), len(partitions)))
         y = Summary(columns, self.share[:, None], x.min() * ends, x.max() * ends, self.known, False)
-        return self.mixture.guess(y, {j: partitions[:, place].T for place, j in enumerate(self.active)})
+        return self.search.component_hints.guess(y, {j: partitions[:, place].T for place, j in enumerate(self.active)})
 
     def logs(self, partitions: Array) -> tuple[Array, Array]:
         """After an M step, the active components' log densities, (runs, components, rows), and their log weights."""
@@ -63,15 +63,15 @@ class _QuickEM:
         """The log-likelihoods, which are -inf where degenerate, and the next partitions."""
         logs, weights = self.logs(partitions)
         heights = normalise(shares := logs + weights, 1) @ self.counts
-        if (shrinks := self.problem.shrinks[self.active]).any():
+        if (shrinks := self.search.shrinks[self.active]).any():
             rows = self.x[None], self.counts[None]
-            heights[spiked(*rows, logs, np.exp(weights[:, :, 0]), shares, shrinks, self.problem.positive)] = -np.inf
+            heights[spiked(*rows, logs, np.exp(weights[:, :, 0]), shares, shrinks, self.search.positive)] = -np.inf
         return np.where(heights < np.inf, heights, -np.inf), shares
 
     def starts(self, partitions: Array) -> Array:
         """The coordinates that partitions lead to."""
         partitions = blurred(partitions, self.share) if self.mixture.discrete else partitions
-        return assemble(self.problem, self.guess(partitions), {}, len(partitions))
+        return assemble(self.search, self.guess(partitions), {}, len(partitions))
 
 
 def screened(search: MixtureSearch, rng: np.random.Generator, dense: list[tuple[float, float]]) -> Array:
@@ -179,7 +179,7 @@ def scattered(search: MixtureSearch, rng: np.random.Generator) -> Array:
     guesses = []
     for partition in np.concatenate([fresh, partitions.varied(fresh[::-1], 12 * k)]):
         shares = dict(zip(search.active, blurred(partition, y.share, 10 ** rng.uniform(-3, -0.5)), strict=True))
-        guesses.append(search.locate({**search.plain_guess, **search.mixture.guess(y, shares)})[0])
+        guesses.append(search.locate({**search.plain_guess, **search.component_hints.guess(y, shares)})[0])
     return search.before_truncation(np.array(guesses))
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.families.declaration import At
+from thetahat.families.hints import At
 from thetahat.families.model import Model
 from thetahat.models.predictors import linear_predictor
 
@@ -21,41 +21,40 @@ SOME_ROWS = 1000  # and below this, outliers, ties or censoring can
 
 def doubtful(search: ModelSearch, theta: Array, which: Array) -> Any:
     """Whether the family's other starts should be tried."""
-    model = search.model
-    if has_one_peak(model, search.slots):
+    if has_one_peak(search.model, search.slots):
         return False
     if search.guess or misled_trend(search):
         return True
     rows, doubt = _distinct_rows(search)[which], False
-    if model.declares("may_have_other_peaks"):
-        doubt = model.may_have_other_peaks(search.at(theta, which), rows, search.layout.estimated)
-        if not model.discrete:
+    if search.hints.may_have_other_peaks:
+        doubt = search.hints.may_have_other_peaks(search.at(theta, which), rows, search.layout.estimated)
+        if not search.model.discrete:
             doubt = doubt | np.atleast_1d(search.summary.is_lumpy(_distinct_rows(search)))[which]
     if _is_plain(search):
         return doubt
     # The first start takes little account of fixed parameters, of censoring or of a regression.
-    if model.swept in search.layout.coordinates and _fixes_some(search):
+    if search.hints.swept in search.layout.coordinates and _fixes_some(search):
         return True
-    return doubt | (rows < (SOME_ROWS if model.declares("may_have_other_peaks") else _rugged_below(search)))
+    return doubt | (rows < (SOME_ROWS if search.hints.may_have_other_peaks else _rugged_below(search)))
 
 
 def rugged(search: ModelSearch, estimated: Array) -> Array:
     """Whether starts should also be scattered. It takes more to say that there is no estimate."""
-    if has_one_peak(search.model, search.slots) or search.model.is_mixture:
+    if has_one_peak(search.model, search.slots):
         return np.zeros(search.count, bool)
     return _distinct_rows(search) < np.maximum(_rugged_below(search), np.where(estimated, 0, 4 * FEW_ROWS))
 
 
 def misled_trend(search: ModelSearch) -> str | None:
     """The location whose least-squares trend may lie under another peak than the highest."""
-    if not (search.slots and search.model.forgives_outliers):
+    if not (search.slots and search.hints.forgives_outliers):
         return None
     return next((name for name in search.trends if search.model.parameters[name].role == "location"), None)
 
 
 def has_one_peak(model: Model, regressed: Collection[str]) -> bool:
     """Whether the likelihood cannot have two peaks, when these parameters have formulas."""
-    return model.single_peaked and (not regressed or (not model.links and list(regressed) == [model.regressand]))
+    return model.hints.single_peaked and (not regressed or (not model.links and list(regressed) == [model.regressand]))
 
 
 def _distinct_rows(search: ModelSearch) -> Array:
@@ -81,16 +80,17 @@ def _rugged_below(search: ModelSearch) -> int:
     if _is_plain(search):
         return 0
     # Resistant trends lead a location past its outliers, but nothing leads a scale.
-    return SOME_ROWS if search.slots and search.model.forgives_outliers and not misled_trend(search) else FEW_ROWS
+    return SOME_ROWS if search.slots and search.hints.forgives_outliers and not misled_trend(search) else FEW_ROWS
 
 
 def degenerate(search: ModelSearch, theta: Array, which: Array, converged: Array) -> Any:
     """Whether each run has ended on a spike: one that the family knows, or a spread that has all but vanished."""
     model, layout, sample = search.model, search.layout, search.sample
-    if search.likelihood.is_probability or (not search.slots and not model.declares("degenerate") and converged.all()):
+    if search.likelihood.is_probability or (not search.slots and not search.hints.degenerate and converged.all()):
         return False
     at = search.at(theta, which)
-    found = model.degenerate(at, search.summary if search.count == 1 else search.summary.columns(which))
+    known = search.hints.degenerate
+    found = known(at, search.summary if search.count == 1 else search.summary.columns(which)) if known else False
     if not layout.scales or all(domain.role != "location" for domain in model.parameters.values()):
         return found
     least = np.where(converged, 0, 1e-6 * np.broadcast_to(search.unit, search.count)[which])
@@ -98,7 +98,7 @@ def degenerate(search: ModelSearch, theta: Array, which: Array, converged: Array
         least = np.maximum(least, 4e-15 * np.maximum(np.abs(sample.low), np.abs(sample.high))[which])
     shrunk = [(_smallest(search, name, theta, at) < least) & (name in layout.estimated) for name in layout.scales]
     # Any one of a family's scales keeps its density spread out, but each component of a mixture has its own.
-    return found | (np.any if model.is_mixture else np.all)(shrunk, axis=0)
+    return found | (np.any if model.mixture else np.all)(shrunk, axis=0)
 
 
 def _smallest(search: ModelSearch, name: str, theta: Array, at: At) -> Array:

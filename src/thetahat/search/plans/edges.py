@@ -10,7 +10,7 @@ import numpy as np
 
 from thetahat.aliases import Array, Real
 from thetahat.data.sample import Sample
-from thetahat.families.declaration import At, Limit
+from thetahat.families.hints import At, Limit
 from thetahat.families.model import Model
 from thetahat.objective.plan import Edge
 
@@ -35,7 +35,7 @@ def _held_at(search: ModelSearch, ends: Mapping[str, Array]) -> Edge:
 def corner_edges(search: ModelSearch) -> list[Edge]:
     """For binned data, the likelihood with an end of the support on the outermost bin's edge, where it has a corner."""
     sample, edges = search.sample, []
-    for name, end in {**search.model.end_parameters, **search.model.pinned}.items():
+    for name, end in {**search.hints.end_parameters, **search.model.pinned}.items():
         if name in search.layout.free and "interval" in sample.kinds:
             rows = search.small
             outer = np.minimum if end == "low" else np.maximum
@@ -48,7 +48,7 @@ def corner_edges(search: ModelSearch) -> list[Edge]:
 def declared_edges(search: ModelSearch, limits: Sequence[Limit] | None = None) -> list[Edge]:
     """The family's limits that can be reached with what is fixed and regressed here."""
     model, edges = search.model, []
-    for limit in model.limits() if limits is None else limits:
+    for limit in search.hints.limits() if limits is None else limits:
         sloped = {name: target for name, (target, sign) in limit.slopes.items() if _has_slopes(search, name, sign)}
         gone, renames = {*limit.moves, *limit.derives} - sloped.keys(), {**limit.renames, **sloped}
         if not gone <= set(search.layout.free):

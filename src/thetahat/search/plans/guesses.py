@@ -9,8 +9,8 @@ import numpy as np
 
 from thetahat.aliases import Array, Real
 from thetahat.data.sample import Sample, spread_rows
-from thetahat.families.declaration import At
 from thetahat.families.domains import Domain
+from thetahat.families.hints import At
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
 from thetahat.objective.layout import Layout

@@ -19,7 +19,7 @@ class LocationKink:
     """The `Kink` of a model."""
 
     def __init__(self, search: ModelSearch) -> None:
-        self.search, self.name = search, str(search.model.kink)
+        self.search, self.name = search, str(search.layout.kink)
 
     @property
     def unit(self) -> Real:
@@ -32,11 +32,11 @@ class LocationKink:
     @property
     def held(self) -> Array:
         search = self.search
-        names = search.layout.estimated.intersection([self.name, *search.model.kinks])
+        names = search.layout.estimated.intersection(search.hints.kinks)
         return np.r_[tuple(map(search.parameters.coordinates_of, names))]
 
     def is_smooth(self, theta: Array, which: Array) -> Array:
-        return np.zeros(len(theta), bool) | self.search.model.is_smooth(self.search.at(theta, which))
+        return np.zeros(len(theta), bool) | self.search.hints.is_smooth(self.search.at(theta, which))
 
     def widest_rounding(self, theta: Array, which: Array) -> Array:
         search = self.search

@@ -12,7 +12,7 @@ from thetahat.aliases import Array, Real
 from thetahat.data.arrays import show
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError, Error, require_choice
-from thetahat.families.declaration import At, Values
+from thetahat.families.hints import At, Values
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
 from thetahat.models.design import Design
@@ -44,7 +44,7 @@ class ModelSearch:
         guess: Mapping[str, float] | None = None,
     ) -> None:
         self.model, self.sample, self.designs = model, sample, designs or {}
-        self.fixed, self.guess = fixed or {}, guess or {}
+        self.fixed, self.guess, self.hints = fixed or {}, guess or {}, model.hints
         parameters = self.parameters = ModelParameters(model, sample, self.designs, self.fixed)
         self.layout, self.slots, self.size = parameters.layout, parameters.slots, parameters.size
         self.likelihood, self.count = Rows(parameters, sample), sample.count
@@ -86,20 +86,20 @@ class ModelSearch:
             pilot_first=self.pilot_first,
             subset=self._subset,
             variant=self._variant,
-            kink=LocationKink(self) if self.layout.kinked else None,
+            kink=LocationKink(self) if self.layout.kink else None,
             has_interior=self.has_interior,
             has_poles=self.has_poles,
             has_rare_rows=any(design.has_rare_rows for design in self.designs.values()),
             constrained=bool(self.layout.constraints),
             noisy=self.layout.noisy,
-            unbounded=self.model.unbounded,
+            unbounded=self.hints.unbounded,
             suits_spacings=self.suits_spacings,
         )
 
     @property
     def has_closed_form(self) -> bool:
         """Whether the family's start is the estimate here."""
-        if not self.model.closed_form or self.sample.censored or self.slots or self.guess:
+        if not self.hints.closed_form or self.sample.censored or self.slots or self.guess:
             return False
         return all(self.model.parameters[name].role == "data" for name in self.layout.column)
 
@@ -176,7 +176,7 @@ class ModelSearch:
 
     @cached_property
     def _first_guesses(self) -> list[Values]:
-        return self.model.starts(self.summary)
+        return self.hints.starts(self.summary)
 
     def starts(self) -> Array:
         own = np.array([self.locate(guess) for guess in self._first_guesses])
@@ -198,15 +198,15 @@ class ModelSearch:
         return theta
 
     def more_starts(self) -> tuple[Array, int | None]:
-        guesses = self.model.more_starts(self.summary) + (self._first_guesses if self.guess else [])
+        guesses = self.hints.more_starts(self.summary) + (self._first_guesses if self.guess else [])
         located = [self.locate(guess) for guess in guesses]
         if name := doubts.misled_trend(self):
             for trend, residuals, width in resistant_trends(self.model, self.small, name):
                 near = {name: 0.0, **dict.fromkeys(self.layout.scales if width else (), width)}
                 summary = self.summary.of(residuals, residuals.min(), residuals.max()).knowing(**near)
-                located.append(self.locate(self.model.start(summary) | near, {name: trend}))
+                located.append(self.locate(self.hints.start(summary) | near, {name: trend}))
         starts = np.array(located).reshape(-1, self.count, self.size)
-        swept, coordinates = self.model.swept, self.layout.coordinates
+        swept, coordinates = self.hints.swept, self.layout.coordinates
         return starts, coordinates.index(swept) if swept in coordinates else None
 
     def repairs(self, theta: Array, which: Array) -> Array:
@@ -230,7 +230,7 @@ class ModelSearch:
             linear += [True] * (slot.stop - slot.start)
         reach = [np.inf if straight else FAR for straight in linear]
         steps = [self.unit if flag else 1.0 for flag in located]
-        walls = model.walls(self.summary)
+        walls = self.hints.walls(self.summary)
         bounds = [walls.get(name, (-np.inf, np.inf)) for name in layout.coordinates]
         bounds += [(-np.inf, np.inf)] * (self.size - len(bounds))
         return stack([*steps, *(low for low, _ in bounds), *(high for _, high in bounds)], self.count), np.array(reach)
@@ -243,16 +243,16 @@ class ModelSearch:
         return frame
 
     def overflows(self, theta: Array, which: Array) -> Flags:
-        if self.model.swept is None or not self.model.charts:
+        if self.hints.swept is None or not self.hints.charts:
             return False
         at = self.at(theta, which)
         sizes = [np.abs(np.log(getattr(at, name))) for name in self.layout.scales if name in self.layout.estimated]
         return bool(sizes) and ~(np.max(sizes, axis=0) < 690)
 
     def irregular(self, theta: Array, which: Array) -> tuple[Flags, str]:
-        if not self.model.declares("irregular"):
+        if self.hints.irregular is None:
             return False, ""
-        return self.model.irregular(self.at(theta, which), self.layout.estimated)
+        return self.hints.irregular(self.at(theta, which), self.layout.estimated)
 
     def may_end_at_edge(self, running: Array) -> bool:
         names = [name for name, runs in zip(self.parameters.names, running, strict=True) if runs]
@@ -268,7 +268,7 @@ class ModelSearch:
 
     def suits_spacings(self) -> bool:
         sample = self.sample
-        if not self.has_poles or self.model.is_mixture or self.parameters.by_row or not sample.in_memory:
+        if not self.has_poles or self.model.mixture or self.parameters.by_row or not sample.in_memory:
             return False
         return bool(np.all(sample.columns.get("weights", 1.0) % 1 == 0))
 
