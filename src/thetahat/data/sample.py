@@ -106,6 +106,15 @@ class Sample:
         """Some rows, as one group or cut at `offsets`."""
         return Sample({name: column.take(rows, axis=-1) for name, column in self.columns.items()}, offsets)
 
+    def distinct(self) -> Sample:
+        """One group with equal rows merged into weights, in order of value. Repeats and order then leave no trace."""
+        keys = ["y", *(key for key in self.columns if key not in ("y", "weights"))]
+        _, firsts, places = np.unique(np.vstack([self.columns[key] for key in keys]), True, True, axis=1)
+        weights = np.bincount(places.ravel(), self.columns.get("weights")).astype(float)
+        merged = Sample({**self.take(firsts).columns, "weights": weights})
+        merged.low, merged.high = self.low, self.high
+        return merged
+
     def near(self, points: Array, count: int) -> Array:
         """Values that include the `count` nearest to each of some points."""
         return self.columns["y"]

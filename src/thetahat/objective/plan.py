@@ -140,6 +140,7 @@ class SearchPlan(NamedTuple):
     components: Components | None = None
     has_interior: bool = True  # false where the maximum is certainly at an edge
     has_poles: bool = False  # whether the density can be infinite at an end of the support that moves
+    near_pole: Callable[[Array, Array], Flags] = always  # whether such an end may lie close to a value
     has_rare_rows: bool = False  # whether a coordinate may rest on a few rows, however many there are
     constrained: bool = False  # whether a link could take a parameter out of its range
     noisy: bool = False  # whether the derivatives are numerical

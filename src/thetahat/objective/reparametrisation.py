@@ -60,6 +60,7 @@ class Reparametrisation(Parameters):
             rugged=never,
             degenerate=partial(self._lifted, plan.degenerate),
             overflows=partial(self._lifted, plan.overflows),
+            near_pole=partial(self._lifted, plan.near_pole),
             irregular=partial(self._lifted, plan.irregular),
             may_end_at_edge=self._may_end_at_edge,
             refusals=dict,

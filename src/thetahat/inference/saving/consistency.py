@@ -64,7 +64,7 @@ def _require_names(fit: Fit) -> None:
     needed += [name for name in fit.model.parameters if name not in fit.model.given]
     if lacking := [name for name in needed if not isinstance(fit.params.get(name), float)]:
         raise ValueError(f"there is no estimate of {', '.join(lacking)}")
-    if fit.free != len(needed) and not fit.model.is_mixture:
+    if fit.free != len(needed) and not fit.model.mixture:
         raise ValueError(f"free is {fit.free}, but the model has {len(needed)} values to estimate")
     if extra := sorted(fit.params.keys() - needed):
         raise ValueError(f"the model has no place for the estimate of {', '.join(extra)}")

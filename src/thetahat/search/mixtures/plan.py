@@ -265,7 +265,11 @@ class MixtureSearch(ModelSearch):
         whole = self if type(self.sample) is Sample else trial
         starts = [] if self.slots else [screened(trial, rng, bumps(np.sort(whole.stand_ins)))]
         if not self.exact_steps and "shift" not in self.model.parameters:
-            starts.append(refitted(trial, rng, (5 if self.slots else 3) * len(self.active)))
+            starts.append(
+                refitted(
+                    trial.changed(sample=trial.sample.distinct()), rng, (5 if self.slots else 3) * len(self.active)
+                )
+            )
         if self.slots:
             starts.append(self._sliced_starts()[:, 0])
         if self.fuller:
@@ -360,8 +364,23 @@ class MixtureSearch(ModelSearch):
             # Rounding keeps a run from settling on a few values that agree in most of their digits.
             fine = ((logs + np.log(np.abs(x))[:, None]).max(axis=2) > -np.log(RESOLUTION)) & (held < FEW)
             found[some] |= (fine & self.shrinks).any(axis=1) & ~converged[some]
+            found[some] |= self._interpolates(columns, x, np.where(counts[:, None] > 0, shares, 0.0))
             mean_weights = np.broadcast_to(np.exp(weights).mean(axis=2), logs.shape[:2])
             found[some] |= spiked(x, counts, logs, mean_weights, shares, self.shrinks, self.positive)
+        return found
+
+    def _interpolates(self, columns: Mapping[str, Array], x: Array, shares: Array) -> Array:
+        """For each run, whether a regressed component holds no more distinct rows than it has parameters."""
+        found = np.zeros(len(shares), bool)
+        for j in np.flatnonzero(self.shrinks).tolist():
+            if slots := unnumbered(self.slots, j):
+                # Unless two rows are equal, a sum of their cells in no simple ratio tells them apart.
+                cells = np.concatenate([columns[f"design:{name}_{j + 1}"] for name in slots])
+                keys = x + np.tensordot(np.sqrt(np.arange(len(cells)) + np.pi), cells, 1) * np.max(self.unit)
+                held = np.sort(np.where(shares[:, j] > 0.5, keys, np.nan), axis=1)
+                distinct = (np.diff(held, axis=1, prepend=-np.inf) > 0).sum(axis=1)
+                size = sum(slot.stop - slot.start for slot in slots.values()) + 1
+                found |= (distinct > 0) & (distinct <= size)
         return found
 
     def order(self, theta: Array, which: Array) -> Array:

@@ -17,6 +17,7 @@ from thetahat.families.model import Model
 from thetahat.families.summary import Summary
 from thetahat.models.design import Design
 from thetahat.models.predictors import linear_predictor
+from thetahat.models.truncated import Truncated
 from thetahat.objective.layout import columns_of, stack
 from thetahat.objective.model_parameters import ModelParameters
 from thetahat.objective.plan import FAR, Edge, Flags, SearchPlan
@@ -89,6 +90,7 @@ class ModelSearch:
             kink=LocationKink(self) if self.layout.kink else None,
             has_interior=self.has_interior,
             has_poles=self.has_poles,
+            near_pole=self.near_pole,
             has_rare_rows=any(design.has_rare_rows for design in self.designs.values()),
             constrained=bool(self.layout.constraints),
             noisy=self.layout.noisy,
@@ -248,6 +250,13 @@ class ModelSearch:
         at = self.at(theta, which)
         sizes = [np.abs(np.log(getattr(at, name))) for name in self.layout.scales if name in self.layout.estimated]
         return bool(sizes) and ~(np.max(sizes, axis=0) < 690)
+
+    def near_pole(self, theta: Array, which: Array) -> Flags:
+        if self.slots or self.model.mixture or any(self.model.parameters[n].role != "data" for n in self.layout.column):
+            return True  # each row, or each component, has ends of its own
+        low, high = (self.model.base if isinstance(self.model, Truncated) else self.model).ends(self.at(theta, which))
+        gap = np.minimum(self.sample.low[which] - low, high - self.sample.high[which])
+        return ~(gap > np.broadcast_to(self.summary.spread(), self.count)[which])
 
     def irregular(self, theta: Array, which: Array) -> tuple[Flags, str]:
         if self.hints.irregular is None:

@@ -33,7 +33,8 @@ def judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) ->
     spike = spike | (runs.status == ESCAPED)
     settled = (settled | (runs.status == WEAK) | (runs.status == CONSTRAINED)) & ~spike
     if problem.plan.has_poles:
-        spike = spike | (~settled & is_singular(problem, runs.theta, runs.sums, runs.which, 1e9))
+        sharp = ~settled & is_singular(problem, runs.theta, runs.sums, runs.which, 1e9)
+        spike = spike | (sharp & (sharp.any() and problem.plan.near_pole(runs.theta, runs.which)))
     moving = ~settled & ~spike & (runs.status != INFEASIBLE)
     peak, mover, spiker = (
         _Best(np.where(mask, value, -np.inf), count, 1e-2 * tie) for mask in (settled, moving, spike)

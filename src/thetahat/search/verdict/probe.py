@@ -9,10 +9,11 @@ from thetahat.objective.problem import Problem, grain
 from thetahat.objective.terms.term import unpack
 from thetahat.search.climb import climb
 from thetahat.search.newton import Runs, newton
-from thetahat.search.newton_step import ESCAPED, FLAT, RUNNING, STALLED, WEAK
+from thetahat.search.newton_step import CONVERGED, ESCAPED, FLAT, RUNNING, STALLED, WEAK
 from thetahat.search.verdict.outcomes import AT_LIMIT, DRIFTED, PEAK, RIDGE, RUNAWAY, UNSETTLED, Outcomes
 
 TIE = 1e-7  # log-likelihoods closer than this are equal
+PLATEAU = 0.1  # the most that hundreds of steps gain on the way to a limit
 # Distances from the first start, in units: a run is far out; it is surely at an edge.
 FAR_OUT, AT_EDGE = 8, 15
 
@@ -26,6 +27,12 @@ def persist(problem: Problem, found: Outcomes) -> Runs:
         last = climb(some, first.theta[open_ended][None], most=200)
         first.status[open_ended] = _fate(some, last, last.sums[:, 0] - first.sums[open_ended, 0])
         first.theta[open_ended], first.sums[open_ended] = last.theta, last.sums
+    # A run that was creeping along, and has gained next to nothing since, is on a plateau and not on a spike. It
+    # goes back to where it was, since further out it has only run into a wall or into rounding.
+    lost = (first.status == ESCAPED) | problem.plan.degenerate(first.theta, first.which, first.status == CONVERGED)
+    level = lost & (found.status == RUNNING) & (first.sums[:, 0] - found.sums[:, 0] < PLATEAU * grain(problem))
+    first.theta[level], first.sums[level], first.status[level] = found.theta[level], found.sums[level], FLAT
+    first.heading[level] = found.heading[level]
     return first
 
 
