@@ -13,7 +13,7 @@ import numpy as np
 
 import thetahat as th
 from thetahat.data.sample import Sample
-from thetahat.inference.coverage import covered
+from thetahat.inference.resampling.coverage import covered
 from thetahat.search.solve import solve
 
 ROWS = 200

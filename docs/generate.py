@@ -53,7 +53,7 @@ LISTED = {
     "Fit": ("search", "by_name"),
     "Estimate": (),
     "Censored": ("bounds",),
-    "Model": ("at", "checked", "link", "replaced"),
+    "Model": ("at", "children", "with_children", "mixture", "hints", "checked", "link", "replaced"),
 }
 
 

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from thetahat.api.fit import fit
 from thetahat.data.censored import Censored
 from thetahat.errors import DataError, Error, NoMaximum, NotConverged, NotIdentified
 from thetahat.families.catalogue import (
@@ -53,34 +54,33 @@ from thetahat.families.catalogue import (
 from thetahat.families.domains import counts, interval, positive, real, unit
 from thetahat.families.model import Model
 from thetahat.families.shifted import Shifted
-from thetahat.fitting import fit
 from thetahat.inference.fit import Fit
-from thetahat.models.truncated import Truncated
-from thetahat.models.zero_inflated import ZeroInflated
+from thetahat.models.composites.truncated import Truncated
+from thetahat.models.composites.zero_inflated import ZeroInflated
+from thetahat.version import __version__ as __version__
 
 if TYPE_CHECKING:  # editors and type checkers see the names in _LAZY too
-    from thetahat.bayesian.rule import bayes as bayes
-    from thetahat.classifier import Classifier as Classifier
-    from thetahat.components import select_components as select_components
-    from thetahat.curves import fit_curve as fit_curve
-    from thetahat.data.files import read_table as read_table
-    from thetahat.families.categorical import Categorical as Categorical
+    from thetahat.api.classifier import Classifier as Classifier
+    from thetahat.api.fit_curve import fit_curve as fit_curve
+    from thetahat.api.maximize import maximize as maximize
+    from thetahat.api.rank import rank as rank
+    from thetahat.api.select_components import select_components as select_components
+    from thetahat.api.study import study as study
+    from thetahat.data.files.opening import read_table as read_table
     from thetahat.families.custom import family as family
-    from thetahat.families.from_scipy import from_scipy as from_scipy
-    from thetahat.families.multivariate import Dirichlet as Dirichlet
-    from thetahat.families.multivariate import Multinomial as Multinomial
-    from thetahat.families.multivariate import MultivariateNormal as MultivariateNormal
-    from thetahat.inference.comparison import compare as compare
-    from thetahat.inference.comparison import lrtest as lrtest
-    from thetahat.inference.derived import Estimate as Estimate
-    from thetahat.inference.divergence import kl as kl
+    from thetahat.families.multivariate.categorical import Categorical as Categorical
+    from thetahat.families.multivariate.vectors import Dirichlet as Dirichlet
+    from thetahat.families.multivariate.vectors import Multinomial as Multinomial
+    from thetahat.families.multivariate.vectors import MultivariateNormal as MultivariateNormal
+    from thetahat.families.scipy.family import from_scipy as from_scipy
+    from thetahat.inference.bayes.rule import bayes as bayes
+    from thetahat.inference.comparison.divergence import kl as kl
+    from thetahat.inference.comparison.likelihood_ratio import compare as compare
+    from thetahat.inference.comparison.likelihood_ratio import lrtest as lrtest
+    from thetahat.inference.intervals.derived import Estimate as Estimate
     from thetahat.inference.saving import load as load
-    from thetahat.maximizing import maximize as maximize
-    from thetahat.models.mixture import Mixture as Mixture
-    from thetahat.ranking import rank as rank
-    from thetahat.studies import study as study
+    from thetahat.models.composites.mixture import Mixture as Mixture
 
-__version__ = "0.2.0"
 
 __all__ = [
     "GEV",
@@ -147,26 +147,26 @@ __all__ = [
 
 # Imported on first use, so that a plain fit starts quickly.
 _LAZY = {
-    "family": "families.custom",
-    "from_scipy": "families.from_scipy",
-    "maximize": "maximizing",
-    "fit_curve": "curves",
-    "Estimate": "inference.derived",
-    "read_table": "data.files",
+    "family": "families.custom.family",
+    "from_scipy": "families.scipy.family",
+    "maximize": "api.maximize",
+    "fit_curve": "api.fit_curve",
+    "Estimate": "inference.intervals.derived",
+    "read_table": "data.files.opening",
     "load": "inference.saving",
-    "lrtest": "inference.comparison",
-    "compare": "inference.comparison",
-    "kl": "inference.divergence",
-    "rank": "ranking",
-    "study": "studies",
-    "Mixture": "models.mixture",
-    "select_components": "components",
-    "Categorical": "families.multivariate",
-    "MultivariateNormal": "families.multivariate",
-    "Dirichlet": "families.multivariate",
-    "Multinomial": "families.multivariate",
-    "bayes": "bayesian.rule",
-    "Classifier": "classifier",
+    "lrtest": "inference.comparison.likelihood_ratio",
+    "compare": "inference.comparison.likelihood_ratio",
+    "kl": "inference.comparison.divergence",
+    "rank": "api.rank",
+    "study": "api.study",
+    "Mixture": "models.composites.mixture",
+    "select_components": "api.select_components",
+    "Categorical": "families.multivariate.vectors",
+    "MultivariateNormal": "families.multivariate.vectors",
+    "Dirichlet": "families.multivariate.vectors",
+    "Multinomial": "families.multivariate.vectors",
+    "bayes": "inference.bayes.rule",
+    "Classifier": "api.classifier",
 }
 __all__ += [name for name in _LAZY if name != "Classifier"]  # it needs an extra
 

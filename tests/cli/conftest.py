@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 from thetahat.cli.main import run
-from thetahat.data.files import files_at, parts_of
-from thetahat.data.reading.options import ReadOptions
-from thetahat.partitioned.sources import Files
+from thetahat.data.files.opening import files_at, parts_of
+from thetahat.data.files.options import ReadOptions
+from thetahat.data.partitions.sources import Files
 
 
 class Outcome(NamedTuple):
@@ -50,12 +50,12 @@ def any_size(request, monkeypatch):
     """Files are read whole, or as if they were large: in parts of a few rows."""
     if request.param == "in parts":
         for name, value in {
-            "partitioned.sources.WHOLE_BYTES": 0,
-            "partitioned.sources.WHOLE_ROWS": 0,
+            "data.partitions.sources.WHOLE_BYTES": 0,
+            "data.partitions.sources.WHOLE_ROWS": 0,
             "cli.inputs.read_table": _in_parts,
-            "data.reading.delimited.PART_CHARACTERS": 150,
-            "data.reading.parquet.PART_ROWS": 7,
-            "data.reading.texts.WORTH_ARROW": 3,
+            "data.files.delimited.PART_CHARACTERS": 150,
+            "data.files.parquet.PART_ROWS": 7,
+            "data.files.texts.WORTH_ARROW": 3,
         }.items():
             monkeypatch.setattr(f"thetahat.{name}", value)
 

@@ -196,7 +196,7 @@ def test_the_reports_code_repeats_the_fit(thetahat, parts, capsys):
 
 
 def test_large_files_and_globs_are_left_to_the_library(thetahat, parts, monkeypatch):
-    from thetahat.partitioned import sources
+    from thetahat.data.partitions import sources
 
     monkeypatch.setattr(sources, "WHOLE_ROWS", 10)
     monkeypatch.setattr(sources, "WHOLE_BYTES", 10)

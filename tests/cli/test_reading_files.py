@@ -14,10 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import thetahat as th
-from thetahat.data import files
-from thetahat.data.files import read_table
-from thetahat.data.reading import texts
-from thetahat.data.reading.splitting import split
+from thetahat.data.files import opening, texts
+from thetahat.data.files.opening import read_table
+from thetahat.data.files.splitting import split
 
 VALUES = [1234.5, 87.25, 2500.75, 310.0, 45.5, 999.125]
 SITES = ["Süd", "Nord", "Süd", "West", "Nord", "West"]
@@ -254,7 +253,7 @@ def test_bytes_that_are_not_utf8_matter_only_where_they_are_used():
 
 
 def test_a_stream_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(files, "LARGEST_WHOLE", 10)
+    monkeypatch.setattr(opening, "LARGEST_WHOLE", 10)
     with pytest.raises(th.DataError, match="CSV or Parquet file"):
         table(text())
 
@@ -264,7 +263,7 @@ def test_a_file_read_in_parts_gives_the_same_rows(form, tmp_path, monkeypatch):
     raw = SAME[form].encode() if isinstance(SAME[form], str) else SAME[form]
     (path := tmp_path / "a.csv").write_bytes(raw)
     whole = read_table(path)
-    monkeypatch.setattr(files, "LARGEST_WHOLE", 0)
+    monkeypatch.setattr(opening, "LARGEST_WHOLE", 0)
     rows = pickle.loads(pickle.dumps(read_table(path).select(["load"])))
     assert [value for part in rows.readers for value in part().numbers("load")] == VALUES
     assert [part().place(row) for part in rows.readers for row in range(len(part()))] == list(

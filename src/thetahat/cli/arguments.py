@@ -6,7 +6,7 @@ import re
 from difflib import get_close_matches
 from typing import Any, NoReturn
 
-from thetahat import __version__
+from thetahat.version import __version__
 
 EXAMPLES = {
     "thetahat": """\

@@ -17,12 +17,12 @@ from thetahat.cli.output import as_csv, as_json
 from thetahat.cli.request import build_request, family_names
 from thetahat.cli.results import Result, fit_record
 from thetahat.cli.wording import reworded, say
-from thetahat.data.paths import as_path, write_bytes
+from thetahat.data.files.paths import as_path, write_bytes
 from thetahat.errors import DataError
-from thetahat.kernels.engine import last_jobs
+from thetahat.kernels.runners.engine import last_jobs
 
 if TYPE_CHECKING:
-    from thetahat.ranking import Ranking
+    from thetahat.api.rank import Ranking
 
 PLOT_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 from thetahat.cli.calls import Call, Known
 from thetahat.cli.output import as_text
 from thetahat.cli.wording import say
-from thetahat.data.reading.table import FileTable
+from thetahat.data.files.table import FileTable
 from thetahat.data.table import Table
 from thetahat.errors import DataError, Error
 
 if TYPE_CHECKING:
     import pandas
 
+    from thetahat.api.rank import Ranking
     from thetahat.inference.fit import Fit
-    from thetahat.ranking import Ranking
 
 MOST_GROUPS = 500
 
@@ -27,9 +27,9 @@ class BestByGroup:
     """The best fit in each group, with the members that the command reads from the result of `fit(by=)`."""
 
     def __init__(self, request: Call, table: Table, by: list[str], missing: str) -> None:
+        from thetahat.api.groups.batch import Results
+        from thetahat.api.groups.labels import group_rows, label_table
         from thetahat.data.excerpts import Excerpt
-        from thetahat.grouped.batch import Results
-        from thetahat.grouped.labels import group_rows, label_table
 
         grouping, converted = group_rows(label_table(by, table), missing), dict[Any, Any]()
         if not 0 < len(grouping.sizes) <= MOST_GROUPS:

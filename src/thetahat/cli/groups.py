@@ -13,8 +13,8 @@ from thetahat.errors import Error
 from thetahat.text import printable
 
 if TYPE_CHECKING:
+    from thetahat.api.groups.result import Groups
     from thetahat.cli.group_rankings import BestByGroup
-    from thetahat.groups import Groups
 
 # The options that ask for more than a group's row of the table, at their defaults.
 NO_EXTRAS = {"quantile": [], "exceed": [], "gof": False, "intervals": None}

@@ -12,7 +12,7 @@ from thetahat.cli.calls import Call, Known
 from thetahat.cli.inputs import only_column
 from thetahat.cli.models import CLASSES, build_model, build_prior, family, number_or_name, numbers, pairs
 from thetahat.data.censored import Censored
-from thetahat.data.reading.cells import TRUTH, is_number
+from thetahat.data.files.cells import TRUTH, is_number
 from thetahat.errors import DataError
 from thetahat.families.declaration import regressand_among
 

@@ -11,8 +11,8 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.alignment import RowIndex
 from thetahat.data.arrays import EXACT_INTEGERS, Place, Rows, through
+from thetahat.data.files.cells import TRUTH, number
 from thetahat.data.labels import encode
-from thetahat.data.reading.cells import TRUTH, number
 from thetahat.data.table import Table
 from thetahat.errors import DataError
 

@@ -13,7 +13,7 @@ from thetahat.aliases import Array
 from thetahat.data import median
 from thetahat.data.scanning import BLOCK, Scan, blocks, scan
 from thetahat.errors import DataError
-from thetahat.kernels.threads import spread
+from thetahat.kernels.runners.threads import spread
 
 Evaluator = TypeVar("Evaluator")
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.kernels.engine import Switch
-from thetahat.kernels.threads import spread
+from thetahat.kernels.runners.engine import Switch
+from thetahat.kernels.runners.threads import spread
 
 BLOCK = 65_536  # rows that stay in cache together
 STRETCH = 8 * BLOCK  # rows that a thread scans in one compiled call
@@ -69,13 +69,13 @@ def _fused(bits: Array, found: Array) -> None:
 
 
 def _compile() -> Callable[..., None]:
-    from thetahat.kernels.cache import jit
+    from thetahat.kernels.runners.cache import jit
 
     return jit(_fused, ["indices", "out indices"])
 
 
 def _is_compiled() -> bool:
-    from thetahat.kernels.cache import has_machine_code
+    from thetahat.kernels.runners.cache import has_machine_code
 
     return has_machine_code(__file__)
 

@@ -95,7 +95,7 @@ def as_table(data: Any) -> Table | None:
     if data is None or isinstance(data, Table):
         return data
     if isinstance(data, str | os.PathLike):
-        from thetahat.data.files import read_whole
+        from thetahat.data.files.opening import read_whole
 
         return read_whole(data)
     return Table(data)

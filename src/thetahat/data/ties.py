@@ -7,7 +7,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.sample import GOLDEN, Part, spread_rows
 from thetahat.data.scanning import BLOCK, blocks
-from thetahat.kernels.threads import spread
+from thetahat.kernels.runners.threads import spread
 
 LEAST_EXACT, LEAST_CENSORED = 512, 32  # rows from which merging pays; a tail costs far more than a density
 MOST_COLUMNS = 3

@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.animation import PillowWriter
 
 from thetahat.aliases import Array
-from thetahat.data.paths import PathName, as_path, write_bytes
+from thetahat.data.files.paths import PathName, as_path, write_bytes
 from thetahat.display.plots.canvas import MODEL, MUTED, figure_of, label, literal, panels, remark
 from thetahat.display.plots.distribution import Histogram
 from thetahat.display.plots.observed import observe, varies_by_row

@@ -14,8 +14,8 @@ from thetahat.text import counted, number, printable
 if TYPE_CHECKING:
     import pandas
 
+    from thetahat.api.rank import Ranking
     from thetahat.inference.fit import Fit
-    from thetahat.ranking import Ranking
 
 MOST_ROWS = 60
 SCORES = ("loglik", "aic", "aicc", "bic", "delta")  # only their differences matter, so they keep their decimals

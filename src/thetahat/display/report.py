@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
-from thetahat import __version__
-from thetahat.data.paths import PathName, write_bytes
+from thetahat.data.files.paths import PathName, write_bytes
 from thetahat.display import reproduce
 from thetahat.display.html import Grid, frame_grid, templates
 from thetahat.display.plots import plot_fit, plot_groups, plot_ranking
@@ -22,12 +21,13 @@ from thetahat.display.summary import METHODS, Summary, summarise
 from thetahat.errors import Error
 from thetahat.families.model import Model
 from thetahat.inference.fit import Fit
-from thetahat.inference.gof import TITLES
+from thetahat.inference.resampling.gof import TITLES
 from thetahat.text import counted, number, printable, probability
+from thetahat.version import __version__
 
 if TYPE_CHECKING:
-    from thetahat.groups import Groups
-    from thetahat.ranking import Ranking
+    from thetahat.api.groups.result import Groups
+    from thetahat.api.rank import Ranking
 
 MOST_PROFILED = 12  # estimates; beyond this the intervals are Wald intervals
 MOST_IN_WORDS, MOST_DRAWN = 3, 6  # estimates

@@ -16,8 +16,8 @@ from thetahat.inference.pipeline import Options
 from thetahat.objective.terms.prior_densities import spelled
 
 if TYPE_CHECKING:
+    from thetahat.api.rank import Ranking
     from thetahat.inference.fit import Fit
-    from thetahat.ranking import Ranking
 
 MOST_VALUES = 1000  # that are written into the page
 

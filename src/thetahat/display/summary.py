@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from thetahat.inference.intervals import chosen_method
+from thetahat.inference.intervals.methods import chosen_method
 from thetahat.objective.terms.prior_densities import spelled
 from thetahat.text import aligned, counted, number, printable, probability
 

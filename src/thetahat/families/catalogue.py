@@ -1,25 +1,28 @@
 """Every built-in family of single numbers, registered by name."""
 
-from thetahat.families.counts import (
-    Bernoulli,
-    BetaBinomial,
-    Binomial,
-    Geometric,
-    LogSeries,
-    NegativeBinomial,
-    Poisson,
-    Zipf,
+from thetahat.families.continuous.extremes import GEV, GPD, Gumbel, GumbelMin
+from thetahat.families.continuous.far_tails import FAR_TAILS
+from thetahat.families.continuous.gammas import (
+    Beta,
+    ChiSquared,
+    Gamma,
+    GeneralizedGamma,
+    InverseGamma,
+    Nakagami,
+    PowerFunction,
 )
-from thetahat.families.extremes import GEV, GPD, Gumbel, GumbelMin
-from thetahat.families.far_tails import FAR_TAILS
-from thetahat.families.gammas import Beta, ChiSquared, Gamma, GeneralizedGamma, InverseGamma, Nakagami, PowerFunction
-from thetahat.families.heavy import Burr, Frechet, LogLogistic, Lomax, Pareto
-from thetahat.families.lifetimes import BirnbaumSaunders, Exponential, Gompertz, InverseGaussian, LogNormal, Weibull
-from thetahat.families.magnitudes import HalfNormal, Rayleigh, Rice
-from thetahat.families.model import Model
-from thetahat.families.registry import FAMILIES
-from thetahat.families.skewed import ExGaussian, JohnsonSU, Pearson3, SkewNormal
-from thetahat.families.symmetric import (
+from thetahat.families.continuous.heavy import Burr, Frechet, LogLogistic, Lomax, Pareto
+from thetahat.families.continuous.lifetimes import (
+    BirnbaumSaunders,
+    Exponential,
+    Gompertz,
+    InverseGaussian,
+    LogNormal,
+    Weibull,
+)
+from thetahat.families.continuous.magnitudes import HalfNormal, Rayleigh, Rice
+from thetahat.families.continuous.skewed import ExGaussian, JohnsonSU, Pearson3, SkewNormal
+from thetahat.families.continuous.symmetric import (
     Cauchy,
     GeneralizedNormal,
     Laplace,
@@ -29,6 +32,18 @@ from thetahat.families.symmetric import (
     Uniform,
     VonMises,
 )
+from thetahat.families.discrete.counts import (
+    Bernoulli,
+    BetaBinomial,
+    Binomial,
+    Geometric,
+    LogSeries,
+    NegativeBinomial,
+    Poisson,
+    Zipf,
+)
+from thetahat.families.model import Model
+from thetahat.families.registry import FAMILIES
 
 # fmt: off
 UNIVARIATE: tuple[type[Model], ...] = (

@@ -10,11 +10,11 @@ import scipy
 
 from thetahat.aliases import Real
 from thetahat.families import domains
-from thetahat.families.bisection import least_count, least_double
 from thetahat.families.domains import Domain
 from thetahat.families.hints import At, Chart, Limit, SearchHints, Values
 from thetahat.families.summary import Summary
 from thetahat.kernels.ops import floor, log, log1mexp, log_difference, log_sum_exp, minimum, where
+from thetahat.numerics.roots import least_count, least_double
 
 
 def regressand_among(names: Collection[str]) -> str | None:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from thetahat.aliases import Array, Real
-from thetahat.families.bisection import least_double
 from thetahat.families.declaration import Declaration
 from thetahat.families.hints import At
+from thetahat.numerics.roots import least_double
 
 MOST_TERMS = 20_000  # probabilities of counts that are added one by one, over all rows
 SHORT_TABLE = 64  # counts from the least; where they hold all the mass, no quantile need be sought

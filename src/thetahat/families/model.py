@@ -16,7 +16,7 @@ from thetahat.families import expectation
 from thetahat.families.declaration import Declaration
 from thetahat.families.domains import LINKS, Link
 from thetahat.families.hints import At
-from thetahat.kernels.stencil import Stencil
+from thetahat.numerics.differences import Stencil
 
 FAR_TAIL = -1e6  # a log probability below which the log density minus the log tail has lost its digits
 WIDE_COUNT = 1e7  # from here up, a step of one is small enough for a derivative to stand for it
@@ -233,6 +233,6 @@ class Model(Declaration):
 
     def to_scipy(self) -> Any:
         """The same distribution as a frozen `scipy.stats` one."""
-        from thetahat.families.scipy_adapter import adapt
+        from thetahat.families.frozen import adapt
 
         return self.as_scipy(self.at) or adapt(self)

@@ -38,7 +38,7 @@ def as_model(model: Any) -> Model:
     if isinstance(model, type) and issubclass(model, Model):
         return model()
     if any(base.__module__.startswith("scipy.stats") for base in getattr(model, "__mro__", type(model).__mro__)):
-        from thetahat.families.from_scipy import from_scipy
+        from thetahat.families.scipy.family import from_scipy
 
         return from_scipy(model)
     advice = " Decorate a log density with @th.family, or pass a log-likelihood to th.maximize." * callable(model)

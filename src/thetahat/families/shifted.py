@@ -10,10 +10,10 @@ from thetahat.aliases import Real
 from thetahat.errors import DataError
 from thetahat.families import domains
 from thetahat.families.composite import Wrapper
+from thetahat.families.continuous.symmetric import Normal
 from thetahat.families.hints import At, Chart, Limit, SearchHints, Values, Walls, alone
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
-from thetahat.families.symmetric import Normal
 from thetahat.families.thresholds import first_step, from_gap, gap_chart, least_log_gap, to_gap
 from thetahat.kernels.ops import exp, log
 

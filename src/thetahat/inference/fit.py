@@ -12,15 +12,15 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.errors import DataError
 from thetahat.families.domains import Domain
-from thetahat.models.design import Design
+from thetahat.models.formulas.design import Design
 from thetahat.search.verdict.outcomes import DRIFTED, Outcomes
 
 if TYPE_CHECKING:
-    from thetahat.bayesian.posterior import Posterior
     from thetahat.families.model import Model
-    from thetahat.inference.bootstrap import Bootstrap
-    from thetahat.inference.derived import Estimate
-    from thetahat.inference.gof import GoodnessOfFit
+    from thetahat.inference.bayes.posterior import Posterior
+    from thetahat.inference.intervals.derived import Estimate
+    from thetahat.inference.resampling.bootstrap import Bootstrap
+    from thetahat.inference.resampling.gof import GoodnessOfFit
 
 
 class Step(NamedTuple):
@@ -162,7 +162,7 @@ class Fit:
 
     def confint(self, level: float = 0.95, method: str = "auto", side: str = "both") -> dict[str, Any]:
         """Confidence intervals by name, as (low, high)."""
-        from thetahat.inference.intervals import confint
+        from thetahat.inference.intervals.methods import confint
 
         return confint(self, level, method, side)
 
@@ -181,31 +181,31 @@ class Fit:
 
     def profile(self, name: str, other: str | None = None) -> Any:
         """The profile likelihood curve of one parameter, or the surface of two."""
-        from thetahat.inference.profile import profile
+        from thetahat.inference.intervals.profile import profile
 
         return profile(self, name, other)
 
     def derive(self, function: Callable[[Mapping[str, Any]], Any]) -> Estimate:
         """An `Estimate` of any function of the parameters."""
-        from thetahat.inference.derived import derive
+        from thetahat.inference.intervals.derived import derive
 
         return derive(self, function)
 
     def quantile(self, q: Any, at: Any = None) -> Estimate:
         """An `Estimate` of a quantile; `at` is a table of rows, for a regression."""
-        from thetahat.inference.derived import quantile
+        from thetahat.inference.intervals.derived import quantile
 
         return quantile(self, q, at)
 
     def sf(self, t: Any, at: Any = None) -> Estimate:
         """An `Estimate` of the probability of exceeding `t`."""
-        from thetahat.inference.derived import sf
+        from thetahat.inference.intervals.derived import sf
 
         return sf(self, t, at)
 
     def mean(self, at: Any = None) -> Estimate:
         """An `Estimate` of the mean."""
-        from thetahat.inference.derived import mean
+        from thetahat.inference.intervals.derived import mean
 
         return mean(self, at)
 
@@ -223,13 +223,13 @@ class Fit:
 
     def bootstrap(self, n: int = 1000, kind: str = "parametric", seed: int = 0) -> Bootstrap:
         """Refits to `n` resamples, "parametric" or "nonparametric"."""
-        from thetahat.inference.bootstrap import bootstrap
+        from thetahat.inference.resampling.bootstrap import bootstrap
 
         return bootstrap(self, n, kind, seed)
 
     def gof(self, n: int = 1000, seed: int = 0) -> GoodnessOfFit:
         """Goodness-of-fit tests, with p-values from `n` refits so that they allow for the estimation."""
-        from thetahat.inference.gof import gof
+        from thetahat.inference.resampling.gof import gof
 
         return gof(self, n, seed)
 
@@ -241,7 +241,7 @@ class Fit:
 
     def posterior(self) -> Posterior:
         """The posterior distribution: exact for a conjugate prior, otherwise numerical."""
-        from thetahat.bayesian.posterior import posterior
+        from thetahat.inference.bayes.posterior import posterior
 
         return posterior(self)
 

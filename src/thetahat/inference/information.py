@@ -10,7 +10,7 @@ from thetahat.aliases import Array
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError, require_choice
 from thetahat.families import expectation
-from thetahat.families.multivariate import JOINT
+from thetahat.families.multivariate.vectors import JOINT
 from thetahat.objective.problem import Problem
 from thetahat.objective.terms.rows import rows_of
 from thetahat.objective.terms.term import unpack

@@ -15,9 +15,9 @@ from thetahat.data.table import resolve
 from thetahat.errors import DataError
 from thetahat.families.model import Model
 from thetahat.inference.predict import new_rows
-from thetahat.inference.refits import Recipe
-from thetahat.models.components import normalise
-from thetahat.models.joint_mixture import JointMixture
+from thetahat.inference.resampling.refits import Recipe
+from thetahat.models.composites.components import normalise
+from thetahat.models.composites.joint_mixture import JointMixture
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit

@@ -16,13 +16,13 @@ from thetahat.data.labels import declared_order, encode, label_text
 from thetahat.data.matrix import named_columns
 from thetahat.data.table import Table, require_table, resolve
 from thetahat.errors import DataError, NotIdentified, require_choice
-from thetahat.estimate.prepare import among, complete_rows
-from thetahat.families.categorical import Categorical
-from thetahat.families.joint import Joint
 from thetahat.families.model import is_formula
-from thetahat.families.multivariate import as_joint
+from thetahat.families.multivariate.categorical import Categorical
+from thetahat.families.multivariate.joint import Joint
+from thetahat.families.multivariate.vectors import as_joint
 from thetahat.inference.fit import Fit
 from thetahat.inference.result import fit_from
+from thetahat.models.prepare import among, complete_rows
 from thetahat.objective.joint_parameters import components_of, require_few
 from thetahat.objective.terms.joint_rows import Anchored, LabelRows
 from thetahat.search.mixtures.joint_em import JointEM

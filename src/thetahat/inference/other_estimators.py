@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from thetahat.errors import DataError
-from thetahat.estimate.prepare import Prepared
 from thetahat.estimators.answer import Answer
 from thetahat.estimators.linear import least_squares, m_estimate
 from thetahat.estimators.matching import match
 from thetahat.families.model import Model
 from thetahat.inference.fit import Fit
 from thetahat.inference.spacings import spacings
+from thetahat.models.prepare import Prepared
 from thetahat.search.plans.model import ModelSearch
 from thetahat.search.solve import model_search
 from thetahat.search.verdict.outcomes import PEAK, Outcomes

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import NotIdentified, require_choice
-from thetahat.estimate.prepare import Prepared
 from thetahat.inference.fit import Fit
 from thetahat.inference.result import fit_from
-from thetahat.models.truncated import Truncated
+from thetahat.models.composites.truncated import Truncated
+from thetahat.models.prepare import Prepared
 from thetahat.objective.problem import Problem
 from thetahat.search.solve import model_search, solve
 from thetahat.search.verdict.outcomes import Outcomes

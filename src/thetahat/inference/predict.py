@@ -13,11 +13,11 @@ from thetahat.data.alignment import has_rows, indexed
 from thetahat.data.arrays import as_floats
 from thetahat.data.table import Table, as_table
 from thetahat.errors import DataError
-from thetahat.families.joint import Joint
+from thetahat.families.continuous.symmetric import Normal
 from thetahat.families.model import Model
-from thetahat.families.symmetric import Normal
+from thetahat.families.multivariate.joint import Joint
 from thetahat.inference.result import fit_from
-from thetahat.models.design import Design
+from thetahat.models.formulas.design import Design
 from thetahat.objective.problem import Problem
 from thetahat.search.verdict.outcomes import AT_LIMIT
 

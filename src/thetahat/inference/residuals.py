@@ -12,8 +12,8 @@ from thetahat.data.arrays import require_whole_number
 from thetahat.errors import DataError
 from thetahat.families.model import Model
 from thetahat.inference.predict import curve_at, require_family
-from thetahat.inference.refits import Recipe
-from thetahat.inference.simulation import on_rows
+from thetahat.inference.resampling.refits import Recipe
+from thetahat.inference.resampling.simulation import on_rows
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit

@@ -18,7 +18,7 @@ from thetahat.data.scanning import blocks
 from thetahat.data.table import require_table
 from thetahat.data.ties import collapse_ties
 from thetahat.errors import DataError
-from thetahat.inference.intervals import BY_LIKELIHOOD
+from thetahat.inference.intervals.methods import BY_LIKELIHOOD
 from thetahat.inference.pipeline import options_of
 from thetahat.inference.predict import limiting
 from thetahat.objective.layout import Layout

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy
 
-from thetahat.inference.intervals import interval, parameters
+from thetahat.inference.intervals.methods import interval, parameters
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit

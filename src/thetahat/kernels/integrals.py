@@ -13,8 +13,8 @@ import numpy as np
 
 from thetahat.aliases import Array, Real
 from thetahat.kernels.graph import Node, Op, Rule, as_node, differentiate, expand, symbol, walk
-from thetahat.kernels.numpy_runner import rows_function
-from thetahat.kernels.program import Program
+from thetahat.kernels.runners.numpy_runner import rows_function
+from thetahat.kernels.runners.program import Program
 
 NODES = 32
 STRETCH = 2.0  # with 32 nodes, any from 1.5 to 3 gives the tails to rounding error

@@ -11,8 +11,8 @@ from thetahat.aliases import Real
 from thetahat.kernels import ops
 from thetahat.kernels.graph import CONSTANT, TRACEABLE, Node, as_node, second_order, symbol
 from thetahat.kernels.ops import exp, expm1, gammaln, log, log1p, macro, sign, sqrt, where
+from thetahat.kernels.runners.threads import silenced
 from thetahat.kernels.stable import arcsinh, log_beta
-from thetahat.kernels.threads import silenced
 
 
 def arguments(count: int) -> list[Node]:

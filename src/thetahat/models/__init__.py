@@ -1,1 +1,1 @@
-"""Models composed from families: truncation, zero inflation, mixtures and regression."""
+"""From a family and the arguments of `fit` to a model with predictors, and its checked sample."""

@@ -10,11 +10,11 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.errors import DataError
 from thetahat.families import domains
-from thetahat.families.categorical import Categorical
-from thetahat.families.joint import Joint
-from thetahat.families.multivariate import Dirichlet, Multinomial, MultivariateNormal
-from thetahat.models.components import numbered
-from thetahat.models.joint_mixture import JointMixture
+from thetahat.families.multivariate.categorical import Categorical
+from thetahat.families.multivariate.joint import Joint
+from thetahat.families.multivariate.vectors import Dirichlet, Multinomial, MultivariateNormal
+from thetahat.models.composites.components import numbered
+from thetahat.models.composites.joint_mixture import JointMixture
 from thetahat.objective.blocks import Arrays, Block, DirichletBlock, NormalBlock, SharesBlock
 from thetahat.objective.parameters import Parameters
 

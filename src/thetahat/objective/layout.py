@@ -14,8 +14,8 @@ from thetahat.families.hints import At, Chart, Values
 from thetahat.families.model import Model
 from thetahat.families.registry import users_families
 from thetahat.kernels.graph import Node, as_node, differentiate, second_order, symbol
-from thetahat.kernels.kernel import RowKernel, SumKernel
 from thetahat.kernels.ops import log
+from thetahat.kernels.runners.kernel import RowKernel, SumKernel
 from thetahat.kernels.stable import SMOOTHING
 
 Role = Literal["free", "constant", "column", "regressed"]

@@ -11,7 +11,7 @@ from thetahat.data.sample import Sample
 from thetahat.families import domains
 from thetahat.families.hints import At, Values
 from thetahat.families.model import Model
-from thetahat.models.design import Design
+from thetahat.models.formulas.design import Design
 from thetahat.models.predictors import linear_predictor
 from thetahat.objective.layout import Role, columns_of, layout_for, stack
 from thetahat.objective.parameters import Parameters

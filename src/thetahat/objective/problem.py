@@ -70,7 +70,7 @@ class Problem:
         self.likelihood.verify()
 
 
-def grain(problem: Problem) -> Any:
+def resolution(problem: Problem) -> Any:
     """The scale against which a change in the log-likelihood is small: 1, unless weights or size say otherwise."""
     nobs, rows = problem.likelihood.nobs, problem.likelihood.rows
     if problem.count == 1:

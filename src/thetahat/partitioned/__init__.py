@@ -1,1 +1,1 @@
-"""Fits to rows that are never all in memory: large files, and Dask collections."""
+"""A sample in partitions: each is checked and encoded like rows in memory, and only sums come back."""

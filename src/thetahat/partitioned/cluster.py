@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from thetahat.data.files import files_at, parts_of
-from thetahat.data.reading.options import ReadOptions
+from thetahat.data.files.opening import files_at, parts_of
+from thetahat.data.files.options import ReadOptions
+from thetahat.data.partitions.sources import Files, Source
 from thetahat.errors import DataError
-from thetahat.partitioned.sources import Files, Source
 
 PATIENCE = 10  # seconds to wait for the scheduler to answer, and then for a first worker
 

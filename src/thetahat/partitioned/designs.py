@@ -17,16 +17,16 @@ import scipy
 from thetahat.aliases import Array
 from thetahat.data.arrays import is_missing
 from thetahat.data.excerpts import Excerpt, copied, joined
+from thetahat.data.partitions.mapping import Partitions
 from thetahat.data.sample import pilot_size
 from thetahat.data.table import Table
 from thetahat.errors import DataError, NoRows
-from thetahat.estimate.prepare import Computed, prepare, split_formula
 from thetahat.families.model import is_formula
-from thetahat.models.design import Design, build_design
-from thetahat.models.formula import read_as_labels, variables
-from thetahat.models.rowwise import require_no_whole_column
-from thetahat.models.transforms import MOST_COLUMNS
-from thetahat.partitioned.partitions import Partitions
+from thetahat.models.formulas.design import Design, build_design
+from thetahat.models.formulas.formula import read_as_labels, variables
+from thetahat.models.formulas.rowwise import require_no_whole_column
+from thetahat.models.formulas.transforms import MOST_COLUMNS
+from thetahat.models.prepare import Computed, prepare, split_formula
 from thetahat.partitioned.reading import MOST_CELLS, Reading, blank
 from thetahat.partitioned.sample import positions
 

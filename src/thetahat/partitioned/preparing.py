@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.data.partitions.mapping import Partitions
 from thetahat.data.sample import Sample, pilot_size
 from thetahat.data.table import Table
 from thetahat.errors import NoRows, require_choice
-from thetahat.estimate.prepare import Prepared
 from thetahat.families.model import Model
-from thetahat.grouped.inputs import Inputs
+from thetahat.models.inputs import Inputs
+from thetahat.models.prepare import Prepared
 from thetahat.partitioned.designs import shared_designs
-from thetahat.partitioned.partitions import Partitions
 from thetahat.partitioned.reading import Reading, located
 from thetahat.partitioned.sample import PartitionedSample, Totals, concatenated, positions, rows_of
 

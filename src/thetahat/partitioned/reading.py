@@ -12,16 +12,16 @@ import numpy as np
 from thetahat.data.alignment import indexed, require_aligned
 from thetahat.data.censored import Censored, as_censored
 from thetahat.data.excerpts import Excerpt
+from thetahat.data.partitions.mapping import Partitions
+from thetahat.data.partitions.sources import Source
 from thetahat.data.sample import Sample
 from thetahat.data.table import Table, require_table
 from thetahat.errors import NoRows, require_choice
-from thetahat.estimate.prepare import Prepared, prepare
 from thetahat.families.model import Model, is_formula
-from thetahat.grouped.inputs import Inputs
-from thetahat.models.design import Design
-from thetahat.models.formula import variables
-from thetahat.partitioned.partitions import Partitions
-from thetahat.partitioned.sources import Source
+from thetahat.models.formulas.design import Design
+from thetahat.models.formulas.formula import variables
+from thetahat.models.inputs import Inputs
+from thetahat.models.prepare import Prepared, prepare
 
 MOST_CELLS = 2**22  # of the design matrices of one piece
 
@@ -93,7 +93,7 @@ def located(inputs: Inputs, data: Any, labels: Mapping[str, Any]) -> tuple[Readi
         arrays |= {name: indexed(data.column(name), data.row_index) for name in sorted(names)}
     source = data if isinstance(data, Source) and names else None
     if arrays:
-        from thetahat.partitioned.dask_input import with_arrays
+        from thetahat.data.partitions.dask_input import with_arrays
 
         rows = with_arrays(source, sorted(names), arrays)
     else:

@@ -12,10 +12,10 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data import median
+from thetahat.data.partitions.mapping import Partitions
 from thetahat.data.sample import LEAST_PILOT, Sample, pilot_size, renamed_key, spread_rows
 from thetahat.data.table import Table
 from thetahat.errors import DataError
-from thetahat.partitioned.partitions import Partitions
 from thetahat.partitioned.reading import Reading
 
 TALLIED = 2048  # counts below this are tallied in the first pass, and need no other

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.objective.problem import Problem, grain
+from thetahat.objective.problem import Problem, resolution
 from thetahat.objective.terms.term import Softening
 from thetahat.search.kinks import climb_kinked
 from thetahat.search.newton import TIGHT, Runs, newton
@@ -54,7 +54,7 @@ def _follow_barrier(problem: Problem, runs: Runs, stopped: Array, theta: Array) 
     pressed = (free.status != CONVERGED) & np.isin(inside.status, (CONVERGED, WEAK))
     free.theta[pressed], free.status[pressed] = theta[pressed], CONSTRAINED
     free.sums[pressed] = problem.evaluate(theta, which)[pressed]
-    better = free.sums[:, 0] > runs.sums[stopped, 0] - 1e-5 * np.broadcast_to(grain(problem), problem.count)[which]
+    better = free.sums[:, 0] > runs.sums[stopped, 0] - 1e-5 * np.broadcast_to(resolution(problem), problem.count)[which]
     for field in ("theta", "sums", "status"):
         getattr(runs, field)[stopped[better]] = getattr(free, field)[better]
 

@@ -10,7 +10,7 @@ import scipy
 
 from thetahat.aliases import Array
 from thetahat.errors import Error, NoMaximum, NotConverged, NotIdentified
-from thetahat.kernels.stencil import Stencil
+from thetahat.numerics.differences import Stencil
 from thetahat.objective.terms.curve import Curve
 
 SINGULAR = 1e-9  # below this, numerical derivatives cannot tell the Jacobian's columns apart

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.kernels.engine import Switch
-from thetahat.objective.problem import Problem, grain
+from thetahat.kernels.runners.engine import Switch
+from thetahat.objective.problem import Problem, resolution
 from thetahat.search import newton_step as steps
 
 TIGHT = 1e-9  # a run is flat once its gains fall below this
@@ -50,7 +50,7 @@ class Runs:
 def _compile() -> Callable[..., Any]:
     from numba.extending import register_jitable
 
-    from thetahat.kernels.cache import jit
+    from thetahat.kernels.runners.cache import jit
 
     for helper in (steps.solve, steps.measure, steps.shorten, steps.judge_trial, steps.advance_one):
         register_jitable(error_model="numpy", _nrt=False)(helper)
@@ -58,7 +58,7 @@ def _compile() -> Callable[..., Any]:
 
 
 def _is_compiled() -> bool:
-    from thetahat.kernels.cache import has_machine_code
+    from thetahat.kernels.runners.cache import has_machine_code
 
     return has_machine_code(steps.__file__)
 
@@ -83,7 +83,7 @@ def newton(
     """
     count, size = starts.shape
     frame = problem.plan.frame(starts, which) if frame is None else frame
-    scale = grain(problem)
+    scale = resolution(problem)
     # The last step is taken on trust, so the estimate's error is about the square of these.
     if problem.count == 1:
         nobs, rows = float(problem.likelihood.nobs[0]), int(problem.likelihood.rows[0])
@@ -91,7 +91,7 @@ def newton(
     else:
         scale, tolerance = scale[which], 1e-17 * problem.likelihood.nobs[which]
     state = np.zeros((count, steps.STATE_COLUMNS))
-    state[:, steps.RADIUS], state[:, steps.GAIN], state[:, steps.GRAIN] = radius, np.inf, scale
+    state[:, steps.RADIUS], state[:, steps.GAIN], state[:, steps.RESOLUTION] = radius, np.inf, scale
     state[:, steps.DECREMENT_TOLERANCE], state[:, steps.FLAT_TOLERANCE] = tolerance, flat * scale
     state[:, steps.BAR] = -np.inf if bar is None else bar[which]
     best = np.zeros((count, 1 + size + size * size))

@@ -14,7 +14,7 @@ RUNNING, CONVERGED, WEAK, CONSTRAINED, FLAT, STALLED, ESCAPED, INFEASIBLE = rang
 
 # Columns of a run's state: what changes as it climbs, then its settings.
 STATUS, RADIUS, PREDICTED, LENGTH, LIMITED, PHASE, FLATS, GAIN = range(8)
-GRAIN = 8  # the size of a gain that matters
+RESOLUTION = 8  # the size of a gain that matters
 DECREMENT_TOLERANCE, FLAT_TOLERANCE = 9, 10
 BAR = 11  # a height already reached elsewhere
 STATE_COLUMNS = 12
@@ -91,7 +91,7 @@ def judge_trial(sums: Any, trial: Any, theta: Any, best: Any, heading: Any, fram
     """Move to the trial point if it is better, and adjust the radius."""
     size, gain, predicted, length = len(theta), sums[0] - best[0], state[PREDICTED], state[LENGTH]
     if state[PHASE] != FIRST:
-        noise = 1e-7 * state[GRAIN] + 1e-13 * abs(best[0])
+        noise = 1e-7 * state[RESOLUTION] + 1e-13 * abs(best[0])
         if not (gain > 1e-4 * predicted or (predicted < noise and gain > -noise)):
             return False
         if predicted < noise or (gain > 0.6 * predicted and state[PHASE] == STEP):
@@ -99,12 +99,14 @@ def judge_trial(sums: Any, trial: Any, theta: Any, best: Any, heading: Any, fram
         elif gain < 0.2 * predicted:
             state[RADIUS] = 0.6 * length
         gain = predicted if predicted < noise else gain
-        fading = gain <= state[GAIN] or gain < 1e-12 * state[GRAIN]
+        fading = gain <= state[GAIN] or gain < 1e-12 * state[RESOLUTION]
         # Below the bar, a run is worth following only while its gains could add up to the difference.
-        slight = 1e-3 * state[GRAIN] + 3e-3 * (state[BAR] - sums[0]) if sums[0] < state[BAR] else state[FLAT_TOLERANCE]
+        slight = (
+            1e-3 * state[RESOLUTION] + 3e-3 * (state[BAR] - sums[0]) if sums[0] < state[BAR] else state[FLAT_TOLERANCE]
+        )
         flat = gain < slight and fading and (length > 0.05 or not state[LIMITED])
         state[FLATS], state[GAIN] = state[FLATS] + 1 if flat else 0, gain
-        if gain > 1e-8 * state[GRAIN]:
+        if gain > 1e-8 * state[RESOLUTION]:
             for i in range(size):
                 heading[i] = trial[i] - theta[i]
     for i in range(size):
@@ -144,8 +146,8 @@ def advance_one(
     stalled, flat = state[RADIUS] < 1e-13, state[FLATS] >= 3
     if (
         (predicted < state[DECREMENT_TOLERANCE] and length < 1e-5)
-        or (flat and length < 1e-4 and predicted < 1e-8 * state[GRAIN])
-        or (stalled and length < 1e-2 and predicted < 1e-5 * state[GRAIN])  # as near as rounding allows
+        or (flat and length < 1e-4 and predicted < 1e-8 * state[RESOLUTION])
+        or (stalled and length < 1e-2 and predicted < 1e-5 * state[RESOLUTION])  # as near as rounding allows
     ):
         if not stalled:
             best[0] += predicted
@@ -155,7 +157,7 @@ def advance_one(
         for i in range(size):
             # Far towards an edge, a logarithm's slope can round to zero while its curvature is only rounding too.
             bend = -best[1 + size + i * size + i] * frame[i] * frame[i]
-            if 0 < bend < 1e-8 * state[GRAIN] and isfinite(frame[size + i] + frame[2 * size + i]):
+            if 0 < bend < 1e-8 * state[RESOLUTION] and isfinite(frame[size + i] + frame[2 * size + i]):
                 state[STATUS] = FLAT
         return
     if flat or stalled:

@@ -10,7 +10,7 @@ from thetahat.data.arrays import require_whole_number
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError, require_choice
 from thetahat.families.model import Model
-from thetahat.models.design import Design
+from thetahat.models.formulas.design import Design
 from thetahat.objective.problem import Problem
 from thetahat.search.climb import feasible
 from thetahat.search.plans.model import ModelSearch

@@ -30,9 +30,9 @@ from thetahat.errors import DataError, require_choice
 if TYPE_CHECKING:
     import pandas
 
-    from thetahat.groups import Groups
-    from thetahat.inference.study_result import Study
-    from thetahat.ranking import Ranking
+    from thetahat.api.groups.result import Groups
+    from thetahat.api.rank import Ranking
+    from thetahat.inference.resampling.study_result import Study
 
 STYLES = ("-", "--", "-.", ":")
 LEADER_COLOURS = [COLOURS[i] for i in (0, 2, 3, 6, 4, 5, 1)]  # the data's own blue comes last

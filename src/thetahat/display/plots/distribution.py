@@ -13,8 +13,8 @@ from thetahat.data.arrays import require_whole_number
 from thetahat.display.plots.canvas import COLOURS, DATA, FILL, MODEL, label, literal, logarithmic, remark
 from thetahat.display.plots.observed import Observed
 from thetahat.errors import DataError
-from thetahat.models.mixture import Mixture
-from thetahat.models.truncated import Truncated
+from thetahat.models.composites.mixture import Mixture
+from thetahat.models.composites.truncated import Truncated
 
 MOST_BARS = 80
 Z95 = 1.959964

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from thetahat.aliases import Array
 from thetahat.display.plots.canvas import DATA, FILL, MODEL, MUTED, figure_of, label, literal, logarithmic, panels
 from thetahat.errors import DataError
-from thetahat.inference.profile import Profile, Surface
+from thetahat.inference.intervals.profile import Profile, Surface
 from thetahat.text import number
 
 if TYPE_CHECKING:

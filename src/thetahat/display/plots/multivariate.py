@@ -20,10 +20,10 @@ from thetahat.display.plots.distribution import components
 from thetahat.display.plots.observed import response_label
 from thetahat.display.plots.regression import scatter
 from thetahat.errors import DataError
-from thetahat.families.categorical import Categorical
-from thetahat.families.gammas import Beta
-from thetahat.families.multivariate import Dirichlet, MultivariateNormal
-from thetahat.families.symmetric import Normal
+from thetahat.families.continuous.gammas import Beta
+from thetahat.families.continuous.symmetric import Normal
+from thetahat.families.multivariate.categorical import Categorical
+from thetahat.families.multivariate.vectors import Dirichlet, MultivariateNormal
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit

@@ -13,8 +13,8 @@ from thetahat.data.sample import Sample
 from thetahat.display.empirical import Empirical, estimate
 from thetahat.display.plots.canvas import literal
 from thetahat.errors import DataError
-from thetahat.families.far_tails import LOWER
-from thetahat.families.symmetric import Normal
+from thetahat.families.continuous.far_tails import LOWER
+from thetahat.families.continuous.symmetric import Normal
 from thetahat.objective.terms.rows import original_rows
 
 if TYPE_CHECKING:

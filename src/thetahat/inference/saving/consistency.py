@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.families.categorical import Categorical
-from thetahat.families.joint import Joint
 from thetahat.families.model import Model
+from thetahat.families.multivariate.categorical import Categorical
+from thetahat.families.multivariate.joint import Joint
 from thetahat.inference.fit import Fit
 
 ROUNDING = 1e-9

@@ -14,10 +14,10 @@ from thetahat.data.arrays import by_position
 from thetahat.errors import DataError
 from thetahat.inference.saving.formulas import require_safe, require_safe_formula
 from thetahat.inference.saving.values import expect, read_state, write_state
-from thetahat.models.design import Design
-from thetahat.models.formula import Factor, called, factors_of, parse, read_as_bits, syntax_tree
-from thetahat.models.terms import Term
-from thetahat.models.transforms import MOST_COLUMNS, REMEMBERING, State
+from thetahat.models.formulas.design import Design
+from thetahat.models.formulas.formula import Factor, called, factors_of, parse, read_as_bits, syntax_tree
+from thetahat.models.formulas.terms import Term
+from thetahat.models.formulas.transforms import MOST_COLUMNS, REMEMBERING, State
 
 # What exp10 means in a file. One that does not say was saved by 0.2.0, whose coefficients are those of x ** 10.
 EXP10, TENTH_POWER = "10 ** x", "x ** 10"

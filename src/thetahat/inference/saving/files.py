@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.data.paths import as_path, write_bytes
+from thetahat.data.files.paths import as_path, write_bytes
 from thetahat.errors import DataError, require_choice
-from thetahat.families.joint import Joint
 from thetahat.families.model import Model
+from thetahat.families.multivariate.joint import Joint
 from thetahat.inference.fit import Fit
 from thetahat.inference.pipeline import Options, options_of
 from thetahat.inference.predict import filled, limiting

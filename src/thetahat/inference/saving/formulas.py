@@ -8,8 +8,8 @@ from collections.abc import Collection
 import numpy as np
 
 from thetahat.errors import DataError
-from thetahat.models.formula import factors_of, syntax_tree
-from thetahat.models.transforms import MOST_COLUMNS
+from thetahat.models.formulas.formula import factors_of, syntax_tree
+from thetahat.models.formulas.transforms import MOST_COLUMNS
 
 # fmt: off
 ONE_ARGUMENT = frozenset({

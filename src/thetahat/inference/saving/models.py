@@ -10,12 +10,12 @@ import scipy
 
 from thetahat.errors import DataError, require_choice
 from thetahat.families.catalogue import LIMITS
-from thetahat.families.categorical import Categorical
+from thetahat.families.continuous.far_tails import LOWER, UPPER
 from thetahat.families.domains import LINKS, Domain
-from thetahat.families.far_tails import LOWER, UPPER
-from thetahat.families.joint import Joint
 from thetahat.families.model import Model, is_formula
-from thetahat.families.multivariate import JOINT
+from thetahat.families.multivariate.categorical import Categorical
+from thetahat.families.multivariate.joint import Joint
+from thetahat.families.multivariate.vectors import JOINT
 from thetahat.families.registry import FAMILIES, as_model
 from thetahat.families.shifted import Mirrored, Shifted
 from thetahat.inference.saving.values import (
@@ -27,11 +27,11 @@ from thetahat.inference.saving.values import (
     write_numbers,
     write_state,
 )
-from thetahat.models.components import unnumbered
-from thetahat.models.joint_mixture import JointMixture
-from thetahat.models.mixture import Mixture
-from thetahat.models.truncated import Truncated
-from thetahat.models.zero_inflated import ZeroInflated
+from thetahat.models.composites.components import unnumbered
+from thetahat.models.composites.joint_mixture import JointMixture
+from thetahat.models.composites.mixture import Mixture
+from thetahat.models.composites.truncated import Truncated
+from thetahat.models.composites.zero_inflated import ZeroInflated
 
 WRAPPERS: dict[str, Any] = {wrapper.prefix: wrapper for wrapper in (Shifted, Mirrored, ZeroInflated, Truncated)}
 BUILT_IN: dict[str, Any] = {**FAMILIES, **JOINT, **{family.name: family for family in LIMITS}}

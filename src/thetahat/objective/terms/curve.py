@@ -9,9 +9,9 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError
-from thetahat.families.user_function import call, name_of, read_only
+from thetahat.families.custom.function import call, name_of, read_only
 from thetahat.kernels.ops import LOG_ROOT_2PI
-from thetahat.kernels.stencil import Stencil
+from thetahat.numerics.differences import Stencil
 from thetahat.objective.plan import plan_from
 from thetahat.objective.problem import Problem
 from thetahat.objective.terms.function import UserFunction

@@ -12,7 +12,7 @@ from thetahat.aliases import Array
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError
 from thetahat.kernels.graph import as_node, second_order, substitute, symbol
-from thetahat.kernels.kernel import RowKernel
+from thetahat.kernels.runners.kernel import RowKernel
 from thetahat.models.predictors import linear_predictor
 from thetahat.objective.layout import Layout
 from thetahat.objective.named_values import inverted

@@ -9,9 +9,9 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError
+from thetahat.families.custom.function import call, name_of
 from thetahat.families.domains import Domain
-from thetahat.families.user_function import call, name_of
-from thetahat.kernels.stencil import CheckedStencil, Stencil
+from thetahat.numerics.differences import CheckedStencil, Stencil
 from thetahat.objective.parameters import LinkedParameters
 from thetahat.objective.terms.term import Likelihood
 

@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from thetahat.aliases import Array, Real
-from thetahat.families.categorical import Categorical
-from thetahat.families.joint import Joint
-from thetahat.families.multivariate import log_arrangements
-from thetahat.kernels.threads import spread
-from thetahat.models.components import normalise, relabellings
+from thetahat.families.multivariate.categorical import Categorical
+from thetahat.families.multivariate.joint import Joint
+from thetahat.families.multivariate.vectors import log_arrangements
+from thetahat.kernels.runners.threads import spread
+from thetahat.models.composites.components import normalise, relabellings
 from thetahat.objective.blocks import SharesBlock
 from thetahat.objective.joint_parameters import JointParameters, JointValues, LabelParameters, kinds_of
 from thetahat.objective.plan import always, never, plan_from

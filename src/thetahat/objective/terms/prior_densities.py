@@ -16,10 +16,10 @@ from thetahat.errors import DataError, unknown
 from thetahat.families.domains import Domain
 from thetahat.families.hints import At
 from thetahat.families.model import Model
-from thetahat.families.multivariate import Dirichlet, MultivariateNormal, as_joint
+from thetahat.families.multivariate.vectors import Dirichlet, MultivariateNormal, as_joint
 from thetahat.families.registry import as_model
 from thetahat.kernels.graph import Untraceable, as_node, second_order, symbol
-from thetahat.kernels.kernel import RowKernel
+from thetahat.kernels.runners.kernel import RowKernel
 from thetahat.kernels.stable import SMOOTHING
 from thetahat.objective.named_values import in_names, independent, locate
 from thetahat.objective.problem import Problem

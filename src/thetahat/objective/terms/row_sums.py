@@ -11,8 +11,8 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.sample import Part, Sample
 from thetahat.data.ties import collapse_ties
-from thetahat.kernels.kernel import BoundSums
-from thetahat.kernels.threads import spread
+from thetahat.kernels.runners.kernel import BoundSums
+from thetahat.kernels.runners.threads import spread
 from thetahat.objective.layout import Layout
 from thetahat.objective.terms.term import unpack
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.sample import Sample
-from thetahat.families.counts import Bernoulli
-from thetahat.families.far_tails import LOWER, UPPER
+from thetahat.families.continuous.far_tails import LOWER, UPPER
+from thetahat.families.discrete.counts import Bernoulli
 from thetahat.families.hints import At, Values
-from thetahat.models.components import normalise, numbered, unnumbered
-from thetahat.models.mixture import Mixture
-from thetahat.models.truncated import Truncated
+from thetahat.models.composites.components import normalise, numbered, unnumbered
+from thetahat.models.composites.mixture import Mixture
+from thetahat.models.composites.truncated import Truncated
 from thetahat.objective.layout import stack
 from thetahat.search.climb import climb
 from thetahat.search.plans.model import ModelSearch

@@ -10,8 +10,8 @@ import numpy as np
 from thetahat.families.composite import Wrapper
 from thetahat.families.hints import Values
 from thetahat.families.model import Model
-from thetahat.models.components import numbered, unnumbered
-from thetahat.models.mixture import Mixture
+from thetahat.models.composites.components import numbered, unnumbered
+from thetahat.models.composites.mixture import Mixture
 from thetahat.objective.plan import Edge
 from thetahat.objective.problem import Problem
 from thetahat.search.plans.edges import carry_held

@@ -12,11 +12,11 @@ import scipy
 from thetahat.aliases import Array
 from thetahat.data.sample import spread_rows
 from thetahat.errors import NoMaximum, require_choice
-from thetahat.families.joint import Joint
-from thetahat.families.multivariate import Dirichlet, MultivariateNormal
-from thetahat.kernels.threads import spread
-from thetahat.models.components import normalise, sorting
-from thetahat.models.spikes import counted
+from thetahat.families.multivariate.joint import Joint
+from thetahat.families.multivariate.vectors import Dirichlet, MultivariateNormal
+from thetahat.kernels.runners.threads import spread
+from thetahat.models.composites.components import normalise, sorting
+from thetahat.models.composites.spikes import counted
 from thetahat.objective.blocks import Arrays
 from thetahat.objective.joint_parameters import (
     JointValues,
@@ -51,7 +51,7 @@ class JointEM:
         require_few(self.k * self.values_each, "Use fewer columns or components.")
         self.statistics = STATISTICS[type(self.components[0])](self.components, x, weights, labels)
         self.rows = float(counted(self.nobs, np.array(len(weights)), weights.min()))
-        self.grain = min(self.nobs / self.rows, 1.0)
+        self.resolution = min(self.nobs / self.rows, 1.0)
         self.kinds, self.labels = kinds_of(model), labels
 
     def _maximise(self, state: Array) -> tuple[Array, list[Any]]:
@@ -202,7 +202,7 @@ class JointEM:
         if solver == "em" and (refined := next(best, None)):
             path = self.plain(rough)
             # Plain EM from a rough start may stop at a lower peak; then it starts again, nearer the best.
-            yield path if path[-1][1] > refined[-1][1] - 0.1 * self.grain else self.plain(refined[0][0])
+            yield path if path[-1][1] > refined[-1][1] - 0.1 * self.resolution else self.plain(refined[0][0])
         yield from best
 
     def _refined(self, heights: Array, states: Array) -> Iterator[list[tuple[Array, float]]]:
@@ -212,7 +212,7 @@ class JointEM:
             close = heights > heights.max() - 5 - self.values_each / 4
             leads, states, heights = states[close], states[~close], heights[~close]
             values, once = self.step(leads)
-            reached, ends = accelerated(self.step, once, cycles, np.asarray, tolerance * self.grain)
+            reached, ends = accelerated(self.step, once, cycles, np.asarray, tolerance * self.resolution)
             for i in np.argsort(-reached, kind="stable"):
                 if reached[i] > -np.inf:
                     yield [(leads[i], values[i]), (ends[i], reached[i])]

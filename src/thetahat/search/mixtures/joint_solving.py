@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError, NoMaximum, NotIdentified
-from thetahat.families.multivariate import Dirichlet
-from thetahat.models.components import numbered
+from thetahat.families.multivariate.vectors import Dirichlet
+from thetahat.models.composites.components import numbered
 from thetahat.objective.problem import Problem
 from thetahat.objective.terms.joint_rows import SHRINKS, Anchored, JointRows
 from thetahat.search.mixtures.empty_component import emptied
@@ -65,7 +65,7 @@ def _with_fewer(em: JointEM, rows: JointRows, found: Outcomes, seed: int) -> Out
     for j in reversed(last_of_kind.values()):
         model = em.model(**numbered({**parts[j], "weight": 0.0}, j))
         limit = solve_joint(JointEM(model, em.x, em.weights, em.labels), "auto", None, seed)
-        if limit.heights()[0] > height - LEVEL * em.grain - 1e-12 * abs(height):
+        if limit.heights()[0] > height - LEVEL * em.resolution - 1e-12 * abs(height):
             weights = {name: value for name, value in model.given.items() if name.startswith("weight_")}
             found.limits = [(emptied(found.problem, limit.problem, j, weights), limit)]
             found.kind[0], found.value, found.refused = AT_LIMIT, limit.value, {}

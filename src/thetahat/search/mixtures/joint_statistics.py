@@ -14,10 +14,10 @@ import scipy
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError, NoMaximum, NotIdentified
-from thetahat.families.joint import Joint
-from thetahat.families.multivariate import Dirichlet, Multinomial, MultivariateNormal, log_arrangements
+from thetahat.families.multivariate.joint import Joint
+from thetahat.families.multivariate.vectors import Dirichlet, Multinomial, MultivariateNormal, log_arrangements
 from thetahat.kernels.ops import LOG_ROOT_2PI, trigamma
-from thetahat.models.spikes import FEW, ISOLATED, NARROW, SLIM, TINY
+from thetahat.models.composites.spikes import FEW, ISOLATED, NARROW, SLIM, TINY
 from thetahat.objective.blocks import products
 
 Given = Mapping[str, Array]

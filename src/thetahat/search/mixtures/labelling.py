@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from thetahat.objective.problem import Problem, grain
+from thetahat.objective.problem import Problem, resolution
 from thetahat.search.climb import climb
 from thetahat.search.mixtures.em import plain_em
 from thetahat.search.mixtures.plan import MixtureSearch
@@ -67,7 +67,7 @@ def by_plain_em(mixture: MixtureSearch) -> Outcomes:
     ):
         path = plain_em(mixture, start)
         end = climb(problem, path[-1][0][None, None])
-        if abs(end.sums[0, 0] - best.value[0]) < 1e-6 * grain(problem):
+        if abs(end.sums[0, 0] - best.value[0]) < 1e-6 * resolution(problem):
             break
     order = mixture.order(end.theta, only)
     rising = [(mixture.permuted(point[None], order)[0], value) for point, value in path if value < best.value[0]]

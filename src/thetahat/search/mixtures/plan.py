@@ -14,20 +14,20 @@ from thetahat.data.condensed import bumps, condense
 from thetahat.data.sample import Sample
 from thetahat.data.scanning import Scan
 from thetahat.errors import DataError, Error, NotIdentified
-from thetahat.families.far_tails import LOWER, UPPER
+from thetahat.families.continuous.far_tails import LOWER, UPPER
 from thetahat.families.hints import Values
 from thetahat.families.model import Model
-from thetahat.models.components import numbered, relabellings, sorting, unnumbered
-from thetahat.models.design import Design
-from thetahat.models.mixture import Mixture
-from thetahat.models.mixture_hints import MixtureHints, holds
-from thetahat.models.spikes import FEW, counted, spiked
+from thetahat.models.composites.components import numbered, relabellings, sorting, unnumbered
+from thetahat.models.composites.mixture import Mixture
+from thetahat.models.composites.mixture_hints import MixtureHints, holds
+from thetahat.models.composites.spikes import FEW, counted, spiked
+from thetahat.models.formulas.design import Design
 from thetahat.objective.layout import columns_of, stack
 from thetahat.objective.plan import Edge, SearchPlan, never, no_pilot
 from thetahat.objective.problem import Problem
 from thetahat.search.mixtures.em import expect
 from thetahat.search.mixtures.empty_component import without
-from thetahat.search.mixtures.screening import Scouted, scout
+from thetahat.search.mixtures.screening import Screening, screen
 from thetahat.search.mixtures.starts import MANY_PEAKS, inherited, merged, refitted, screened
 from thetahat.search.plans import doubts
 from thetahat.search.plans.edges import declared_edges
@@ -41,7 +41,7 @@ TINY_WEIGHT = (
     "a weight that is too small for a floating-point number, since almost all of another component lies outside the "
     "limits. Truncate each component instead: th.Mixture(th.Truncated(...), th.Truncated(...))."
 )
-RESOLUTION = 1e-9  # a width, over the size of the values, below which their rounding shows
+LEAST_WIDTH = 1e-9  # a width, over the size of the values, below which their rounding shows
 
 
 class MixtureSearch(ModelSearch):
@@ -283,13 +283,13 @@ class MixtureSearch(ModelSearch):
         return np.concatenate([self._guessed(own[0])[None], own]) if self.guess else own
 
     @cached_property
-    def _scouted(self) -> Scouted:
-        return scout(self)
+    def _screening(self) -> Screening:
+        return screen(self)
 
     def starts(self) -> Array:
         # The user's start may point to a feature that the small sample has lost.
         own = self.raw_starts[: int(bool(self.guess) and self.trial is not self)]
-        starts = np.concatenate([own, self._scouted.starts])
+        starts = np.concatenate([own, self._screening.starts])
         if not self.labels:
             return starts
         theta = starts.reshape(-1, self.size)
@@ -362,7 +362,7 @@ class MixtureSearch(ModelSearch):
             logs = np.where(length < np.inf, logs - np.log(np.where(length > 0, length, 1.0)), 0.0)
             x, counts = stand_ins(columns, self.model.support), columns["weights"] * (length[:, 0] < np.inf)
             # Rounding keeps a run from settling on a few values that agree in most of their digits.
-            fine = ((logs + np.log(np.abs(x))[:, None]).max(axis=2) > -np.log(RESOLUTION)) & (held < FEW)
+            fine = ((logs + np.log(np.abs(x))[:, None]).max(axis=2) > -np.log(LEAST_WIDTH)) & (held < FEW)
             found[some] |= (fine & self.shrinks).any(axis=1) & ~converged[some]
             found[some] |= self._interpolates(columns, x, np.where(counts[:, None] > 0, shares, 0.0))
             mean_weights = np.broadcast_to(np.exp(weights).mean(axis=2), logs.shape[:2])
@@ -411,25 +411,25 @@ class MixtureSearch(ModelSearch):
         edges = declared_edges(self) if self.model is not self.mixture else []
         if not self.size:
             return edges
-        if (scouted := self._scouted).unsettled.any() or not self.shrinks.all():
-            edges += self._edges_ahead(scouted)
+        if (screening := self._screening).unsettled.any() or not self.shrinks.all():
+            edges += self._edges_ahead(screening)
         return edges + self._searched_limits()
 
-    def _edges_ahead(self, scouted: Scouted) -> list[Edge]:
-        theta, members = scouted.theta, np.arange(self.count)
+    def _edges_ahead(self, screening: Screening) -> list[Edge]:
+        theta, members = screening.theta, np.arange(self.count)
         spare = np.concatenate([self._spare(*step[2:]) for step in self._expectations(theta, members)])
         free = np.array([name in self.layout.free for name in self.mixture.weight_names])
         spare &= free
         # A run that has not settled may be too slow to show which component it can do without.
-        suspect = spare.any(axis=0) | (free & ~self.shrinks & scouted.unsettled.any())
+        suspect = spare.any(axis=0) | (free & ~self.shrinks & screening.unsettled.any())
         edges = [
             without(self, max(j for j in self.active if self.kinds[j] == kind))
             for kind in dict.fromkeys(self.kinds[j] for j in np.flatnonzero(suspect))
         ]
         for edge in edges if self.count == 1 and "shift" not in self.model.parameters else ():
             mixture_search(edge.problem).fuller = self, theta
-        pace = np.abs(scouted.heading / self.frame(theta, members)[:, : self.size])[
-            scouted.unsettled & ~spare.any(axis=1)
+        pace = np.abs(screening.heading / self.frame(theta, members)[:, : self.size])[
+            screening.unsettled & ~spare.any(axis=1)
         ]
         fastest = {self.layout.coordinates[i] for i in pace.argmax(axis=1) if i < len(self.layout.coordinates)}
         for j in range(self.mixture.k) if self.model is self.mixture else ():
@@ -450,7 +450,7 @@ class MixtureSearch(ModelSearch):
             for edge in declared_edges(self, self.component_hints.limits_of(j)):
                 inner = mixture_search(edge.problem)
                 if inner.size and not inner.refusals():
-                    medians = stack(inner.mixture.medians(inner.at(inner._scouted.theta, only)), 1)
+                    medians = stack(inner.mixture.medians(inner.at(inner._screening.theta, only)), 1)
                     if (sorting(medians, self.kinds) == np.arange(self.mixture.k)).all():
                         edges.append(edge)
         return edges

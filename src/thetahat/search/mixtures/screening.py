@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.objective.problem import grain
+from thetahat.objective.problem import resolution
 from thetahat.search.climb import climb
 from thetahat.search.mixtures.starts import MANY_PEAKS, rebalanced, scattered, windowed
 from thetahat.search.newton import Runs
@@ -21,7 +21,7 @@ MOST_LEADS = 3
 MOST_ROUNDS = 3  # of moving one component of the best mixture
 
 
-class Scouted(NamedTuple):
+class Screening(NamedTuple):
     """The starts that are worth a full climb, and each member's best run on the way to them."""
 
     starts: Array
@@ -53,7 +53,7 @@ class _Tries:
             run = self.heights.argmax() if best > -np.inf else self.runs.sums[:, 0].argmax()
             theta = self.runs.theta[run]
             self.add(rebalanced(trial, theta) if trial.slots else windowed(trial, theta, rng))
-            if not self.heights.max() > best + 1e-3 * grain(trial.problem):
+            if not self.heights.max() > best + 1e-3 * resolution(trial.problem):
                 break
         if not self.heights.max() > -np.inf:
             self.add(scattered(trial, rng))
@@ -62,13 +62,13 @@ class _Tries:
         """The runs to follow up, (leads, count): the best, the best peak, and those within `margin` of the best."""
         heights, settled = self.heights, self.runs.status.reshape(self.heights.shape) == CONVERGED
         # Among equal peaks the first start's comes first, and it is the user's.
-        ranks = np.argsort(-np.round(heights / (1e-5 * grain(self.trial.problem))), axis=0, kind="stable")
+        ranks = np.argsort(-np.round(heights / (1e-5 * resolution(self.trial.problem))), axis=0, kind="stable")
         if self.trial.count > 1:
             return np.vstack([ranks[0], np.where(settled, heights, -np.inf).argmax(axis=0)])
         heights, settled, kept = heights[:, 0], settled[:, 0], [ranks[0, 0]]
         if not settled[kept[0]] and heights[kept[0]] > -np.inf:
             # This run will start again. From a high start, on the ridge where components merge, rounding picks the way.
-            tied = np.flatnonzero(~settled & (heights > heights[kept[0]] - 1e-5 * grain(self.trial.problem)))
+            tied = np.flatnonzero(~settled & (heights > heights[kept[0]] - 1e-5 * resolution(self.trial.problem)))
             kept = [tied[self.trial.likelihood.evaluate(self.starts[tied, 0], self.runs.which[tied])[:, 0].argmin()]]
         for run in ranks[(settled & (heights > -np.inf))[ranks]]:
             close = heights[kept[0]] - heights[run] < margin and heights[kept[-1]] - heights[run] > 1e-3 * margin
@@ -87,14 +87,14 @@ class _Tries:
         return int(higher[runs.sums[higher, 0].argmax()]) if len(higher) else None
 
 
-def scout(search: MixtureSearch) -> Scouted:
+def screen(search: MixtureSearch) -> Screening:
     """What the search of the small sample finds, with like components in order."""
     trial, count, members = search.trial, search.count, np.arange(search.count)
     tries = _Tries(trial, search.raw_starts)
     if count == 1 and len(search.active) > 1:
         tries.widen(np.random.default_rng(search.seed))
     runs, raw = tries.runs, tries.starts.reshape(-1, search.size)
-    chosen = (tries.leads(0 if trial is search else 4 * grain(trial.problem)) * count + members).ravel()
+    chosen = (tries.leads(0 if trial is search else 4 * resolution(trial.problem)) * count + members).ravel()
     theta, settled = runs.theta[chosen], runs.status[chosen] == CONVERGED
     order = search.order(theta, runs.which[chosen])
     # The verdict has to see an unsettled run travel, so that one starts again.
@@ -110,4 +110,4 @@ def scout(search: MixtureSearch) -> Scouted:
         ends, ahead, order = raw[[run]], runs.theta[[run]], search.order(raw[[run]], members)
         unsettled = np.array([True])
     ends, ahead = search.permuted(ends, order), search.permuted(ahead, order)
-    return Scouted(starts.reshape(-1, count, search.size), ends, ahead - ends, unsettled)
+    return Screening(starts.reshape(-1, count, search.size), ends, ahead - ends, unsettled)

@@ -12,8 +12,8 @@ from thetahat.aliases import Array
 from thetahat.data.condensed import condense
 from thetahat.families.hints import At, Values
 from thetahat.families.summary import Summary
-from thetahat.models.components import normalise
-from thetahat.models.spikes import spiked
+from thetahat.models.composites.components import normalise
+from thetahat.models.composites.spikes import spiked
 from thetahat.search.mixtures.em import assemble, component_logs, expect, for_all_runs, maximise
 from thetahat.search.mixtures.soft_partitions import Partitions, dissolved, founded
 

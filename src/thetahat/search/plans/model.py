@@ -15,9 +15,9 @@ from thetahat.errors import DataError, Error, require_choice
 from thetahat.families.hints import At, Values
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
-from thetahat.models.design import Design
+from thetahat.models.composites.truncated import Truncated
+from thetahat.models.formulas.design import Design
 from thetahat.models.predictors import linear_predictor
-from thetahat.models.truncated import Truncated
 from thetahat.objective.layout import columns_of, stack
 from thetahat.objective.model_parameters import ModelParameters
 from thetahat.objective.plan import FAR, Edge, Flags, SearchPlan

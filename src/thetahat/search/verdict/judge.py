@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.objective.problem import Problem, grain, is_singular
+from thetahat.objective.problem import Problem, is_singular, resolution
 from thetahat.search.newton import Runs
 from thetahat.search.newton_step import CONSTRAINED, CONVERGED, ESCAPED, FLAT, INFEASIBLE, STALLED, WEAK
 from thetahat.search.verdict.outcomes import AT_LIMIT, CERTAIN, IMPOSSIBLE, PEAK, UNBOUNDED, UNSETTLED, Outcomes
@@ -22,7 +22,7 @@ def judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) ->
     _unmask_false_peaks(problem, runs)
     value, settled = runs.sums[:, 0], runs.status == CONVERGED
     spike = problem.plan.degenerate(runs.theta, runs.which, settled)
-    tie = TIE * grain(problem) * (1e5 if rough else 1)
+    tie = TIE * resolution(problem) * (1e5 if rough else 1)
     plain = len(value) == count and spike is False and settled.all()
     if plain and not (len(heights) and (heights + tie >= value).any()):
         found = Outcomes(problem, np.full(count, PEAK), runs.theta, runs.sums, value, runs.heading)
@@ -42,7 +42,7 @@ def judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) ->
     limit = _Best(heights if len(heights) else np.full(count, -np.inf), count, tie)
 
     # A limit counts only if something leads to it: otherwise the way inward is uphill, to a spike.
-    shortfall, slack = limit.height - value.reshape(-1, count), 0.05 * grain(problem)
+    shortfall, slack = limit.height - value.reshape(-1, count), 0.05 * resolution(problem)
     reached = ((shortfall > -slack) & (shortfall < slack + 1e-3 * problem.likelihood.nobs)).any(axis=0)
     bounded = np.where(spiker.exists, not problem.plan.unbounded, problem.likelihood.is_probability)
     at_limit = limit.exists & (peak.exists | mover.exists | reached | bounded)
@@ -62,7 +62,7 @@ def judge(problem: Problem, batches: list[Runs], heights: Array, rough: bool) ->
     found = Outcomes(problem, kind, runs.theta[chosen], runs.sums[chosen], height, runs.heading[chosen])
     found.limit, found.status = limit.index, runs.status[chosen]
     if count == 1:
-        found.leads = _leads(runs, settled | moving, chosen[0], HOPELESS * grain(problem))
+        found.leads = _leads(runs, settled | moving, chosen[0], HOPELESS * resolution(problem))
         found.source = [(batch, run) for batch in batches for run in range(len(batch.theta))][chosen[0]]
     suspect = (at_peak & (found.status == WEAK)) | (at_limit & (np.abs(height - value[chosen]) < 1e-4 * tie))
     if not rough and suspect.any():
@@ -82,7 +82,7 @@ class _Best:
 def _unmask_false_peaks(problem: Problem, runs: Runs) -> None:
     """Take back the convergence of runs that only rounding has stopped."""
     if problem.likelihood.is_probability:
-        certain = runs.sums[:, 0].reshape(-1, problem.count) > -CERTAIN * grain(problem)
+        certain = runs.sums[:, 0].reshape(-1, problem.count) > -CERTAIN * resolution(problem)
         runs.status[certain.ravel() & (runs.status == CONVERGED)] = FLAT
     if problem.plan.has_poles:
         # Against a pole the curvature is so great that a steep slope promises no gain.

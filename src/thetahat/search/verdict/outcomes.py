@@ -11,7 +11,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.errors import Error, NoMaximum, NotConverged, NotIdentified
 from thetahat.objective.plan import Edge
-from thetahat.objective.problem import Problem, grain, is_singular
+from thetahat.objective.problem import Problem, is_singular, resolution
 from thetahat.objective.terms.term import unpack
 from thetahat.search.newton import Runs
 from thetahat.search.newton_step import CONSTRAINED
@@ -89,7 +89,9 @@ class Outcomes:
         own = self.problem.loglik(self.theta, np.arange(self.problem.count), self.value)
         if self.kind.any():
             certain = (
-                (self.kind == DRIFTED) & self.problem.likelihood.is_probability & (own > -CERTAIN * grain(self.problem))
+                (self.kind == DRIFTED)
+                & self.problem.likelihood.is_probability
+                & (own > -CERTAIN * resolution(self.problem))
             )
             own = np.where(self.kind <= DRIFTED, np.where(certain, 0.0, own), np.nan)
         return self._nested(Outcomes.loglik, own)
@@ -97,7 +99,7 @@ class Outcomes:
     def is_certain(self, member: int) -> bool:
         """Whether the estimate gives a member's data the probability 1, as it does to a test with no failure."""
         problem = self.problem
-        tolerance = CERTAIN * np.broadcast_to(grain(problem), problem.count)[member]
+        tolerance = CERTAIN * np.broadcast_to(resolution(problem), problem.count)[member]
         return problem.likelihood.is_probability and self.loglik()[member] == 0 and abs(self.value[member]) < tolerance
 
     def innermost(self, member: int) -> Outcomes:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.objective.problem import Problem, grain
+from thetahat.objective.problem import Problem, resolution
 from thetahat.objective.terms.term import unpack
 from thetahat.search.climb import climb
 from thetahat.search.newton import Runs, newton
@@ -30,7 +30,7 @@ def persist(problem: Problem, found: Outcomes) -> Runs:
     # A run that was creeping along, and has gained next to nothing since, is on a plateau and not on a spike. It
     # goes back to where it was, since further out it has only run into a wall or into rounding.
     lost = (first.status == ESCAPED) | problem.plan.degenerate(first.theta, first.which, first.status == CONVERGED)
-    level = lost & (found.status == RUNNING) & (first.sums[:, 0] - found.sums[:, 0] < PLATEAU * grain(problem))
+    level = lost & (found.status == RUNNING) & (first.sums[:, 0] - found.sums[:, 0] < PLATEAU * resolution(problem))
     first.theta[level], first.sums[level], first.status[level] = found.theta[level], found.sums[level], FLAT
     first.heading[level] = found.heading[level]
     return first
@@ -38,7 +38,7 @@ def persist(problem: Problem, found: Outcomes) -> Runs:
 
 def _fate(problem: Problem, runs: Runs, gain: Array) -> Array:
     """The status of runs that have had all their time, and made this gain in the last stretch of it."""
-    start, scale = problem.plan.starts()[0], grain(problem)
+    start, scale = problem.plan.starts()[0], resolution(problem)
     unit = problem.units(start, runs.which)
     travelled = (runs.theta - start) / unit
     far = (np.abs(travelled).max(axis=1) > FAR_OUT) & np.isin(runs.status, (RUNNING, STALLED))
@@ -70,7 +70,7 @@ def probe(problem: Problem, found: Outcomes) -> None:
     frame[rows, held], frame[:, size : 2 * size], frame[:, 2 * size :] = 0, -np.inf, np.inf
     behind = newton(problem, theta - onward * back[:, None], members, frame)
     ahead = newton(problem, theta + onward * further[:, None], members, frame, most=20)
-    scale = np.broadcast_to(grain(problem), problem.count)[members]
+    scale = np.broadcast_to(resolution(problem), problem.count)[members]
     loss, loss_ahead = ((found.value[members] - runs.sums[:, 0]) / scale for runs in (behind, ahead))
     # A run that is stuck on a corner has levelled off too, but loses on both sides.
     cornered = np.isfinite(loss_ahead) & (loss_ahead > 1e-3) & ((distance < AT_EDGE) | problem.plan.has_poles)
@@ -97,7 +97,7 @@ def _ended_level(problem: Problem, found: Outcomes) -> Array:
     if problem.plan.components:
         return level
     # A run that reaches a limit's height exactly may have done so without going there.
-    exactly = np.abs(found.value - found.sums[:, 0]) < 1e-4 * TIE * grain(problem)
+    exactly = np.abs(found.value - found.sums[:, 0]) < 1e-4 * TIE * resolution(problem)
     return level | ((found.kind == AT_LIMIT) & exactly & (flat | weak))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.errors import Error
 from thetahat.objective.plan import Edge
-from thetahat.objective.problem import Problem, grain
+from thetahat.objective.problem import Problem, resolution
 from thetahat.search.climb import climb, climb_scattered
 from thetahat.search.newton import TIGHT, Runs
 from thetahat.search.newton_step import FLAT, INFEASIBLE, RUNNING, STALLED
@@ -41,21 +41,21 @@ def search(problem: Problem, starts: Array | None = None, rough: bool = False) -
         and problem.plan.pilot_first()
         and (pilot := problem.plan.pilot()) is not None
     ):
-        leads, hopeful = _scout(pilot, edges)
+        leads, hopeful = _search_pilot(pilot, edges)
         if leads is not None:
-            found = _search(problem, leads, hopeful, refused, rough, scouted=True)
+            found = _search(problem, leads, hopeful, refused, rough, piloted=True)
             if found.kind[0] in (PEAK, AT_LIMIT) or len(hopeful) == len(edges):
                 return found
             starts = leads
-    return _search(problem, starts, edges, refused, rough, scouted=False)
+    return _search(problem, starts, edges, refused, rough, piloted=False)
 
 
-def _scout(pilot: Problem, edges: list[Edge]) -> tuple[Array | None, list[Edge]]:
+def _search_pilot(pilot: Problem, edges: list[Edge]) -> tuple[Array | None, list[Edge]]:
     """Starts for the whole sample from a search of a subsample, and the edges that are still worth a look."""
     small = search(pilot, rough=True)
     if small.kind[0] not in (PEAK, AT_LIMIT) or not len(small.leads):
         return None, edges
-    margin = HOPELESS * grain(pilot)
+    margin = HOPELESS * resolution(pilot)
     if len(small.limits) == len(edges):
         behind = [-np.inf < limit.value[0] < small.value[0] - margin for _, limit in small.limits]
         edges = [edge for edge, hopeless in zip(edges, behind, strict=True) if not hopeless]
@@ -63,7 +63,7 @@ def _scout(pilot: Problem, edges: list[Edge]) -> tuple[Array | None, list[Edge]]
 
 
 def _search(
-    problem: Problem, starts: Array | None, edges: list[Edge], refused: dict[int, Error], rough: bool, scouted: bool
+    problem: Problem, starts: Array | None, edges: list[Edge], refused: dict[int, Error], rough: bool, piloted: bool
 ) -> Outcomes:
     limits = [(edge, search(edge.problem, rough=rough)) for edge in edges]
     if not problem.plan.has_interior:
@@ -77,13 +77,13 @@ def _search(
     runs = [climb(problem, problem.plan.starts() if starts is None else starts, flat=flat, bar=bar)]
     found, unsure = judge(problem, runs, heights, rough)
     everyone = np.arange(problem.count)
-    if not scouted:
+    if not piloted:
         unsure = unsure | problem.plan.doubtful(found.theta, everyone)
     if refused:
         found.kind[list(refused)], unsure[list(refused)], found.refused = REFUSED, False, refused
     if unsure.any():
-        inquiry = _Inquiry(problem, runs, heights, bar, flat, rough, tried_own=starts is None)
-        inquiry.revisit(found, unsure, _Inquiry.with_more_starts)
+        further = _FurtherSearch(problem, runs, heights, bar, flat, rough, tried_own=starts is None)
+        further.revisit(found, unsure, _FurtherSearch.with_more_starts)
     if (overflows := problem.plan.overflows(found.theta, everyone)) is not False and not rough:
         found.kind[overflows & (found.kind == PEAK)] = OVERFLOWED
     found.limits = limits
@@ -97,11 +97,11 @@ def _to_beat(problem: Problem, limits: list[tuple[Edge, Outcomes]]) -> tuple[Arr
     heights = np.array([limit.heights() for _, limit in limits])
     # Runs near a smooth limit must be followed closely, since a peak just above it may lie just inside it.
     margins = [[NEAR_LIMIT * edge.problem.plan.has_interior] for edge, _ in limits]
-    return heights, (heights - np.multiply(margins, grain(problem))).max(axis=0)
+    return heights, (heights - np.multiply(margins, resolution(problem))).max(axis=0)
 
 
 @dataclass
-class _Inquiry:
+class _FurtherSearch:
     """The runs made so far for some members in doubt. `heights` has a row for each limit."""
 
     problem: Problem
@@ -112,14 +112,14 @@ class _Inquiry:
     rough: bool
     tried_own: bool  # whether the problem's own first starts are among the runs
 
-    def revisit(self, found: Outcomes, where: Array, stage: Callable[[_Inquiry], Outcomes]) -> None:
+    def revisit(self, found: Outcomes, where: Array, stage: Callable[[_FurtherSearch], Outcomes]) -> None:
         """Put some members through a further stage, and update `found` with what comes of it."""
         if len(members := np.flatnonzero(where)):
             some = self.problem.subset(members)
             runs = [batch if some is self.problem else batch.of(members, self.problem.count) for batch in self.runs]
             bar = np.where(found.kind == PEAK, np.maximum(self.bar, found.value), self.bar)[members]
-            inquiry = replace(self, problem=some, runs=runs, heights=self.heights[:, members], bar=bar)
-            found.update(members, stage(inquiry))
+            further = replace(self, problem=some, runs=runs, heights=self.heights[:, members], bar=bar)
+            found.update(members, stage(further))
 
     def _judged(self) -> Outcomes:
         return judge(self.problem, self.runs, self.heights, self.rough)[0]
@@ -138,14 +138,14 @@ class _Inquiry:
         found = self._judged()
         if not self.rough:
             rugged = problem.plan.rugged(found.kind <= AT_LIMIT)
-            self.revisit(found, (found.kind == UNSETTLED) & ~rugged, _Inquiry._with_patience)
-            self.revisit(found, rugged, _Inquiry._with_scatter)
+            self.revisit(found, (found.kind == UNSETTLED) & ~rugged, _FurtherSearch._with_patience)
+            self.revisit(found, rugged, _FurtherSearch._with_scatter)
         return found
 
     def _with_scatter(self) -> Outcomes:
         self.runs.append(climb_scattered(self.problem, self.flat, self.bar))
         found = self._judged()
-        self.revisit(found, found.kind == UNSETTLED, _Inquiry._with_patience)
+        self.revisit(found, found.kind == UNSETTLED, _FurtherSearch._with_patience)
         return found
 
     def _with_patience(self) -> Outcomes:

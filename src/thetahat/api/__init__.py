@@ -1,0 +1,1 @@
+"""The functions that users call, from their arguments to their results."""

@@ -1,0 +1,1 @@
+"""Rows that are never all in memory: large files, and Dask collections."""

@@ -1,1 +1,0 @@
-"""Estimation: objectives, solvers, and the verdict on what they find."""

@@ -1,0 +1,1 @@
+"""Families of which only a density is given: the rest is traced, integrated or guessed."""

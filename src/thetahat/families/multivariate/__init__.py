@@ -1,0 +1,1 @@
+"""Families whose values are rows or labels."""

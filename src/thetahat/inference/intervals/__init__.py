@@ -1,0 +1,1 @@
+"""Confidence intervals and profiles, of parameters and of what follows from them."""

@@ -1,0 +1,134 @@
+"""Confidence intervals: which method applies, and the ends that each gives."""
+
+from __future__ import annotations
+
+from numbers import Real
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy
+
+from thetahat.aliases import Array
+from thetahat.errors import DataError, require_choice
+from thetahat.families.links import Scale
+from thetahat.inference.intervals.ends import NO_EVENTS, degrees_of_freedom, profile_ends
+from thetahat.inference.intervals.quantities import Formula, OfParameters, Quantities
+from thetahat.search.verdict.outcomes import PEAK, Outcomes
+
+if TYPE_CHECKING:
+    from thetahat.inference.fit import Fit
+    from thetahat.inference.resampling.bootstrap import Bootstrap
+
+METHODS = ("auto", "profile", "wald", "wald_link", "bootstrap")
+BY_LIKELIHOOD = ("mle", "map", "firth")
+
+
+def critical_value(level: float, side: str) -> float:
+    """The normal quantile for an interval of this level."""
+    require_choice("side", side, ("both", "lower", "upper"))
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise DataError(f"level is {level!r}, but must be between 0 and 1, such as 0.95.")
+    return -NormalDist().inv_cdf((1 - level) / 2 if side == "both" else 1 - level)
+
+
+def chosen_method(fit: Fit, method: str) -> str:
+    """The method of interval that `method` stands for with this fit."""
+    require_choice("interval method", method, METHODS)
+    if method != "auto":
+        return method
+    profiled = fit.outcomes is not None and fit.covariance == "information" and fit.method in BY_LIKELIHOOD
+    return "profile" if profiled else "wald_link"
+
+
+def confint(fit: Fit, level: float, method: str, side: str) -> dict[str, Any]:
+    """The intervals of every estimate."""
+    method = chosen_method(fit, method)
+    critical_value(level, side)
+    if method == "bootstrap":
+        return refitted(fit).confint(level, side)
+    with np.errstate(all="ignore"):
+        ends = interval(fit, parameters(fit), np.sqrt(fit.cov.diagonal()), level, method, side)
+    if method == "profile":  # the data says nothing about a component that has no weight
+        ends = np.where(np.isnan(fit.vector), [[d.low for d in fit.domains], [d.high for d in fit.domains]], ends)
+    lows, highs = map(fit.by_name, ends)
+    return {name: (lows[name], highs[name]) for name in fit.params}
+
+
+def refitted(fit: Fit) -> Bootstrap:
+    """The bootstrap of the kind that holds for this fit."""
+    from thetahat.inference.resampling.bootstrap import suitable_kind
+
+    return fit.bootstrap(kind=suitable_kind(fit))
+
+
+def parameters(fit: Fit) -> OfParameters:
+    """A fit's own estimates, as quantities."""
+    return OfParameters(Formula(np.eye(len(fit.domains))[:, None]), fit.vector, Scale.of(fit.domains))
+
+
+def interval(fit: Fit, quantities: Quantities, se: Array, level: float, method: str, side: str) -> Array:
+    """The low and high ends by a profile or a Wald method. The unused end of a bound is the end of the range."""
+    z, scale, values = critical_value(level, side), quantities.scale, quantities.values
+    if method == "profile":
+        ends = profile_interval(fit, quantities, level, side)
+    else:
+        steps = np.multiply.outer([-z, z], se)
+        linked, slope, _ = scale.forward(values)
+        on_link = (method == "wald_link") & (se > 0) & np.isfinite(linked)
+        ends = np.where(on_link, scale.inverse(linked + steps * slope), values + steps)
+    return one_sided(ends, scale, side)
+
+
+def one_sided(ends: Array, scale: Scale, side: str) -> Array:
+    """The ends, with the one that `side` leaves out moved to the end of the range."""
+    return np.array([scale.low if side == "upper" else ends[0], scale.high if side == "lower" else ends[1]])
+
+
+def profiled(fit: Fit) -> Outcomes:
+    """The search behind a fit whose likelihood may be profiled."""
+    if fit.method not in BY_LIKELIHOOD:
+        raise DataError(
+            f"A profile needs a maximum of the likelihood, but this fit's method is {fit.method!r}. Use "
+            "confint(method='wald_link'), which takes the method's own covariance, or method='bootstrap'."
+        )
+    if fit.covariance != "information":
+        raise DataError(
+            f"A profile takes the likelihood to be right, but this fit has a {fit.covariance} covariance because it "
+            "may not be. Use confint(method='wald_link')."
+        )
+    outcomes = fit.search("A profile")
+    inner = outcomes.innermost(fit.member)
+    if inner.kind[fit.member] == PEAK:
+        where, why = inner.irregular
+        if where is not False and np.broadcast_to(where, len(inner.kind))[fit.member]:
+            raise DataError(
+                f"This fit has no profile interval: {why}, so the chi-squared law does not hold. "
+                f"{inner.advice_when_irregular}"
+            )
+    return outcomes
+
+
+def cutoff(level: float, degrees: Any = 1, side: str = "both") -> Any:
+    """The drop in log-likelihood at the end of an interval: half a chi-squared quantile.
+
+    With no events the likelihood is the chance of seeing none, so the end is where that is the tail's share.
+    """
+    regular = critical_value(level, side) ** 2 / 2
+    if np.all(degrees == 1):
+        return regular + np.zeros(np.shape(degrees))
+    no_events = -np.log((1 - level) / (2 if side == "both" else 1))
+    return np.select(
+        [degrees == 1, degrees == NO_EVENTS], [regular, no_events], scipy.special.gammaincinv(degrees / 2, level)
+    )
+
+
+def profile_interval(fit: Fit, quantities: Quantities, level: float, side: str) -> Array:
+    """The low and high ends of each quantity, where the profile has dropped by the cutoff."""
+    outcomes = profiled(fit)
+    if side != "both" and level <= 0.5:
+        raise DataError(f"level is {level!r}, but a one-sided profile bound needs a level above 0.5, such as 0.95.")
+    if not len(quantities.values):
+        return np.empty((2, 0))
+    drop = cutoff(level, degrees_of_freedom(outcomes, fit.member, quantities), side)
+    return profile_ends(outcomes, fit.member, quantities, drop, side)

@@ -1,0 +1,148 @@
+"""Profile likelihood curves and surfaces."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.errors import DataError, require_choice
+from thetahat.families.links import Scale
+from thetahat.inference.intervals.ends import NO_EVENTS, degrees_of_freedom
+from thetahat.inference.intervals.faces import faces
+from thetahat.inference.intervals.methods import cutoff, interval, profile_interval, profiled
+from thetahat.inference.intervals.penalty_method import DEEPEST, hold, with_origins
+from thetahat.inference.intervals.quantities import Formula, Measure, OfParameters
+
+if TYPE_CHECKING:
+    from thetahat.inference.fit import Fit
+
+CURVE_POINTS, SURFACE_POINTS = 61, 25
+CURVE_LEVEL, SURFACE_LEVEL = 0.997, 0.9995  # the intervals that they span; the second holds the 99% joint region
+OPEN_SPAN = 4.0  # how far an open end is drawn: in link units, or in widths of the other side
+
+
+class _Plotted:
+    loglik: Array
+    maximum: float
+
+    @property
+    def deviance(self) -> Array:
+        """Twice the drop from the maximum."""
+        return 2 * (self.maximum - self.loglik)
+
+    def plot(self: Any, ax: Any = None) -> Any:
+        """A Matplotlib figure of the profile."""
+        from thetahat.display.plots import plot_profile
+
+        return plot_profile(self, ax)
+
+
+@dataclass(frozen=True, eq=False)
+class Profile(_Plotted):
+    """The highest log-likelihood, `loglik`, with the parameter `name` held at each of `values`.
+
+    With a prior it is the penalised one. It is NaN where the likelihood has no maximum.
+    """
+
+    name: str
+    values: Array = field(repr=False)
+    loglik: Array = field(repr=False)
+    estimate: float
+    maximum: float
+    degrees: int  # of the chi-squared law of the deviance
+    fit: Fit = field(repr=False)
+
+    def cutoff(self, level: float = 0.95) -> float:
+        """The log-likelihood at the ends of the interval of this level."""
+        return self.maximum - float(cutoff(level, self.degrees))
+
+    def confint(self, level: float = 0.95, side: str = "both") -> tuple[float, float]:
+        """The profile interval, as (low, high)."""
+        with np.errstate(all="ignore"):
+            low, high = interval(self.fit, _selected(self.fit, [self.name]), np.empty(0), level, "profile", side)[:, 0]
+        return float(low), float(high)
+
+
+@dataclass(frozen=True, eq=False)
+class Surface(_Plotted):
+    """The highest log-likelihood, `loglik[j, i]`, with the two parameters `names` held at `x[i]` and `y[j]`."""
+
+    names: tuple[str, str]
+    x: Array = field(repr=False)
+    y: Array = field(repr=False)
+    loglik: Array = field(repr=False)
+    estimate: tuple[float, float]
+    maximum: float
+    degrees: int
+
+    def cutoff(self, level: float = 0.95) -> float:
+        """The log-likelihood on the contour of the joint region of this level."""
+        return self.maximum - float(cutoff(level, self.degrees))
+
+
+def _selected(fit: Fit, names: list[str]) -> OfParameters:
+    labels = fit.labels
+    for name in names:
+        require_choice("parameter", name, labels)
+    places = [labels.index(name) for name in names]
+    scale = Scale.of([fit.domains[place] for place in places])
+    return OfParameters(Formula(np.eye(len(labels))[places, None]), fit.vector[places], scale)
+
+
+def profile(fit: Fit, name: str, other: str | None = None) -> Profile | Surface:
+    """The curve of one parameter, or the surface of two."""
+    outcomes, names = profiled(fit), [name] if other is None else [name, other]
+    chosen, member, maximum = _selected(fit, names), fit.member, float(outcomes.value[fit.member])
+    if name == other:
+        raise DataError(f"A surface needs two parameters, but both are {name!r}. For its curve, use profile({name!r}).")
+    with np.errstate(all="ignore"):
+        ends = profile_interval(fit, chosen, CURVE_LEVEL if other is None else SURFACE_LEVEL, "both")
+        measures = [chosen.measure(face) for top in faces(outcomes, member, -np.inf) for face in with_origins(top)]
+        whole = min(measures, key=lambda measure: len(measure.face.edges))
+        axes = [
+            _grid(whole, chosen, i, ends[:, i], CURVE_POINTS if other is None else SURFACE_POINTS)
+            for i in range(len(names))
+        ]
+        held = np.array([mesh.ravel() for mesh in np.meshgrid(*axes)])
+        if other is not None and np.linalg.matrix_rank(_directions(whole), 1e-7) < 2:
+            raise DataError(f"{name} and {other} fix each other, so they have no surface. Use profile({name!r}).")
+        loglik = np.fmax.reduce([hold(m, held) for m in measures if m is whole or _can_hold(m, maximum)])
+        values = [chosen.scale.inverse(axis, i) for i, axis in enumerate(axes)]
+        each = degrees_of_freedom(outcomes, member, chosen)
+        degrees = int(np.maximum(each, 1).sum() if each.any() else NO_EVENTS)
+    estimates = chosen.values.tolist()
+    if other is None:
+        return Profile(name, values[0], loglik, estimates[0], maximum, degrees, fit)
+    return Surface(
+        (name, other), values[0], values[1], loglik.reshape(SURFACE_POINTS, -1), tuple(estimates), maximum, degrees
+    )
+
+
+def _directions(measure: Measure) -> Array:
+    index = np.arange(len(measure.scale.low))
+    slopes = measure.slopes(measure.face.origins(len(index)), index)[1] @ measure.face.axes
+    return slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
+
+
+def _can_hold(measure: Measure, maximum: float) -> bool:
+    """Whether a limit is high enough to matter, and the parameters still move on it."""
+    face = measure.face
+    return bool(face.problem.size and face.height > maximum - DEEPEST and np.isfinite(_directions(measure)).all())
+
+
+def _grid(measure: Measure, chosen: OfParameters, i: int, ends: Array, points: int) -> Array:
+    """Even steps on the link scale between the ends, one of them on the estimate."""
+    origin, index = measure.face.origin[None], np.array([i])
+    low, estimate, high = chosen.scale.forward(np.array([ends[0], chosen.values[i], ends[1]]), i)[0]
+    known = [end for end in (low, estimate, high) if np.isfinite(end)] or [measure.values(origin, index)[0]]
+    linear = np.isinf(chosen.scale.low[i]) and np.isinf(chosen.scale.high[i])
+    reach = OPEN_SPAN * (np.ptp(known) or max(abs(known[0]), measure.spread(origin, index)[0]) if linear else 1.0)
+    grid = np.linspace(
+        low if np.isfinite(low) else known[0] - reach, high if np.isfinite(high) else known[-1] + reach, points
+    )
+    if grid[0] < estimate < grid[-1]:
+        grid[1 + np.abs(grid[1:-1] - estimate).argmin()] = estimate
+    return grid

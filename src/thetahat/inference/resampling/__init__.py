@@ -1,0 +1,1 @@
+"""Refits to simulated or resampled rows: the bootstrap, goodness of fit and studies."""

@@ -1,0 +1,1 @@
+"""Models that are built on others: truncation, extra zeros and mixtures."""

@@ -1,0 +1,88 @@
+"""A well-conditioned basis for a design's columns, or the columns that depend on each other."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from thetahat.aliases import Array
+from thetahat.data.sample import spread_rows
+from thetahat.data.scanning import blocks
+from thetahat.kernels.runners.threads import spread
+
+COLLINEAR = 2e-13  # NIST's Filip, which is solvable, stands at 2e-10; exact dependence at 1e-15 or below
+CELLS = 32_768  # of the columns, that stay in cache together
+LEAST_SUBSAMPLE, MOST_SUBSAMPLE = 1024, 4096
+# A subsample's basis is trusted up to this condition number, and while no coordinate or shift is larger than FAR.
+WELL_CONDITIONED, FAR = 1e3, 1e4
+
+
+class Basis(NamedTuple):
+    """Coefficients are `transform` times the coordinates that a solver sees."""
+
+    transform: Array
+    matrix: Array  # the columns in this basis, one to a row, with a mean square of about 1
+    reach: float  # the largest size of an entry of `matrix`
+    tied: Array  # which columns are a combination of others
+
+
+def transformed(transform: Array, columns: Sequence[Array]) -> tuple[Array, float]:
+    """The `matrix` and `reach` of some columns, in one pass. The reach is not finite unless every value is."""
+    matrix, step = np.empty((len(columns), len(columns[0]))), max(CELLS // len(columns), 256)
+    pieces = blocks(len(columns[0]), step)
+
+    def fill(some: slice) -> float:
+        reach = 0.0
+        for rows in pieces[some]:
+            block = np.matmul(transform.T, np.array([column[rows] for column in columns]), out=matrix[:, rows])
+            reach = np.max([reach, block.max(), -block.min()])
+        return reach
+
+    return matrix, np.max(spread(fill, blocks(len(pieces), 16)), initial=0.0)
+
+
+def from_subsample(columns: Sequence[Array]) -> Basis | None:
+    """Any basis will do if it is well conditioned, and a subsample finds one unless the design is not."""
+    size = len(columns[0])
+    count = max(min(size // 8, MOST_SUBSAMPLE), LEAST_SUBSAMPLE, 8 * len(columns))
+    if size < 4 * count:
+        return None
+    rows = spread_rows(size, count)
+    if not np.isfinite(some := np.array([column[rows] for column in columns])).all():
+        return None
+    basis, condition = _orthonormal(some)
+    if condition > WELL_CONDITIONED or np.abs(basis.transform[0]).max() > FAR:
+        return None
+    matrix, reach = transformed(basis.transform, columns)
+    return basis._replace(matrix=matrix, reach=reach) if reach < FAR else None
+
+
+def from_all_rows(columns: Sequence[Array]) -> Basis:
+    """Orthogonal columns, from finite ones. Where some are tied, they are only centred and scaled."""
+    return _orthonormal(np.array(columns))[0]
+
+
+def _orthonormal(matrix: Array) -> tuple[Basis, float]:
+    """The basis, and the condition number of the columns once they are centred and scaled, in place."""
+    width, size = matrix.shape
+    magnitude = np.maximum(np.abs(matrix).max(axis=1), 1e-300)
+    transform = np.eye(width)
+    if width > 1 and (matrix[0] == 1).all():
+        transform[0, 1:] = -matrix[1:].mean(axis=1)
+        matrix[1:] += transform[0, 1:, None]
+    # What centring leaves of a constant column is rounding error, which must not be scaled up.
+    scale = np.abs(matrix).max(axis=1)
+    scale = np.where(scale > 1e-14 * magnitude, scale, magnitude)
+    transform /= scale
+    matrix /= scale[:, None]
+    q, r = np.linalg.qr((matrix if size >= width else np.pad(matrix, ((0, 0), (0, width - size)))).T)
+    _, singular, directions = np.linalg.svd(r)
+    # Dependence is exact only up to the rounding of the columns before they were centred.
+    blur = np.abs(directions) @ (magnitude / scale)
+    flat = singular <= singular[0] * np.maximum(COLLINEAR, 2e-16 * blur)
+    if flat.any():
+        null = np.abs(transform @ directions[flat].T) * magnitude[:, None]
+        return Basis(transform, matrix, np.inf, (null > 1e-6 * null.max(axis=0)).any(axis=1)), np.inf
+    matrix, transform = np.multiply(q.T, np.sqrt(size), order="C"), transform @ np.linalg.inv(r) * np.sqrt(size)
+    reach = max(matrix.max(), -matrix.min())
+    return Basis(transform, matrix, reach, np.zeros(width, bool)), singular[0] / singular[-1]

@@ -1,0 +1,1 @@
+"""Numerical derivatives and roots, for what has no formula."""
