@@ -219,6 +219,9 @@ class ModelSearch:
         """A natural step for a location: the first guess at the scale."""
         known, scales = {**self._first_guesses[0], **self.summary.known}, self.layout.scales
         unit = known[scales[0]] if scales and "shift" not in known else self.summary.spread()
+        if self.trends:  # the residuals of an exact fit are rounding, and no guide to a scale that a prior sets
+            low, high = self.sample.low[0], self.sample.high[0]
+            unit = high - low if unit < 1e-14 * max(abs(low), abs(high)) else unit
         return np.where((unit > 0) & (unit < np.inf), unit, 1.0)[()] if np.ndim(unit) or not 0 < unit < np.inf else unit
 
     @cached_property

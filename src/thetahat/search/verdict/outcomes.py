@@ -214,7 +214,7 @@ class Outcomes:
             if not problem.plan.unbounded:
                 cause = (
                     f"it grows without limit as the model comes to fit some rows exactly and their spread shrinks to "
-                    f"zero (see {names}). Fix the spread, or give a prior."
+                    f"zero (see {names}). Fix the spread, or give it a prior such as th.InverseGamma."
                 )
             return NoMaximum(f"The likelihood of {family} has no maximum: {cause}")
         if any(name in problem.parameters.coefficients for name, _ in moving):

@@ -22,11 +22,13 @@ def persist(problem: Problem, found: Outcomes) -> Runs:
     """Continue from where the best runs stopped, and name the fate of those that are far out and still not done."""
     first = climb(problem, found.theta[None], most=300)
     first.heading = np.where(first.heading.any(axis=1, keepdims=True), first.heading, found.heading)
-    if len(open_ended := np.flatnonzero((first.status == RUNNING) | (first.status == STALLED))):
-        some = problem.subset(open_ended)
-        last = climb(some, first.theta[open_ended][None], most=200)
-        first.status[open_ended] = _fate(some, last, last.sums[:, 0] - first.sums[open_ended, 0])
-        first.theta[open_ended], first.sums[open_ended] = last.theta, last.sums
+    # A run that is still going after the second stretch has not levelled off: it follows a narrow curved ridge.
+    for statuses, most in (((RUNNING, STALLED), 200), ((RUNNING,), 3000)):
+        if len(open_ended := np.flatnonzero(np.isin(first.status, statuses))):
+            some = problem.subset(open_ended)
+            last = climb(some, first.theta[open_ended][None], most=most)
+            first.status[open_ended] = _fate(some, last, last.sums[:, 0] - first.sums[open_ended, 0])
+            first.theta[open_ended], first.sums[open_ended] = last.theta, last.sums
     # A run that was creeping along, and has gained next to nothing since, is on a plateau and not on a spike. It
     # goes back to where it was, since further out it has only run into a wall or into rounding.
     lost = (first.status == ESCAPED) | problem.plan.degenerate(first.theta, first.which, first.status == CONVERGED)
