@@ -61,14 +61,15 @@ def _brief(fit):
     return f"{type(fit).__name__}: {fit}"[:200] if isinstance(fit, th.Error) else f"{fit.status} {fit.loglik:.6f}"
 
 
-def differs(fit, other, errors_too=True):
+def differs(fit, other):
     """How two results that should be the same are not."""
     if isinstance(fit, th.Error) or isinstance(other, th.Error):
         same = isinstance(fit, th.Error) and isinstance(other, th.Error)
     else:
         same = abs(fit.loglik - other.loglik) < SAME_HEIGHT * (1 if fit.status == "converged" else 100)
         se = np.sqrt(fit.cov.diagonal())
-        if same and errors_too and fit.status == other.status == "converged" and np.isfinite(se).all():
+        unique = not fit.model.hints.kinks  # a median can lie anywhere between two values
+        if same and unique and fit.status == other.status == "converged" and np.isfinite(se).all():
             same = fit.labels == other.labels and (np.abs(fit.vector - other.vector) <= SAME_ESTIMATE * se).all()
             same = same and np.allclose(se, np.sqrt(other.cov.diagonal()), rtol=SAME_ESTIMATE)
     return None if same else f"{_brief(other)}, where the plain fit is {_brief(fit)}"

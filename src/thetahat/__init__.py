@@ -67,7 +67,7 @@ if TYPE_CHECKING:  # editors and type checkers see the names in _LAZY too
     from thetahat.api.select_components import select_components as select_components
     from thetahat.api.study import study as study
     from thetahat.data.files.opening import read_table as read_table
-    from thetahat.families.custom import family as family
+    from thetahat.families.custom.family import family as family
     from thetahat.families.multivariate.categorical import Categorical as Categorical
     from thetahat.families.multivariate.vectors import Dirichlet as Dirichlet
     from thetahat.families.multivariate.vectors import Multinomial as Multinomial

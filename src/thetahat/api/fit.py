@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 from thetahat.data.alignment import is_dask
 from thetahat.data.censored import Censored
@@ -17,9 +17,32 @@ from thetahat.inference.fit import Fit
 from thetahat.inference.pipeline import Options, fit_prepared
 from thetahat.models.prepare import Prepared, prepare
 
+if TYPE_CHECKING:
+    from thetahat.api.groups.result import Groups
+
 _UNIVARIATE = frozenset(family.name for family in UNIVARIATE)
 
 
+class FitOptions(TypedDict, total=False):
+    """The arguments of `fit` that leave the type of its result alone."""
+
+    data: Any
+    weights: Any
+    weight_kind: str
+    prior: Any
+    method: str
+    solver: str
+    start: Mapping[str, float] | None
+    missing: str
+    seed: int
+
+
+@overload
+def fit(y: Any, model: Any, *, by: None = None, axis: None = None, **options: Unpack[FitOptions]) -> Fit: ...
+@overload
+def fit(y: Any, model: Any, *, axis: int, by: None = None, **options: Unpack[FitOptions]) -> Groups: ...
+@overload
+def fit(y: Any, model: Any, *, by: object, axis: None = None, **options: Unpack[FitOptions]) -> Groups: ...
 def fit(
     y: Any,
     model: Any,
@@ -35,7 +58,7 @@ def fit(
     start: Mapping[str, float] | None = None,
     missing: str = "raise",
     seed: int = 0,
-) -> Any:
+) -> Fit | Groups:
     """Estimate a model's holes from data, or say why no estimate exists.
 
     Args:

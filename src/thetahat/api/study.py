@@ -36,6 +36,7 @@ from thetahat.inference.resampling.simulation import (
 from thetahat.inference.resampling.study_result import Study
 from thetahat.models.composites.components import sorting
 from thetahat.models.prepare import Prepared
+from thetahat.numerics.differences import jacobian
 from thetahat.search.plans.model import ModelSearch
 
 OVERHEAD = 100  # what a fit costs whatever its size, in rows
@@ -245,7 +246,7 @@ def _rival(label: str, how: Any, recipe: Recipe, names: list[str], extend: Calla
 def _cramer_rao(dist: Model, recipe: Recipe, true: Array, extend: Callable[[Array], Array]) -> Array:
     """The least variance, from one row, of an unbiased estimate of each quantity; NaN where there is no such bound."""
     model, steps = recipe.prepared.model, 1e-5 * np.where(true == 0, 1, np.abs(true))
-    slopes = ((extend(true + np.diag(steps)) - extend(true - np.diag(steps))) / (2 * steps[:, None])).T
+    slopes = jacobian(lambda values: extend(values[None])[0], true, steps)
     points, weights = expectation.nodes(dist, dist.at)
     used = (weights > 0) & np.isfinite(dist.logpdf(points))
     weights = weights[used] * used.sum()

@@ -12,6 +12,7 @@ from thetahat.errors import DataError, NoMaximum, NotIdentified
 from thetahat.estimators.answer import Answer, require_plain_sample
 from thetahat.estimators.sample_moments import LMoments, Moments, Points
 from thetahat.families.hints import At
+from thetahat.numerics.differences import jacobian
 from thetahat.search.plans.model import ModelSearch
 
 MOST_STARTS = 6
@@ -67,13 +68,9 @@ class Matching:
         reached = self._scaled_at(self.orders[-1] + 1, eta)[self.orders]
         return np.arcsinh(reached) - np.arcsinh(self.scaled(self.observed)[self.orders])
 
-    def steps(self) -> Array:
-        """Moves for central differences, one to a row."""
-        return np.diag(self.unit * min(max(1e-5, self.rounding ** (1 / 3)), 1e-2))
-
     def jacobian(self, function: Callable[[Array], Array], eta: Array) -> Array:
         """The derivatives of a function of the coordinates."""
-        return np.array([(function(eta + s) - function(eta - s)) / (2 * s.sum()) for s in self.steps()]).T
+        return jacobian(function, eta, self.unit * min(max(1e-5, self.rounding ** (1 / 3)), 1e-2))
 
     def choose_orders(self, eta: Array) -> bool:
         """Take the lowest orders that say something new, as a symmetric family's skewness does not, if they exist."""

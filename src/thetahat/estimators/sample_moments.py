@@ -12,18 +12,17 @@ from thetahat.aliases import Array
 from thetahat.families import expectation
 from thetahat.families.hints import At
 from thetahat.families.model import Model
+from thetahat.numerics.quadrature import gauss_legendre
 
 OUTERMOST = 2.0**-40  # the probability in each tail that is extrapolated as a power law
 
 
 def _grid() -> tuple[Array, Array]:
     """Gauss-Legendre points in the logit of the level, and two more at each end that measure its power law."""
-    points, weights = np.polynomial.legendre.leggauss(10)
-    edges = np.sinh(np.linspace(-2, 2, 33)) / np.sinh(2) * np.log(1 / OUTERMOST - 1)
-    half = np.diff(edges)[:, None] / 2
-    levels = 1 / (1 + np.exp(-(edges[:-1, None] + half * (1 + points)).ravel()))
+    logits, weights = gauss_legendre(np.sinh(np.linspace(-2, 2, 33)) / np.sinh(2) * np.log(1 / OUTERMOST - 1), 10)
+    levels = 1 / (1 + np.exp(-logits))
     ends = OUTERMOST * np.array([0.5, 1.0])
-    return np.r_[ends, levels, 1 - ends[::-1]], np.r_[0, 0, (half * weights).ravel() * levels * (1 - levels), 0, 0]
+    return np.r_[ends, levels, 1 - ends[::-1]], np.r_[0, 0, weights * levels * (1 - levels), 0, 0]
 
 
 LEVELS, WEIGHTS = _grid()

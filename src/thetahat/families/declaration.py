@@ -72,6 +72,7 @@ class Declaration:
     @property
     def hints(self) -> SearchHints:
         """What the search reads, in place of the hooks themselves."""
+        several_peaks = self.declares("more_starts") or self.declares("may_have_other_peaks")
         return SearchHints(
             self.start,
             self.starts,
@@ -80,7 +81,7 @@ class Declaration:
             self.tail_limits,
             self.walls,
             self.is_smooth,
-            may_have_other_peaks=self.may_have_other_peaks if self.declares("may_have_other_peaks") else None,
+            may_have_other_peaks=self.may_have_other_peaks if several_peaks else None,
             degenerate=self.degenerate if self.declares("degenerate") else None,
             irregular=self.irregular if self.declares("irregular") else None,
             tidy=self.tidy if self.declares("tidy") else None,
@@ -170,7 +171,7 @@ class Declaration:
         return []
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        """Whether a maximum found at `at` calls for `more_starts`."""
+        """Whether a maximum found at `at` calls for `more_starts`. In a small sample, any does."""
         return False
 
     def limits(self) -> Sequence[Limit]:

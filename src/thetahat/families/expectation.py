@@ -5,6 +5,7 @@ import numpy as np
 from thetahat.aliases import Array, Real
 from thetahat.families.declaration import Declaration
 from thetahat.families.hints import At
+from thetahat.numerics.quadrature import tanh_sinh
 from thetahat.numerics.roots import least_double
 
 MOST_TERMS = 20_000  # probabilities of counts that are added one by one, over all rows
@@ -12,15 +13,8 @@ SHORT_TABLE = 64  # counts from the least; where they hold all the mass, no quan
 NEGLIGIBLE = 1e-15
 
 
-def _tanh_sinh(reach: int) -> tuple[Array, Array]:
-    """Levels in (0, 1), symmetric about one half, and their weights."""
-    steps = np.arange(-reach, reach + 1) / 32
-    weights = np.cosh(steps) / np.cosh(np.pi / 2 * np.sinh(steps)) ** 2
-    return 1 / (1 + np.exp(-np.pi * np.sinh(steps))), weights / weights.sum()
-
-
 # Out to where 1 - u can no longer be told from 1; and to 1e-275, for a heavy tail.
-_NEAR, _FAR = _tanh_sinh(100), _tanh_sinh(192)
+_NEAR, _FAR = tanh_sinh(100), tanh_sinh(192)
 
 
 def _along_first_axis(values: Array, shape: tuple[int, ...]) -> Array:

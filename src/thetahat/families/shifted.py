@@ -102,7 +102,7 @@ class Shifted(Wrapper):
             more_starts=partial(self._more_starts, inner),
             limits=partial(self._limits, inner),
             walls=inner.walls if self.pinned else partial(self._walls, inner),
-            may_have_other_peaks=lambda at, nobs, free: nobs < 60,
+            may_have_other_peaks=lambda at, nobs, free: False,
             irregular=partial(self._irregular, inner),
             charts=charts,
             end_parameters=self.end_parameters,

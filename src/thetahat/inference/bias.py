@@ -12,6 +12,7 @@ from thetahat.data.arrays import show
 from thetahat.errors import DataError
 from thetahat.inference.information import expected_problem, interior
 from thetahat.inference.pipeline import options_of
+from thetahat.numerics.differences import change_along
 from thetahat.objective.problem import Problem
 from thetahat.objective.terms.rows import rows_of
 from thetahat.objective.terms.term import unpack
@@ -77,12 +78,15 @@ def _bias(problem: Problem, theta: Array) -> Array:
     whitened = scores @ axes.T
     variances, turn = np.linalg.eigh(np.nan_to_num(whitened.T * weights @ whitened))
     axes, total, bend = turn.T @ axes, np.zeros(size), 0.0
+    derivatives = (
+        lambda point: problem.likelihood.unit_scores(point)[0],
+        lambda point: unpack(problem.evaluate(point[None], lone)[0], size)[2],
+        lambda point: problem.parameters.report(point[None], lone)[1][0],
+    )
     for axis, variance in zip(axes, variances, strict=True):
-        pair, both = theta + np.multiply.outer([STEP, -STEP], axis), np.zeros(2, int)
-        turned = (problem.likelihood.unit_scores(pair[0])[0] - problem.likelihood.unit_scores(pair[1])[0]) / (2 * STEP)
-        hessians, jacobians = unpack(problem.evaluate(pair, both), size)[2], problem.parameters.report(pair, both)[1]
-        total += (weights * (scores @ axis)) @ turned + variance * (hessians[0] - hessians[1]) @ axis / (4 * STEP)
-        bend += variance * (jacobians[0] - jacobians[1]) @ axis / (4 * STEP)
+        of_scores, of_hessian, of_jacobian = (change_along(each, theta, STEP * axis) / STEP for each in derivatives)
+        total += (weights * (scores @ axis)) @ of_scores + variance * of_hessian @ axis / 2
+        bend += variance * of_jacobian @ axis / 2
     return problem.parameters.report(theta[None], lone)[1][0] @ (axes.T @ (axes @ total)) + bend
 
 

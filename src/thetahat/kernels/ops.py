@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
 
 import numpy as np
@@ -37,36 +37,6 @@ def macro(*partials: Rule | None) -> Callable[[Rule], Op]:
     """Keep a formula whole during differentiation, with a rule for any of its leading arguments."""
     rules = {position: rule for position, rule in enumerate(partials) if rule}
     return lambda function: Op(function.__name__, "macro", function, rules)
-
-
-def numerical(name: str, function: Rule, steps: Mapping[int, Rule], exact: Mapping[int, Rule] | None = None) -> Op:
-    """An op evaluated by a Python function of arrays.
-
-    Arguments in `steps` are differentiated by central differences, with the step that the entry
-    computes from the arguments; those in `exact` have a derivative rule.
-    """
-    op = Op(name, "python", function, exact)
-
-    def around(f: Rule, position: int, args: Sequence[Real]) -> tuple[Real, Real, Real]:
-        step = steps[position](*args)
-        before, value, after = args[:position], args[position], args[position + 1 :]
-        return f(*before, value - step, *after), f(*before, value + step, *after), step
-
-    def slope(f: Rule, position: int, *args: Real) -> Real:
-        below, above, step = around(f, position, args)
-        return (above - below) / (2 * step)
-
-    def bend(position: int, *args: Real) -> Real:
-        below, above, step = around(op, position, args)
-        return ((above - op(*args)) + (below - op(*args))) / step / step
-
-    first = {i: Op(f"{name}_d{i}", "macro", partial(slope, op, i)) for i in steps}
-    op.partials.update(first)
-    for i, derivative in first.items():
-        for j, rule in op.partials.items():
-            second = partial(bend, i) if i == j else partial(slope, rule, i)
-            derivative.partials[j] = Op(f"{name}_d{i}{j}", "macro", second)
-    return op
 
 
 def _unary(name: str, derivative: Rule) -> Op:

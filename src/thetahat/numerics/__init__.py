@@ -1,1 +1,1 @@
-"""Numerical derivatives and roots, for what has no formula."""
+"""Numerical derivatives, integrals and roots, for what has no formula."""

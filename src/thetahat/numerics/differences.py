@@ -1,9 +1,14 @@
-"""Numerical derivatives whose steps are found from the function itself, so that units never matter."""
+"""Numerical derivatives, all by central differences.
+
+`central_differences` and `change_along` take steps that the caller knows, such as a share of a standard error. A
+`Stencil` finds its steps from the function itself, so that units never matter.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +22,66 @@ CHANGE = 5e-3  # in a log density over one step: balances truncation and roundin
 MOST_TRIES = 14
 TOO_SMALL, TOO_LARGE = 0.15, 2.0  # multiples of the wanted change, between which a step is kept
 TRIES_FOR_ANY_CHANGE = 5  # an argument that has changed nothing by then keeps its first step
+
+
+class Slopes(NamedTuple):
+    """For each point. `hessian` is empty unless it was asked for."""
+
+    value: Array
+    gradient: Array
+    hessian: Array
+    roughness: Array  # by what share the slopes over one step and over two differ
+
+
+@lru_cache(maxsize=8)
+def _moves(size: int, second: bool) -> tuple[Array, Array, Array]:
+    """The moves at which differences are taken, as columns, and the pairs of arguments that have a mixed derivative."""
+    eye, (i, j) = np.eye(size), np.triu_indices(size if second else 0, 1)
+    return (
+        np.concatenate([np.zeros((1, size)), eye, -eye, 2 * eye, -2 * eye, eye[i] + eye[j], -eye[i] - eye[j]]).T,
+        i,
+        j,
+    )
+
+
+def central_differences(function: Callable[[Array], Array], points: Array, steps: Array, second: bool) -> Slopes:
+    """The derivatives at each row of `points`, from one call. An argument whose step is zero counts as fixed.
+
+    `function` is given moved copies of all the points, one copy after another.
+    """
+    rows, size = points.shape
+    # With the rows on the last axis, NumPy's inner loops are long.
+    (moves, i, j), points = _moves(size, second), points.T
+    steps = (points + steps.T) - points
+    steps[~np.isfinite(steps)] = 0
+    moved = (points[:, None] + moves[:, :, None] * steps[:, None]).reshape(size, moves.shape[1] * rows)
+    values = function(moved.T).reshape(moves.shape[1], rows)
+    changes = values[1:] - values[0]
+    up, down, far_up, far_down = changes[: 4 * size].reshape(4, size, rows)
+    near, far = up - down, far_up - far_down
+    steps[steps == 0] = np.inf
+    hessian = np.zeros((size, size, rows if second else 0))
+    if second:
+        bend, pairs = up + down, changes[4 * size :]
+        hessian[i, j] = hessian[j, i] = (pairs[: len(i)] + pairs[len(i) :] - bend[i] - bend[j]) / 2
+        hessian[range(size), range(size)] = _second_difference([far_down, down, up, far_up])
+        hessian /= steps * steps[:, None]
+    roughness = np.abs(far - 2 * near).sum(axis=0) / (np.abs(far).sum(axis=0) + 1e-9 * np.abs(values[0]) + 1e-300)
+    return Slopes(values[0], (_first_difference([far_down, down, up, far_up]) / steps).T, hessian.T, roughness)
+
+
+def change_along(function: Callable[[Array], Array], point: Array, move: Array) -> Array:
+    """The derivative along a small `move`, of a function whose result has any shape."""
+    return (function(point + move) - function(point - move)) / 2
+
+
+def jacobian(function: Callable[[Array], Array], point: Array, steps: Array) -> Array:
+    """The derivatives in each entry of a vector, along a new last axis."""
+    return np.stack([change_along(function, point, move) for move in np.diag(steps)], axis=-1) / steps
+
+
+def _first_difference(changes: Sequence[Array]) -> Array:
+    return (8 * (changes[2] - changes[1]) - (changes[3] - changes[0])) / 12
 
 
 def _step_factor(excess: Array, shrink: Array, attempt: int) -> Array:
@@ -95,8 +160,8 @@ class Stencil:
 
     def slope(self, i: int) -> Array:
         """The first derivative in one argument."""
-        step, far_below, below, above, far_above = self.axis(i)
-        return (8 * (above - below) - (far_above - far_below)) / (12 * step)
+        step, *changes = self.axis(i)
+        return _first_difference(changes) / step
 
     def bend(self, i: int, j: int) -> Array:
         """The second derivative in two arguments."""

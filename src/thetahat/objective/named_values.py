@@ -9,6 +9,7 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.families.links import Scale
+from thetahat.numerics.differences import change_along
 from thetahat.objective.parameters import Parameters
 from thetahat.objective.problem import Problem
 from thetahat.objective.terms.term import unpack
@@ -45,14 +46,15 @@ def independent(matrix: Array, first: Sequence[int] = ()) -> list[int]:
 def curvature(parameters: Parameters, theta: Array, which: Array, weights: Array) -> Array:
     """The Hessian, in the coordinates, of a weighted sum of the named values. It differences their exact Jacobian."""
     rows, size = theta.shape
-    curved = parameters.curved
     hessian = np.zeros((rows, size, size))
-    if curved:
-        steps = np.eye(size)[:curved, None] * np.maximum(STEP, 1e-12 * np.abs(theta))
-        points = np.concatenate([theta + steps, theta - steps]).reshape(-1, size)
-        jacobians = parameters.report(points, np.tile(which, 2 * curved))[1].reshape(2, curved, rows, -1, size)
-        change = np.einsum("jrnk,rn->rjk", jacobians[0] - jacobians[1], weights)
-        hessian[:, :curved] = change / (2 * steps.sum(axis=2).T[:, :, None])
+    if curved := parameters.curved:
+        moves = np.eye(size)[:curved, None] * np.maximum(STEP, 1e-12 * np.abs(theta))
+
+        def gradients(points: Array) -> Array:
+            jacobians = parameters.report(points.reshape(-1, size), np.tile(which, curved))[1]
+            return np.einsum("jrnk,rn->rjk", jacobians.reshape(curved, rows, -1, size), weights)
+
+        hessian[:, :curved] = change_along(gradients, theta, moves) / moves.sum(axis=2).T[:, :, None]
     return (hessian + transposed(hessian)) / 2
 
 

@@ -14,6 +14,7 @@ from thetahat.errors import Error
 from thetahat.families.model import Model
 from thetahat.inference.fit import Fit
 from thetahat.inference.predict import limiting
+from thetahat.numerics.differences import change_along
 from thetahat.search.verdict.outcomes import AT_LIMIT, PEAK, Outcomes
 
 NUDGE = 1e-3  # of a standard error, for the slope of a quantile
@@ -40,11 +41,9 @@ class Peaks:
             domain, centre = self.model.parameters[name], self.values[:, j]
             room = np.minimum(centre - domain.low, domain.high - centre)
             step = NUDGE * np.fmin(np.sqrt(self.cov[:, j, j]), 0.1 * room)
-            above, below = self.values.copy(), self.values.copy()
-            above[:, j] += step
-            below[:, j] -= step
-            rise = self._quantile(q, above) - self._quantile(q, below)
-            slopes[:, :, j] = rise / (above[:, j] - below[:, j])[:, None]
+            step = (centre + step) - centre  # so that it is added without rounding
+            move = np.outer(step, np.arange(len(self.names)) == j)
+            slopes[:, :, j] = change_along(partial(self._quantile, q), self.values, move) / step[:, None]
         return self._quantile(q, self.values), np.sqrt(((slopes @ self.cov) * slopes).sum(axis=2))
 
 

@@ -79,9 +79,6 @@ class _TailIndexed(Transformed):
         shapes = (-0.95, -0.85, -0.7, -0.5, -0.25, 0.3, 0.7, 1.3, 2.2, 3.5, *(() if y.is_plain else (-1.5, -3.0)))
         return [self.start(y.knowing(shape=shape)) for shape in shapes]
 
-    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return nobs < 40
-
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
         # A censored value above the others, or a fixed parameter, can keep the end away from them at any shape.
         return {"shape": (-1.0, np.inf)} if y.is_plain else {}

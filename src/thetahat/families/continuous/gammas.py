@@ -1,6 +1,6 @@
 """The gamma distribution, the families that are a power of it, and the beta."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -225,9 +225,6 @@ class GeneralizedGamma(PowerScale):
     def more_starts(self, y: Summary) -> list[Values]:
         shapes = (0.02, 0.06, 0.15, 0.4, 1.0, 4.0, 30.0, *[1e-3] * y.detrended)
         return [self.start(y.knowing(shape=shape)) for shape in shapes]
-
-    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return nobs < 60
 
     def limits(self) -> Sequence[Limit]:
         return [

@@ -126,9 +126,6 @@ class Lomax(Transformed):
         widths = [y.quantile(0), y.quantile(0.1), y.quantile(0.3), 20 * y.mean()]
         return [self.start(y.knowing(scale=width)) for width in widths]
 
-    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return nobs < 60
-
     def limits(self) -> Sequence[Limit]:
         return [Limit(Exponential(), {"shape": np.inf, "scale": np.inf}, slopes={"scale": ("rate", -1)})]
 
@@ -185,7 +182,7 @@ class Burr(PowerScale):
         return [self.start(y.knowing(k=k)) for k in (0.01, 0.04, 0.12, 0.35, 3.0, 15.0, *[5e-4] * y.detrended)]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return (nobs < 60) | (at.k < 0.15)
+        return at.k < 0.15
 
     def limits(self) -> Sequence[Limit]:
         return [

@@ -1,6 +1,6 @@
 """The lengths of normal vectors: half-normal, Rayleigh and Rice."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -117,9 +117,6 @@ class Rice(Model):
 
     def more_starts(self, y: Summary) -> list[Values]:
         return [{"nu": y.median(), "sigma": 1.5 * y.spread()}]
-
-    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return nobs < 30
 
     def limits(self) -> Sequence[Limit]:
         return [Limit(Rayleigh(), {"nu": 0.0}, {"sigma": "scale"})]

@@ -82,7 +82,7 @@ class SkewNormal(Model):
         return [self.start(y.knowing(shape=side * size)) for size in sizes for side in (1, -1)]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return (nobs < 60) | (abs(at.shape) < 0.7) | (len(free) < 3)
+        return (abs(at.shape) < 0.7) | (len(free) < 3)
 
     def limits(self) -> Sequence[Limit]:
         return [
@@ -150,7 +150,7 @@ class JohnsonSU(Transformed):
         return [*inside, *(self._start_at(y, loc, 0.2) for loc in (y.low - y.spread(), y.high + y.spread()))]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return (nobs < 60) | (at.b < 0.6) | ((at.b > 10) & (nobs < 1000)) | (len(free) < 4)
+        return (at.b < 0.6) | ((at.b > 10) & (nobs < 1000)) | (len(free) < 4)
 
     def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
         return {"b": (-np.inf, np.log(1e6))}  # further towards the normal limit, a + b asinh z cancels
@@ -217,7 +217,7 @@ class ExGaussian(Model):
         return [*sharp, *(self._start_at(y, share) for share in (0.3, 0.7, 0.95))]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return (nobs < 60) | (at.tau < 0.7 * at.sigma) | (at.tau > 4 * at.sigma) | (len(free) < 3)
+        return (at.tau < 0.7 * at.sigma) | (at.tau > 4 * at.sigma) | (len(free) < 3)
 
     def limits(self) -> Sequence[Limit]:
         return [
@@ -285,9 +285,6 @@ class Pearson3(Model):
     def more_starts(self, y: Summary) -> list[Values]:
         sizes = (0.3, 0.8, 1.3, 1.65, 1.9, *(() if y.is_plain else (3.0, 6.0)))
         return [self.start(y.knowing(skew=side * size)) for size in sizes for side in (1, -1)]
-
-    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return nobs < 60
 
     def tail_limits(self) -> Sequence[Limit]:
         return [

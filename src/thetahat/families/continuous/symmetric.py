@@ -18,6 +18,7 @@ from thetahat.kernels.ops import LOG_2, cos, exp, gammaln, log, log1mexp, log1p,
 from thetahat.kernels.precision import by_size
 from thetahat.kernels.stable import kinked_power
 from thetahat.kernels.tails import log_gamma_tail, log_von_mises_density, log_von_mises_tail
+from thetahat.numerics.quadrature import gauss_legendre
 
 # Heavy tails let each cluster of values hold a peak of its own.
 CLUSTERS = np.linspace(0.02, 0.98, 17)
@@ -74,7 +75,7 @@ class StudentT(LocationScale):
         return [{"mu": mean, "sigma": sd, "df": 30.0}, {"mu": clump, "sigma": width / 2, "df": 0.4}, *narrow]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return (at.df < 1.2) | (nobs < np.where(at.df > 30, 60, 30)) | ("sigma" not in free)
+        return (at.df < 1.2) | ("sigma" not in free)
 
     def limits(self) -> Sequence[Limit]:
         return [Limit(Normal(), {"df": np.inf})]
@@ -258,7 +259,7 @@ class GeneralizedNormal(LocationScale):
         return [*flat, peaked | {"shape": np.where(lumpy, 0.3, 0.8)}, *flanks]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return (nobs < 60) | (at.shape > 5) | ("scale" not in free)
+        return (at.shape > 5) | ("scale" not in free)
 
     def is_smooth(self, at: At) -> Real:
         return at.shape > 1.25
@@ -313,10 +314,9 @@ class VonMises(Model):
 
     def moments(self, at: At) -> tuple[Real, Real]:
         # Gauss's rule on one side of `mu`, as far out as there is any mass.
-        nodes, weights = np.polynomial.legendre.leggauss(48)
-        angles = np.multiply.outer(nodes + 1, np.minimum(np.pi, 14 / np.sqrt(at.kappa)) / 2)
-        mass = np.exp(-2 * at.kappa * np.sin(angles / 2) ** 2)
-        return at.mu, np.tensordot(weights, mass * angles**2, 1) / np.tensordot(weights, mass, 1)
+        angles, weights = gauss_legendre(np.multiply.outer([0, 1], np.minimum(np.pi, 14 / np.sqrt(at.kappa))), 48)
+        mass = weights * np.exp(-2 * at.kappa * np.sin(angles / 2) ** 2)
+        return at.mu, (mass * angles**2).sum(axis=0) / mass.sum(axis=0)
 
     def start(self, y: Summary) -> Values:
         mu = y.known.get("mu", np.arctan2(y.mean(np.sin(y.x)), y.mean(np.cos(y.x))))

@@ -1,6 +1,6 @@
 """Families of whole numbers."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +20,7 @@ from thetahat.families.domains import (
 from thetahat.families.hints import At, Limit, Values
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
-from thetahat.kernels.ops import log, log1p, numerical, softplus, weigh
+from thetahat.kernels.ops import log, log1p, softplus, weigh
 from thetahat.kernels.precision import by_size
 from thetahat.kernels.stable import (
     log_factorial,
@@ -31,11 +31,11 @@ from thetahat.kernels.stable import (
     log_rising_ratio,
 )
 from thetahat.kernels.tails import log_beta_tail, log_gamma_tail
+from thetahat.numerics.differences import differenced
 
 TRIALS = replace(counts, role="data")
 TABLE = 65_536  # probabilities that are worked out together
 NORMAL_RATE = 1e15  # NumPy draws no Poisson count much above it; the skewness is then 3e-8
-STEP = 1e-4  # relative; balances truncation and rounding in a second difference
 
 
 def _log_odds(p: Real) -> Real:
@@ -160,9 +160,7 @@ def _beta_binomial_sum(x: Real, *parameters: Real) -> Real:
     return result.reshape(shape)
 
 
-_beta_binomial_lower = numerical(
-    "beta_binomial_lower", _beta_binomial_sum, steps={2: lambda x, n, a, b: STEP * a, 3: lambda x, n, a, b: STEP * b}
-)
+_beta_binomial_lower = differenced(_beta_binomial_sum, [(0, np.inf)] * 4)
 
 
 class BetaBinomial(Model):
@@ -202,9 +200,6 @@ class BetaBinomial(Model):
 
     def more_starts(self, y: Summary) -> list[Values]:
         return [self._start_at(y, total) for total in (0.3, 100.0)]
-
-    def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
-        return nobs < 30
 
     def limits(self) -> Sequence[Limit]:
         return [Limit(Binomial(), {"a": np.inf, "b": np.inf})]

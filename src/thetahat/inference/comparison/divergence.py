@@ -15,6 +15,7 @@ from thetahat.families.hints import At
 from thetahat.families.model import Model
 from thetahat.families.multivariate.categorical import Categorical
 from thetahat.families.multivariate.joint import Joint
+from thetahat.numerics.quadrature import gauss_legendre
 
 # Quantiles of both distributions cut the line into pieces, on each of which both densities are tame.
 _TAIL = 10.0 ** -np.arange(15.0, 1, -1)
@@ -154,11 +155,9 @@ def _integrated(p: Model, q: Model) -> float:
     cuts = np.unique([first, *cuts[(cuts > first) & (cuts < last)], last])
     # Each piece is cut again, so that one across the gap between two clusters is short too.
     starts = cuts[:-1, None] + np.diff(cuts)[:, None] * np.arange(4) / 4
-    nodes, weights = np.polynomial.legendre.leggauss(20)
-    half = np.diff(cuts)[:, None, None] / 8
-    x = starts[..., None] + half * (nodes + 1)
+    x, weights = gauss_legendre(np.append(starts, last), 20)
     log_p = p.logpdf(x)
-    mass = np.exp(log_p) * half * weights
+    mass = np.exp(log_p) * weights
     terms = np.where(mass > 0, mass * (log_p - q.logpdf(x)), 0)
     outermost = (mass < 1e-100) | (np.abs(x - middle) > 1e-5 * reach)
     if np.abs(terms[outermost]).sum() > max(1e-3 * np.abs(terms).sum(), 1e-6):

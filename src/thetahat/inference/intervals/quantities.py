@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from thetahat.aliases import Array
 from thetahat.data.scanning import blocks
 from thetahat.families.links import Scale
 from thetahat.inference.intervals.faces import Face
+from thetahat.numerics.differences import Slopes, central_differences
+from thetahat.objective.named_values import curvature
 
 STEP = 0.01  # of a finite difference, in standard errors
 ROUGH = 2e-4  # the relative error of a gradient is about the square of its roughness
@@ -21,32 +23,12 @@ TINY = 1e-300
 BLOCK = 16_384  # quantities whose differences stay in cache together
 
 
-class Slopes(NamedTuple):
-    """For each row of inputs. `hessian` is empty unless it was asked for."""
-
-    value: Array
-    gradient: Array
-    hessian: Array
-    roughness: Array  # by what share the slopes over one step and over two differ
-
-
 def _inputs(matrix: Array, named: Array) -> Array:
     """Each matrix times its row of named values."""
     if np.isfinite(named).all():
         return np.einsum("...ij,...j->...i", matrix, named)
     # A value at an edge is infinite, and must not spoil the inputs that leave it out.
     return np.where(matrix != 0, matrix * named[:, None], 0.0).sum(axis=2)
-
-
-@lru_cache(maxsize=8)
-def _stencil(size: int, second: bool) -> tuple[Array, Array, Array]:
-    """The moves at which differences are taken, as columns, and the pairs of inputs that have a mixed derivative."""
-    eye, (i, j) = np.eye(size), np.triu_indices(size if second else 0, 1)
-    return (
-        np.concatenate([np.zeros((1, size)), eye, -eye, 2 * eye, -2 * eye, eye[i] + eye[j], -eye[i] - eye[j]]).T,
-        i,
-        j,
-    )
 
 
 @dataclass(frozen=True)
@@ -68,27 +50,12 @@ class Formula:
 
     def slopes(self, inputs: Array, index: Array, steps: Array, second: bool) -> Slopes:
         """The derivatives in the inputs, by differences. An input with no step counts as fixed."""
-        rows, size = inputs.shape
-        if self.function is None:
+        rows, function = len(inputs), self.function
+        if function is None:
             return Slopes(inputs[:, 0], np.ones((rows, 1)), np.zeros((rows, 1, 1)), np.zeros(rows))
-        # With the rows on the last axis, NumPy's inner loops are long.
-        (moves, i, j), inputs, steps = _stencil(size, second), inputs.T, steps.T
-        steps = (inputs + steps) - inputs
-        steps[~np.isfinite(steps)] = 0
-        points = (inputs[:, None] + moves[:, :, None] * steps[:, None]).reshape(size, moves.shape[1] * rows)
-        values = self.function(points.T, np.tile(index, moves.shape[1])).reshape(moves.shape[1], rows)
-        changes = values[1:] - values[0]
-        up, down, far_up, far_down = changes[: 4 * size].reshape(4, size, rows)
-        near, far = up - down, far_up - far_down
-        steps[steps == 0] = np.inf
-        hessian = np.zeros((size, size, rows if second else 0))
-        if second:
-            bend, pairs = up + down, changes[4 * size :]
-            hessian[i, j] = hessian[j, i] = (pairs[: len(i)] + pairs[len(i) :] - bend[i] - bend[j]) / 2
-            hessian[range(size), range(size)] = bend
-            hessian /= steps * steps[:, None]
-        roughness = np.abs(far - 2 * near).sum(axis=0) / (np.abs(far).sum(axis=0) + 1e-9 * np.abs(values[0]) + 1e-300)
-        return Slopes(values[0], ((8 * near - far) / (12 * steps)).T, hessian.T, roughness)
+        return central_differences(
+            lambda points: function(points, np.resize(index, len(points))), inputs, steps, second
+        )
 
     def delta(self, named: Array, cov: Array) -> tuple[Array, Array]:
         """Every quantity and its delta-method standard error, which is NaN if it depends on a value that has none."""
@@ -159,11 +126,11 @@ class Measure:
         """The values, their gradients and, if `second`, their Hessians."""
         by_coordinates = self._follows_chart and self.face.problem.size <= FEW_COORDINATES
         value, gradient, hessian = (self._in_coordinates if by_coordinates else self._by_chain)(theta, index, second)
-        linked, first, curvature = self.scale.forward(value, index)
+        linked, first, bend = self.scale.forward(value, index)
         if not second:
             return linked, first[:, None] * gradient, None
         hessian = first[:, None, None] * (hessian + hessian.transpose(0, 2, 1)) / 2
-        hessian += curvature[:, None, None] * gradient[:, None] * gradient[:, :, None]
+        hessian += bend[:, None, None] * gradient[:, None] * gradient[:, :, None]
         return linked, first[:, None] * gradient, hessian
 
     def _in_coordinates(self, theta: Array, index: Array, second: bool) -> tuple[Array, Array, Any]:
@@ -182,19 +149,13 @@ class Measure:
             return value, gradient, None
         hessian = chain.transpose(0, 2, 1) @ bend @ chain
         if len(face.curved):
-            nudged = (theta + self._nudges[:, None]).reshape(-1, theta.shape[1])
-            moved = face.problem.parameters.report(nudged, face.which(len(nudged)))[1].reshape(-1, *jacobian.shape)
-            change = (slope[:, None] @ matrix @ (moved - jacobian))[:, :, 0] / self._nudges.sum(axis=1)[:, None, None]
-            hessian[:, face.curved] += change.transpose(1, 0, 2)
+            weights = (slope[:, None] @ matrix)[:, 0]
+            hessian += curvature(face.problem.parameters, theta, face.which(len(theta)), weights)
         else:
             _, straight, bent = face.links.forward(named)
             weights = np.nan_to_num((slope[:, None] @ matrix)[:, 0] * bent / straight)
             hessian -= (jacobian.transpose(0, 2, 1) * weights[:, None]) @ jacobian
         return value, gradient, hessian
-
-    @cached_property
-    def _nudges(self) -> Array:
-        return np.diag(1e-7 * self.face.frame[: self.face.problem.size])[self.face.curved]
 
     def spread(self, theta: Array, index: Array) -> Array:
         """How far each quantity moves over one standard error."""

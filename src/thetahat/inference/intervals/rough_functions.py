@@ -17,7 +17,8 @@ from thetahat.families import domains
 from thetahat.families.links import Scale
 from thetahat.inference.intervals.extremes import extremes, further
 from thetahat.inference.intervals.faces import Face
-from thetahat.inference.intervals.quantities import Formula, Measure, Slopes
+from thetahat.inference.intervals.quantities import Formula, Measure
+from thetahat.numerics.differences import Slopes
 
 JUST_INSIDE = 1e-3  # of the drop: how far above the floor a point on the rim is sought
 STATIONS = 8  # points on each ray

@@ -14,6 +14,7 @@ from thetahat.errors import DataError
 from thetahat.kernels.graph import as_node, second_order, substitute, symbol
 from thetahat.kernels.runners.kernel import RowKernel
 from thetahat.models.predictors import linear_predictor
+from thetahat.numerics.differences import central_differences
 from thetahat.objective.layout import Layout
 from thetahat.objective.named_values import inverted
 from thetahat.objective.problem import Problem
@@ -75,18 +76,13 @@ class Firth(Term):
     def _differenced(self, theta: Array, member: int) -> Array:
         size, first = self.size, len(self.layout.coordinates)
         step = STEP * self.base.units(theta[None], np.array([member]))[0] / self._spans
-        axes, (i, j) = np.diag(step), np.triu_indices(size, 1)
-        moves = np.concatenate([axes, 2 * axes, axes[i] + axes[j]])
-        points = theta + np.concatenate([np.zeros((1, size)), moves, -moves])
-        hessians = unpack(self.base.evaluate(points, np.full(len(points), member)), size)[2]
-        sign, logarithm = np.linalg.slogdet(-hessians[:, first:, first:])
-        values = np.where(sign > 0, logarithm / 2, np.nan)
-        up, down = (values[1:] - values[0]).reshape(2, -1)
-        odd, even = up - down, up + down
-        gradient = (8 * odd[:size] - odd[size : 2 * size]) / (12 * step)
-        hessian = np.diag((16 * even[:size] - even[size : 2 * size]) / 12)
-        hessian[i, j] = hessian[j, i] = (even[2 * size :] - even[i] - even[j]) / 2
-        return pack(values[:1], gradient[None], (hessian / np.outer(step, step))[None])[0]
+
+        def penalty(points: Array) -> Array:
+            hessians = unpack(self.base.evaluate(points, np.full(len(points), member)), size)[2]
+            sign, logarithm = np.linalg.slogdet(-hessians[:, first:, first:])
+            return np.where(sign > 0, logarithm / 2, np.nan)
+
+        return pack(*central_differences(penalty, theta[None], step[None], second=True)[:3])[0]
 
     @cached_property
     def _spans(self) -> Array:

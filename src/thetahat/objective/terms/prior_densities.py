@@ -21,6 +21,7 @@ from thetahat.families.registry import as_model
 from thetahat.kernels.graph import Untraceable, as_node, second_order, symbol
 from thetahat.kernels.runners.kernel import RowKernel
 from thetahat.kernels.stable import SMOOTHING
+from thetahat.numerics.differences import central_differences
 from thetahat.objective.named_values import in_names, independent, locate
 from thetahat.objective.problem import Problem
 from thetahat.objective.terms.term import Softening
@@ -104,10 +105,9 @@ class Single(Density):
     def _differenced(self, x: Array) -> Derivatives:
         room = np.minimum(x - self.ends[0, 0], self.ends[1, 0] - x)
         step = 2e-3 * np.minimum(room, self.spread[0] + np.abs(x - self.typical[1, 0]))
-        f = self.model.logpdf(x + step * np.arange(-2, 3)[:, None])
-        slope, bend = [1, -8, 0, 8, -1] @ f / (12 * step), [-1, 16, -30, 16, -1] @ (f - f[2]) / (12 * step**2)
+        value, slope, bend, _ = central_differences(self.model.logpdf, x[:, None], step[:, None], second=True)
         resolved = step > 1e-12 * np.maximum(np.abs(x), self.spread[0] * (self.powers[0, 0] == 0))
-        return f[2], np.where(resolved, slope, 0.0), np.where(resolved, bend, 0.0)
+        return value, np.where(resolved, slope[:, 0], 0.0), np.where(resolved, bend[:, 0, 0], 0.0)
 
 
 @lru_cache(maxsize=128)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from thetahat.search.plans.model import ModelSearch
 
 FEW_ROWS = 40  # below this, single rows can raise peaks of their own
+SMALL = 60  # below this, a family that can have several peaks often does
 SOME_ROWS = 1000  # and below this, outliers, ties or censoring can
 
 
@@ -27,7 +28,9 @@ def doubtful(search: ModelSearch, theta: Array, which: Array) -> Any:
         return True
     rows, doubt = _distinct_rows(search)[which], False
     if search.hints.may_have_other_peaks:
-        doubt = search.hints.may_have_other_peaks(search.at(theta, which), rows, search.layout.estimated)
+        doubt = (rows < SMALL) | search.hints.may_have_other_peaks(
+            search.at(theta, which), rows, search.layout.estimated
+        )
         if not search.model.discrete:
             doubt = doubt | np.atleast_1d(search.summary.is_lumpy(_distinct_rows(search)))[which]
     if _is_plain(search):
