@@ -53,7 +53,18 @@ LISTED = {
     "Fit": ("search", "by_name"),
     "Estimate": (),
     "Censored": ("bounds",),
-    "Model": ("at", "children", "with_children", "mixture", "hints", "checked", "link", "replaced"),
+    "Model": (
+        "at",
+        "children",
+        "with_children",
+        "mixture",
+        "untruncated",
+        "in_base_units",
+        "hints",
+        "checked",
+        "link",
+        "replaced",
+    ),
 }
 
 

@@ -59,6 +59,9 @@ class Wrapper(Composite):
     def mixture(self) -> Any:
         return self.base.mixture if self.inner.mixture else None
 
+    def in_base_units(self, x: Real, at: At) -> Real:
+        return self.inner.in_base_units(x, at)
+
     def rewrap(self, model: Model) -> Model:
         """This wrapper, with no values, around another model."""
         return type(self)(model)  # type: ignore[call-arg]

@@ -89,6 +89,7 @@ class Declaration:
             kinks=(self.kink,) if self.kink else (),
             end_parameters=self.end_parameters,
             swept=self.swept,
+            threshold=None,
             unbounded=self.unbounded,
             forgives_outliers=self.forgives_outliers,
             closed_form=self.closed_form,

@@ -76,6 +76,7 @@ class SearchHints(NamedTuple):
     kinks: Sequence[str]
     end_parameters: Mapping[str, Literal["low", "high"]]
     swept: str | None
+    threshold: str | None  # the parameter from which a wrapper measures the values, if it does
     unbounded: str
     forgives_outliers: bool
     closed_form: bool

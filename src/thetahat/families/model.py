@@ -86,6 +86,15 @@ class Model(Declaration):
         """The mixture of single numbers that this model is or wraps, if there is one."""
         return None
 
+    @property
+    def untruncated(self) -> Model:
+        """The model before any truncation of the whole."""
+        return self
+
+    def in_base_units(self, x: Real, at: At) -> Real:
+        """A value as the model inside every wrapper sees it."""
+        return x
+
     def link(self, name: str) -> Link:
         """The link through which a formula gives this parameter."""
         return LINKS[self.links[name]] if name in self.links else self.parameters[name].link

@@ -64,6 +64,9 @@ class Shifted(Wrapper):
     def _excess(self, x: Real, at: At) -> Real:
         return self.side * (x - at.shift)
 
+    def in_base_units(self, x: Real, at: At) -> Real:
+        return super().in_base_units(self._excess(x, at), at)
+
     def log_density(self, x: Real, at: At) -> Real:
         formula = self.inner.density_anywhere if self.inner.moving_support else self.inner.log_density
         return formula(self._excess(x, at), at)
@@ -107,6 +110,7 @@ class Shifted(Wrapper):
             charts=charts,
             end_parameters=self.end_parameters,
             swept=inner.swept if self.pinned else "shift",
+            threshold="shift",
             unbounded=UNBOUNDED,
         )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -54,8 +55,8 @@ def _terms(fit: Fit, y: Any, at: Any) -> tuple[Array, Array]:
     else:
         lower = upper = resolve(y, table, "y") if isinstance(y, str) else as_floats(y, "y")
     dist = fit.dist if at is None else fit.predict(table)
-    mixture, shift = dist.mixture, dist.given.get("shift", 0.0)
-    rows = np.broadcast_shapes(np.shape(shift), *map(np.shape, vars(mixture.at).values()))
+    mixture, in_units = dist.mixture, partial(dist.in_base_units, at=dist.at)
+    rows = np.broadcast_shapes(np.shape(in_units(0.0)), *map(np.shape, vars(mixture.at).values()))
     if at is None and rows and not _are_fitted(fit, lower):
         raise DataError(
             "This mixture differs by row, and y is not the values that were fitted, in their order. Give the columns "
@@ -63,10 +64,12 @@ def _terms(fit: Fit, y: Any, at: Any) -> tuple[Array, Array]:
         )
     if rows not in ((), (1,), lower.shape):
         raise DataError(f"y has {lower.size:,} values and at= has {rows[0]:,} rows; they must be as many.")
-    logs = mixture.logpdfs(lower - shift, mixture.at)
+    logs = mixture.logpdfs(in_units(lower), mixture.at)
     if censored is not None:
         first, last = dist.window(dist.at)  # a range reaches no further than what can be observed
-        ranges = mixture.probabilities(np.maximum(lower, first) - shift, np.minimum(upper, last) - shift, mixture.at)
+        ranges = mixture.probabilities(
+            in_units(np.maximum(lower, first)), in_units(np.minimum(upper, last)), mixture.at
+        )
         logs = [np.where(lower == upper, *pair) for pair in zip(logs, ranges, strict=True)]
     terms = [weight + value for weight, value in zip(mixture.log_weights(mixture.at), logs, strict=True)]
     return np.fmax(np.array(np.broadcast_arrays(*terms)), -np.inf), np.isnan(lower)

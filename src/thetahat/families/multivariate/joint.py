@@ -37,6 +37,7 @@ class Joint:
     parameters: Mapping[str, Domain]
     dimensions: Mapping[str, int] = {}  # of each array parameter
     discrete = False
+    closed_form = True  # whether one M step gives the estimate of a lone family
     links: Mapping[str, str] = {}
 
     def __init__(self, **given: Any) -> None:

@@ -72,6 +72,7 @@ class Dirichlet(Joint):
     name = "dirichlet"
     density = "Gamma(sum alpha) prod y^(alpha - 1) / Gamma(alpha)"
     parameters, dimensions = {"alpha": domains.positive}, {"alpha": 1}
+    closed_form = False
 
     def __init__(self, alpha: Any = None, **unknown: Any) -> None:
         super().__init__(alpha=alpha, **unknown)

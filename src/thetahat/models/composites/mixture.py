@@ -193,28 +193,29 @@ class Mixture(Composite):
         """Each component's log probability of lower < Y <= upper."""
         return [family.log_between(lower, upper, own) for family, own in self._each(at)]
 
-    def log_chances_seen(self, at: At) -> list[Real]:
-        """When the mixture is truncated as a whole, each component's log probability between the limits."""
-        ends = {name: getattr(at, name) - getattr(at, "shift", 0.0) for name in (LOWER, UPPER) if hasattr(at, name)}
-        if UPPER not in ends:
-            return [family.upper_anywhere(ends[LOWER], own) for family, own in self._each(at)]
-        if LOWER not in ends:
-            return [family.lower_anywhere(ends[UPPER], own) for family, own in self._each(at)]
-        return self.probabilities(ends[LOWER], ends[UPPER], at)
+    def log_chances_seen(self, whole: Model, at: At) -> list[Real]:
+        """Each component's log probability between the limits of `whole`, which truncates this mixture."""
+        lower, upper = (whole.in_base_units(end, at) for end in whole.window(at))
+        if UPPER not in whole.parameters:
+            return [family.upper_anywhere(lower, own) for family, own in self._each(at)]
+        if LOWER not in whole.parameters:
+            return [family.lower_anywhere(upper, own) for family, own in self._each(at)]
+        return self.probabilities(lower, upper, at)
 
-    def truncated_charts(self) -> list[Chart]:
+    def observed_charts(self, whole: Model) -> list[Chart]:
         """The log odds of the components among the observed rows. Those before truncation lie on a curved ridge."""
         if len(self.shared[0]) < self.k:
             return []
-        return [Chart(self.shared[0], self._from_observed, self._to_observed, self.k - 1, dependent=True)]
 
-    def _from_observed(self, *log_odds: Real, at: At) -> Sequence[Real]:
-        *chances, last = self.log_chances_seen(at)
-        return _from_log_odds(1.0, *(odds + last - chance for odds, chance in zip(log_odds, chances, strict=True)))
+        def weights(*log_odds: Real, at: At) -> Sequence[Real]:
+            *chances, last = self.log_chances_seen(whole, at)
+            return _from_log_odds(1.0, *(odds + last - chance for odds, chance in zip(log_odds, chances, strict=True)))
 
-    def _to_observed(self, *weights: Real, at: At) -> Sequence[Real]:
-        *chances, last = self.log_chances_seen(at)
-        return [odds - last + chance for odds, chance in zip(_to_log_odds(*weights), chances, strict=True)]
+        def log_odds(*weights: Real, at: At) -> Sequence[Real]:
+            *chances, last = self.log_chances_seen(whole, at)
+            return [odds - last + chance for odds, chance in zip(_to_log_odds(*weights), chances, strict=True)]
+
+        return [Chart(self.shared[0], weights, log_odds, self.k - 1, dependent=True)]
 
     def _mixed(self, logs: Sequence[Real], at: At) -> Real:
         common, own = _factored(self.log_weights(at))

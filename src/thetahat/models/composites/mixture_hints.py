@@ -38,7 +38,7 @@ class MixtureHints:
             for j, own in enumerate(self.own)
             for chart in own.charts
             # A chart that is measured from the data's end would keep a component from starting inside the data.
-            if "shift" not in chart.names
+            if own.threshold not in chart.names
         ]
         return SearchHints(
             self.start,
@@ -56,6 +56,7 @@ class MixtureHints:
             kinks=[f"{kink}_{j}" for j, own in enumerate(self.own, 1) for kink in own.kinks],
             end_parameters={},
             swept=None,
+            threshold=None,
             unbounded=UNBOUNDED,
             forgives_outliers=False,
             closed_form=False,
@@ -114,7 +115,7 @@ class MixtureHints:
         for j, own in enumerate(self.own):
             view = y.of(y.x, y.low, y.high)
             view.known = unnumbered(y.known, j)
-            walls |= numbered({name: wall for name, wall in own.walls(view).items() if name != "shift"}, j)
+            walls |= numbered({name: wall for name, wall in own.walls(view).items() if name != own.threshold}, j)
         return walls
 
     def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:

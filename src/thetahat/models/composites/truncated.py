@@ -45,12 +45,16 @@ class Truncated(Wrapper):
         return getattr(at, LOWER, -np.inf), getattr(at, UPPER, np.inf)
 
     @property
+    def untruncated(self) -> Model:
+        return self.base.untruncated
+
+    @property
     def observed_weights(self) -> Array:
         """For a truncated mixture, each component's share of the values that can be observed."""
         if (mixture := self.mixture) is None:
             raise DataError(f"Observed weights need a truncated mixture, but this is {self.name}.")
         with np.errstate(all="ignore"):
-            pairs = zip(mixture.log_weights(self.at), mixture.log_chances_seen(self.at), strict=True)
+            pairs = zip(mixture.log_weights(self.at), mixture.log_chances_seen(self, self.at), strict=True)
             terms = np.array(np.broadcast_arrays(*(np.fmax(weight + chance, -np.inf) for weight, chance in pairs)))
             return np.exp(terms - np.logaddexp.reduce(terms))
 
@@ -124,5 +128,5 @@ class Truncated(Wrapper):
         # A centre that may be far out of sight is no steadier than the named parameters.
         charts = [chart for chart in inner.charts if not chart.familiar]
         if mixture := self.mixture:
-            charts += mixture.truncated_charts()
+            charts += mixture.observed_charts(self)
         return hints._replace(limits=limits, may_have_other_peaks=may_have_other_peaks, charts=charts)

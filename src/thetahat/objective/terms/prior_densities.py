@@ -76,7 +76,7 @@ class Single(Density):
         quantiles = model.quantile(np.array([0, 1, 0.16, 0.5, 0.84, 1e-6, 1 - 1e-6]))[:, None]
         self.ends, self.typical = quantiles[:2], np.clip(quantiles[2:5], -1e150, 1e150)
         self.extent = float(np.clip(quantiles[6, 0] - quantiles[5, 0], 1e-100, 1))
-        if model.name == "von_mises":  # it goes round and round
+        if model.hints.tidy:  # it goes round and round
             self.ends = np.array([[-np.inf], [np.inf]])
         self.peaks = [float(part.inverse(np.array(0.5), at)) for _, part, at in model.parts(model.at)]
         hints = model.hints

@@ -43,12 +43,11 @@ def expect(
     search: MixtureSearch, theta: Array, which: Array, columns: Mapping[str, Array]
 ) -> tuple[Array, Array, Array]:
     """The components' log likelihoods and log weights, and the responsibilities, for columns of (runs or 1, rows)."""
-    values = vars(search.parameters.in_rows(theta, which, columns))
-    if "shift" in values:
-        columns = {key: columns[key] - values["shift"] for key in ("y", "upper") if key in columns}
-    logs, weights = component_logs(search.mixture, At(**values), columns)
+    at = search.parameters.in_rows(theta, which, columns)
+    values = {key: search.model.in_base_units(columns[key], at) for key in ("y", "upper") if key in columns}
+    logs, weights = component_logs(search.mixture, at, values)
     if search.limits:  # among the rows that can be seen, each component is truncated and has another weight
-        chances = np.stack(np.broadcast_arrays(*search.mixture.log_chances_seen(At(**values))), axis=1)
+        chances = np.stack(np.broadcast_arrays(*search.mixture.log_chances_seen(search.model, at)), axis=1)
         logs, weights = np.fmax(logs - chances, -np.inf), weights + chances
         if search.layout.charts and search.layout.charts[0].dependent:  # a weight itself may have underflowed
             weights = np.pad(theta[:, : search.mixture.k - 1], ((0, 0), (0, 1)))[:, :, None]
@@ -71,7 +70,7 @@ def _component_search(search: MixtureSearch, j: int, shares: Array, least: float
     kept[~kept.any(axis=1)] = possible | ~possible.any()
     run, row = np.nonzero(kept)
     own = {key: columns[key] for key in ("y", "upper") if key in columns} | unnumbered(columns, j)
-    if search.limits and not (component.is_truncated or "shift" in search.model.parameters):
+    if search.limits and not (component.is_truncated or search.hints.threshold):
         component = Truncated(component, *map(search.limits.get, (LOWER, UPPER)))
         own |= {key: columns[key] for name in search.limits if (key := f"given:{name}") in columns}
     own = {key: column.take(row, axis=-1) for key, column in own.items()}

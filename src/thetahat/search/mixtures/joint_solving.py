@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError, NoMaximum, NotIdentified
-from thetahat.families.multivariate.vectors import Dirichlet
 from thetahat.models.composites.components import numbered
 from thetahat.objective.problem import Problem
 from thetahat.objective.terms.joint_rows import SHRINKS, Anchored, JointRows
@@ -31,13 +30,13 @@ def solve_joint(em: JointEM, solver: str, start: Mapping[str, Any] | None, seed:
     """The outcome for rows. Where components can shrink, it is the first of EM's ends that is a proper peak."""
     if solver == "em" and em.k == 1:
         raise DataError(NO_EM.format(em.model.name))
-    if solver == "closed_form" and (em.k > 1 or isinstance(em.model, Dirichlet)):
+    if solver == "closed_form" and (em.k > 1 or not em.model.closed_form):
         raise DataError(NO_CLOSED_FORM.format(em.model.name))
     verdicts = []
     for path in em.paths(solver, start, seed):
         rows = em.likelihood(path[-1][0])
         problem = rows.problem
-        if em.k == 1 and solver in ("auto", "closed_form") and not isinstance(em.components[0], Dirichlet):
+        if em.k == 1 and solver in ("auto", "closed_form") and em.components[0].closed_form:
             return Outcomes.at(problem, problem.plan.starts()[0])
         found = solve(problem, "auto" if solver == "em" else solver)
         order = em.order(path[-1][0])

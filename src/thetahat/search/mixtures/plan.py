@@ -111,7 +111,9 @@ class MixtureSearch(ModelSearch):
         if not self.limits:
             return theta
         mixture, moved = self.mixture, theta.copy()
-        chances = stack(mixture.log_chances_seen(self.at(theta, np.arange(len(theta)) % self.count)), len(theta))
+        chances = stack(
+            mixture.log_chances_seen(self.model, self.at(theta, np.arange(len(theta)) % self.count)), len(theta)
+        )
         *others, last = [j for j, name in enumerate(mixture.weight_names) if name in self.layout.free] or [0]
         for j in others:
             odds = np.nan_to_num(chances[:, last] - chances[:, j], posinf=0, neginf=0)
@@ -157,7 +159,7 @@ class MixtureSearch(ModelSearch):
     @property
     def positive(self) -> bool:
         """Whether every component lives above zero."""
-        return self.mixture.support.low == 0 and "shift" not in self.model.parameters
+        return self.mixture.support.low == 0 and not self.hints.threshold
 
     @cached_property
     def counted(self) -> Array:
@@ -219,7 +221,8 @@ class MixtureSearch(ModelSearch):
                     "component out, or fix its parameters."
                 )
                 return dict.fromkeys(range(self.count), error)
-        if self.mixture.is_truncated and self.sample.in_memory and (stray := self._in_no_component()).any():
+        spliced = self.model is self.mixture and self.model.is_truncated
+        if spliced and self.sample.in_memory and (stray := self._in_no_component()).any():
             gap = DataError(
                 f"The value {show(self.sample.columns['y'][stray.argmax()])} lies between the limits of no component, "
                 "each of which holds lower < y <= upper. Widen a limit, or leave that value out."
@@ -245,8 +248,7 @@ class MixtureSearch(ModelSearch):
         return holds(component, columns["y"], known) | (columns["y"] != columns.get("upper", columns["y"]))
 
     def _in_no_component(self) -> Array:
-        stray = ~np.any([self.held_by(j) for j in range(self.mixture.k)], axis=0)
-        return stray & ((self.sample.columns["y"] != 0) | ("zero" not in self.model.parameters))
+        return ~np.any([self.held_by(j) for j in range(self.mixture.k)], axis=0)
 
     def _sliced_starts(self) -> Array:
         """The starts that take no search, from slices of the sorted values."""
@@ -264,7 +266,7 @@ class MixtureSearch(ModelSearch):
         rng, trial = np.random.default_rng(self.seed), self.trial
         whole = self if type(self.sample) is Sample else trial
         starts = [] if self.slots else [screened(trial, rng, bumps(np.sort(whole.stand_ins)))]
-        if not self.exact_steps and "shift" not in self.model.parameters:
+        if not self.exact_steps and not self.hints.threshold:
             starts.append(
                 refitted(
                     trial.changed(sample=trial.sample.distinct()), rng, (5 if self.slots else 3) * len(self.active)
@@ -426,7 +428,7 @@ class MixtureSearch(ModelSearch):
             without(self, max(j for j in self.active if self.kinds[j] == kind))
             for kind in dict.fromkeys(self.kinds[j] for j in np.flatnonzero(suspect))
         ]
-        for edge in edges if self.count == 1 and "shift" not in self.model.parameters else ():
+        for edge in edges if self.count == 1 and not self.hints.threshold else ():
             mixture_search(edge.problem).fuller = self, theta
         pace = np.abs(screening.heading / self.frame(theta, members)[:, : self.size])[
             screening.unsettled & ~spare.any(axis=1)

@@ -37,7 +37,7 @@ class _QuickEM:
             name for name, value in summary.known.items() if np.ndim(value) and name in self.mixture.parameters
         ]
         self.known = {**summary.known, **{name: summary.known[name][:, None] for name in self.by_row}}
-        self.x, self.share = summary.x - search.plain_guess.get("shift", 0.0), summary.share
+        self.x, self.share = search.model.in_base_units(summary.x, At(**search.plain_guess)), summary.share
         if condensed and not self.by_row:
             self.x, self.share = condense(self.x, self.share, self.mixture.discrete)
         self.counts = self.share * search.counted[0]

@@ -15,7 +15,6 @@ from thetahat.errors import DataError, Error, require_choice
 from thetahat.families.hints import At, Values
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
-from thetahat.models.composites.truncated import Truncated
 from thetahat.models.formulas.design import Design
 from thetahat.models.predictors import linear_predictor
 from thetahat.objective.layout import columns_of, stack
@@ -218,7 +217,7 @@ class ModelSearch:
     def unit(self) -> Real:
         """A natural step for a location: the first guess at the scale."""
         known, scales = {**self._first_guesses[0], **self.summary.known}, self.layout.scales
-        unit = known[scales[0]] if scales and "shift" not in known else self.summary.spread()
+        unit = known[scales[0]] if scales and not self.hints.threshold else self.summary.spread()
         if self.trends:  # the residuals of an exact fit are rounding, and no guide to a scale that a prior sets
             low, high = self.sample.low[0], self.sample.high[0]
             unit = high - low if unit < 1e-14 * max(abs(low), abs(high)) else unit
@@ -257,7 +256,7 @@ class ModelSearch:
     def near_pole(self, theta: Array, which: Array) -> Flags:
         if self.slots or self.model.mixture or any(self.model.parameters[n].role != "data" for n in self.layout.column):
             return True  # each row, or each component, has ends of its own
-        low, high = (self.model.base if isinstance(self.model, Truncated) else self.model).ends(self.at(theta, which))
+        low, high = self.model.untruncated.ends(self.at(theta, which))
         gap = np.minimum(self.sample.low[which] - low, high - self.sample.high[which])
         return ~(gap > np.broadcast_to(self.summary.spread(), self.count)[which])
 
