@@ -239,3 +239,12 @@ def test_a_fit_runs_on_numpy_when_numba_is_switched_off():
     environment = os.environ | {"NUMBA_DISABLE_JIT": "1", "THETAHAT_ENGINE": "compiled"}
     printed = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, check=True).stdout
     assert float(printed) == approx(th.fit(range(1, 50), "weibull").loglik)
+
+
+def test_a_component_can_lose_one_of_its_two_scales():
+    rng = np.random.default_rng(3)
+    y = np.r_[2 + rng.exponential(3, 30), rng.normal(30, 3, 30)]
+    fit = th.fit(y, th.Mixture("ex_gaussian", "normal"))
+    limit = th.fit(y, th.Mixture(th.Shifted("exponential", shift=y.min()), "normal"))
+    assert (fit.status, fit.params["sigma_1"], fit.params["mu_1"]) == ("boundary", 0, approx(y.min(), abs=1e-3))
+    assert fit.loglik == approx(limit.loglik, abs=2e-3)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -310,18 +310,15 @@ class MixtureSearch(ModelSearch):
         return np.any([getattr(at, name) < LEAST_WEIGHT for name in free], axis=0)
 
     def frame(self, theta: Array, which: Array) -> Array:
-        """Each location steps in units of its own component's scale."""
+        """Each location steps in units of its own component's largest scale."""
         frame, at = super().frame(theta, which), self.at(theta, which)
         for j, family in enumerate(self.mixture.children):
             roles = numbered({name: domain.role for name, domain in family.parameters.items()}, j)
             scales = [getattr(at, name) for name, role in roles.items() if role == "scale"]
             for name in self.layout.estimated.intersection(roles) if scales else ():
                 if roles[name] == "location" and self.model.link(name).name == "identity":
-                    usable = (scales[0] > 1e-150) & (scales[0] < np.inf)
-                    place = self.parameters.coordinates_of(name)
-                    frame[:, place] = np.where(
-                        np.reshape(usable, (-1, 1)), np.reshape(scales[0], (-1, 1)), frame[:, place]
-                    )
+                    scale, place = np.reshape(reduce(np.maximum, scales), (-1, 1)), self.parameters.coordinates_of(name)
+                    frame[:, place] = np.where((scale > 1e-150) & (scale < np.inf), scale, frame[:, place])
         return frame
 
     def _expectations(

@@ -10,6 +10,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.families.hints import At
 from thetahat.families.model import Model
+from thetahat.models.composites.components import unnumbered
 from thetahat.models.predictors import linear_predictor
 
 if TYPE_CHECKING:
@@ -99,9 +100,10 @@ def degenerate(search: ModelSearch, theta: Array, which: Array, converged: Array
     least = np.where(converged, 0, 1e-6 * np.broadcast_to(search.unit, search.count)[which])
     if search.slots:  # a trend can pass through rows to within rounding, and converge there
         least = np.maximum(least, 4e-15 * np.maximum(np.abs(sample.low), np.abs(sample.high))[which])
-    shrunk = [(_smallest(search, name, theta, at) < least) & (name in layout.estimated) for name in layout.scales]
+    shrunk = {name: (_smallest(search, name, theta, at) < least) & (name in layout.estimated) for name in layout.scales}
     # Any one of a family's scales keeps its density spread out, but each component of a mixture has its own.
-    return found | (np.any if model.mixture else np.all)(shrunk, axis=0)
+    families = [unnumbered(shrunk, j) for j in range(mixture.k)] if (mixture := model.mixture) else [shrunk]
+    return found | np.any([np.all(list(scales.values()), axis=0) for scales in families if scales], axis=0)
 
 
 def _smallest(search: ModelSearch, name: str, theta: Array, at: At) -> Array:
