@@ -248,3 +248,12 @@ def test_a_component_can_lose_one_of_its_two_scales():
     limit = th.fit(y, th.Mixture(th.Shifted("exponential", shift=y.min()), "normal"))
     assert (fit.status, fit.params["sigma_1"], fit.params["mu_1"]) == ("boundary", 0, approx(y.min(), abs=1e-3))
     assert fit.loglik == approx(limit.loglik, abs=2e-3)
+
+
+def test_a_study_counts_the_interval_that_no_events_get():
+    # Two counts add up to 0 in 8% of samples. Only the exact interval then reaches 1.25.
+    coverage = th.study(th.Poisson(rate=1.25), n=2, replicates=4000).table().coverage[0]
+    totals = np.arange(30)
+    intervals = [th.fit([total, 0], "poisson").confint()["rate"] for total in totals]
+    holds = [low <= 1.25 <= high for low, high in intervals]
+    assert holds[0] and coverage == approx(stats.poisson.pmf(totals, 2.5) @ holds, abs=0.012)

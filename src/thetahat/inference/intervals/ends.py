@@ -22,7 +22,7 @@ AT_BOUND = 30.0  # on a logit scale, where a value rounds to its upper bound
 def degrees_of_freedom(outcomes: Outcomes, member: int, quantities: Quantities) -> Array:
     """1 for each quantity, but 2 for each end of the data that sets it and pushes it the same way."""
     index = np.arange(len(quantities.values))
-    if outcomes.kind[member] != PEAK and outcomes.is_certain(member):
+    if outcomes.certain()[member]:
         return np.full_like(index, NO_EVENTS)
     if outcomes.problem.parameters.empty.any():  # a category that was never seen
         return np.where(quantities.values == quantities.scale.low, NO_EVENTS, 1)

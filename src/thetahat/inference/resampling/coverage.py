@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from typing import cast
 
 import numpy as np
-import scipy
 
 from thetahat.aliases import Array
+from thetahat.inference.intervals.ends import NO_EVENTS
+from thetahat.inference.intervals.methods import cutoff
 from thetahat.objective.terms.rows import Rows
 from thetahat.search.solve import model_search, solve
 from thetahat.search.verdict.outcomes import Outcomes
@@ -29,5 +30,6 @@ def covered(outcomes: Outcomes, truth: Mapping[str, float], level: float) -> Arr
         if end:
             ruled_out = truth[name] > rows.sample.low if end == "low" else truth[name] < rows.sample.high
             loss = np.where(ruled_out, np.inf, loss)
-        result[:, place] = np.where(usable, 2 * loss <= scipy.special.chdtri(2 if end else 1, 1 - level), np.nan)
+        degrees = np.where(outcomes.certain(), NO_EVENTS, 2 if end else 1)
+        result[:, place] = np.where(usable, loss <= cutoff(level, degrees), np.nan)
     return result

@@ -96,11 +96,12 @@ class Outcomes:
             own = np.where(self.kind <= DRIFTED, np.where(certain, 0.0, own), np.nan)
         return self._nested(Outcomes.loglik, own)
 
-    def is_certain(self, member: int) -> bool:
-        """Whether the estimate gives a member's data the probability 1, as it does to a test with no failure."""
-        problem = self.problem
-        tolerance = CERTAIN * np.broadcast_to(resolution(problem), problem.count)[member]
-        return problem.likelihood.is_probability and self.loglik()[member] == 0 and abs(self.value[member]) < tolerance
+    def certain(self) -> Array:
+        """Which estimates give their data the probability 1, as one does to a test with no failure."""
+        at_edge = self.problem.likelihood.is_probability & (self.kind != PEAK)
+        if not at_edge.any():
+            return at_edge
+        return at_edge & (self.loglik() == 0) & (np.abs(self.value) < CERTAIN * resolution(self.problem))
 
     def innermost(self, member: int) -> Outcomes:
         """The outcomes that hold a member's interior run: these, or a limit's."""
