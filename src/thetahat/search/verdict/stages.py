@@ -19,7 +19,7 @@ from thetahat.search.climb import climb, climb_scattered
 from thetahat.search.newton import TIGHT, Runs
 from thetahat.search.newton_step import FLAT, INFEASIBLE, RUNNING, STALLED
 from thetahat.search.verdict.judge import HOPELESS, judge
-from thetahat.search.verdict.outcomes import AT_LIMIT, OVERFLOWED, PEAK, REFUSED, UNSETTLED, Outcomes
+from thetahat.search.verdict.outcomes import AT_LIMIT, DRIFTED, OVERFLOWED, PEAK, REFUSED, UNSETTLED, Outcomes
 from thetahat.search.verdict.probe import persist, probe
 
 ROUGH = 1e-3  # the gain at which a run on a subsample is flat
@@ -85,7 +85,9 @@ def _search(
         further = _FurtherSearch(problem, runs, heights, bar, flat, rough, tried_own=starts is None)
         further.revisit(found, unsure, _FurtherSearch.with_more_starts)
     if (overflows := problem.plan.overflows(found.theta, everyone)) is not False and not rough:
-        found.kind[overflows & (found.kind == PEAK)] = OVERFLOWED
+        # A scale may leave the range on its way to an edge, but a weight that does so takes its component with it.
+        needed = (found.kind == PEAK) | ((found.kind == DRIFTED) & bool(problem.plan.components))
+        found.kind[overflows & needed] = OVERFLOWED
     found.limits = limits
     return found
 
