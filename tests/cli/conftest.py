@@ -12,7 +12,7 @@ import pytest
 
 from thetahat.cli.main import run
 from thetahat.data.files.opening import files_at, parts_of
-from thetahat.data.files.options import ReadOptions
+from thetahat.data.files.parts import ReadOptions
 from thetahat.data.partitions.sources import Files
 
 
@@ -55,7 +55,6 @@ def any_size(request, monkeypatch):
             "cli.inputs.read_table": _in_parts,
             "data.files.delimited.PART_CHARACTERS": 150,
             "data.files.parquet.PART_ROWS": 7,
-            "data.files.texts.WORTH_ARROW": 3,
         }.items():
             monkeypatch.setattr(f"thetahat.{name}", value)
 

@@ -66,17 +66,12 @@ UNCLEAN = {
     "ditto marks": rows().replace("r3,", '",').replace("r4,", '",'),
     "a stray mark, closed by inches": rows().replace("r1,", '"r1,').replace("r4,", 'r4",'),
     "windows": rows(header="Größe,y").encode("cp1252"),
-    "utf-16": rows().encode("utf-16"),
 }
 
 
 @pytest.mark.parametrize("form", UNCLEAN)
 def test_advice_on_a_file_ends_in_the_clean_fit(thetahat, any_size, form):
-    content = UNCLEAN[form]
-    if form == "utf-16":
-        Path("a.csv").write_bytes(content)
-        assert "--encoding utf-16" in thetahat("fit a.csv").err
-    result = followed(thetahat, content, "-c y -f normal")
+    result = followed(thetahat, UNCLEAN[form], "-c y -f normal")
     assert result["nobs"] == 40
     assert result["params"] == pytest.approx({"mu": MEAN, "sigma": Y.std()})
 

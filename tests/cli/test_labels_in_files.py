@@ -68,6 +68,23 @@ def test_a_column_that_a_formula_needs_as_numbers_stays_numbers(any_size):
         assert th.fit(y, model, data="a.csv").vector == pytest.approx(th.fit(y, model, data=frame).vector, rel=1e-6)
 
 
+@pytest.mark.parametrize("codes", [["00501", "10001", "90210"], ["10", "11", "07"]])
+def test_a_code_with_leading_zeros_is_a_slope_only_in_a_function(any_size, codes):
+    labelled = th.fit("y ~ 0 + g", "normal", data=csv(codes)).params
+    assert {code: labelled[f"mu.g[{code}]"] for code in codes} == expected(*codes)
+    frame = pd.read_csv("a.csv")
+    for formula in ("y ~ I(g)", "y ~ g + log(g)", "g ~ y"):
+        clean = th.fit(formula, "normal", data=frame)
+        assert th.fit(formula, "normal", data="a.csv").vector == pytest.approx(clean.vector, rel=1e-6)
+    slope = th.fit("y ~ g", "normal", data=frame)
+    assert slope.predict("a.csv").mean() == pytest.approx(slope.predict(frame).mean())
+
+
+def test_a_rare_code_among_many_rows_is_a_label_too():
+    Path("a.csv").write_text("g,y\n" + "10,1\n11,2\n12,3\n" * 1000 + "07,5\n10,2\n")
+    assert th.fit("y ~ 0 + g", "normal", data="a.csv").params["mu.g[07]"] == pytest.approx(5)
+
+
 def test_new_rows_are_read_as_the_fitted_ones_were():
     for cells, formula in [(["101", "A1", "B1"], "y ~ g"), (["1.1", "1.10", "2"], "y ~ C(g)")]:
         fit = th.fit(formula, "normal", data=csv(cells))

@@ -14,9 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import thetahat as th
-from thetahat.data.files import opening, texts
+from thetahat.data.files import delimited, opening
+from thetahat.data.files.dialect import split
 from thetahat.data.files.opening import read_table
-from thetahat.data.files.splitting import split
 
 VALUES = [1234.5, 87.25, 2500.75, 310.0, 45.5, 999.125]
 SITES = ["Süd", "Nord", "Süd", "West", "Nord", "West"]
@@ -69,6 +69,8 @@ SAME = {
     "windows": text(end="\r\n"),
     "old mac": text(end="\r"),
     "byte-order mark": text().encode("utf-8-sig"),
+    "unicode text": text("\t", end="\r\n").encode("utf-16"),
+    "utf-16 with no mark": text().encode("utf-16-be"),
     "decomposed accents": text().replace("ü", "u\u0308"),
     "title": "Loads, 2024\n\n" + text(),
     "padded title": "Loads;\n;\n" + text(";"),
@@ -128,6 +130,9 @@ def test_forms_give_the_clean_values(form):
         ("#t y\n1 10.5 # odd\n#2 99\n3 11.5\n", [10.5, 11.5]),
         ('"a" "b"\n"Mazda RX4" 1 2\n"Fiat, 1" 3 4\n"Z" 1 1\n', [2, 4, 1]),
         ("a,b\n1,5\n2,6\n", [5, 6]),
+        ("g\ty\n\t987\n\t12\n", [987, 12]),
+        ('g,y\n"# 1",5\n"# 2",6\n', [5, 6]),
+        ('n,address,y\n5,"Elm Road\n10115",7\n6,x,8\n', [7, 8]),
         ("ok\nTRUE\nfalse\nYes\n", [1, 0, 1]),
         ('y\n1\n""\n3\n', [1, np.nan, 3]),
         ("a,NA\nb,1.5\na,2\n", [np.nan, 1.5, 2]),
@@ -148,6 +153,8 @@ def test_the_last_column_of_small_files(content, expected):
         ('y\n"1,234"\n"2,345"\n', r"'1,234' in line 2.*1234 or 1.234", {"decimal": "."}, [1234, 2345]),
         ("y\n1,234\n2,345\n", r"'1,234' in line 2.*decimal=','", {"decimal": ","}, [1.234, 2.345]),
         ("g;y\na;1.234\nb;2.345\n", r"'1.234' in line 2", {"decimal": ","}, [1234, 2345]),
+        ("g\ty\na\t987\nb\t1.234\n", r"'1.234' in line 3", {"decimal": ","}, [987, 1234]),
+        ('g,y\na,1\n"b,NA\nc",3\n', "Line 3 opens a quotation", {"multiline": False}, [1, np.nan, 3]),
         ("1,5\n2,5\n", "one number or several", {"decimal": ","}, [1.5, 2.5]),
         ("1,5\n2,5\n", "one number or several", {"separator": ","}, [5, 5]),
         ("y\nkg\n1\n2\n", r"'kg' in line 2.*units.*skip_lines=\[2\]", {"skip_lines": [2]}, [1, 2]),
@@ -194,12 +201,12 @@ def test_what_is_unclear_is_refused_and_the_option_named_settles_it(content, mes
         ("g;y\na;1.5\nb;2.5\nc;3,5\n", "line 4.*decimal mark"),
         ('Title\n\ng,y\n"two\nlines",1\n\nb,-2\n', "-2 in line 7"),
         ('g,y\n"a,1\nb,2\nc",3\nd,4\n', "Line 2.*quotation"),
+        ('g,h,y\na,b,1\n",",2\nc,d,4\n', "Line 3.*ditto marks"),
         ('{"y": 1}\n\n{"y": -2}\n', "-2 in line 3"),
         ('{"y": 1}\n{"y": 2,}\n', "Line 2 is not valid JSON"),
         ("y,y\n1,2\n3,4\n", "2 columns are called"),
         (b"\x1f\x8b\x08\x00\x00\x00\x81\x8d", "not a table"),
         (gzip.compress(b"y\n1\n2\n", mtime=0), "not a table"),
-        ("y\n1\n2\n".encode("utf-16-le"), "not a table.*utf-16-le"),
         (b"PK\x03\x04 cut short", "Cannot read the workbook"),
         (b"PAR1 cut short", "Cannot read the Parquet"),
         (("a," * 20_001 + "\n") + "1," * 20_001, "limit is 20,000"),
@@ -229,9 +236,8 @@ def test_typed_numbers_are_never_taken_for_thousands():
     assert read.numbers("y").tolist() == [1.234, 2.345]
 
 
-@pytest.mark.parametrize("worth_arrow", [0, texts.WORTH_ARROW])
-def test_limits_in_cells_become_ranges(worth_arrow, monkeypatch):
-    monkeypatch.setattr(texts, "WORTH_ARROW", worth_arrow)
+def test_limits_in_cells_become_ranges():
+    assert table("g;y\na;<0,05\nb;2\n").ranges("y")[1].tolist() == [0.05, 2]
     lower, upper = table("y\n<0.05\n0.3\n≥ 9\n").ranges("y")
     assert (lower.tolist(), upper.tolist()) == ([-np.inf, 0.3, 9], [0.05, 0.3, np.inf])
 
@@ -283,18 +289,19 @@ def outcome(content, **options):
 
 CELLS = st.sampled_from(
     ["1", "2.5", "-3e2", " 4", "", " ", "NA", "nan", "1,5", '"7"', '"a,b"', '"a\nb"', "x", "1.234", "<1", "inf"]
+    + ['"', '5"', '"a" b', ' "7"', '""', "#", "# a", "#1"]
 )
 ROW = st.lists(CELLS, min_size=2, max_size=2) | st.lists(CELLS, min_size=1, max_size=3)
 
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(st.lists(ROW, max_size=4), st.sampled_from(",;\t"), st.sampled_from(["\n", "\r\n"]), st.sets(st.integers(7, 9)))
-def test_long_columns_are_converted_as_short_ones_are(rows, separator, end, skipped):
+def test_regular_text_is_read_as_the_rules_for_odd_rows_would_read_it(rows, separator, end, skipped):
     content = "".join(separator.join(row) + end for row in [["a", "b"], *[["1", "2"]] * 6, *rows])
-    careful = outcome(content, skip_lines=skipped)
+    direct = outcome(content, skip_lines=skipped)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(texts, "WORTH_ARROW", 0)
-        assert outcome(content, skip_lines=skipped) == careful
+        patch.setattr(delimited.DelimitedPart, "_is_regular", lambda *_: False)
+        assert outcome(content, skip_lines=skipped) == direct
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
@@ -327,4 +334,4 @@ def test_codes_that_differ_in_leading_zeros_stay_apart(tmp_path):
 def test_what_the_standard_library_writes_is_cut_into_the_same_cells(rows, quoting):
     rows = [["x", *row] for row in rows]
     csv.writer(written := io.StringIO(), quoting=quoting, lineterminator="\n").writerows(rows)
-    assert [row.cells for row in split(written.getvalue(), ",").rows()] == rows
+    assert [row.cells for row in split(written.getvalue(), ",", multiline=True)] == rows

@@ -236,7 +236,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
     add("--skip-lines", type=line_numbers, action="extend", metavar="LINES", help="lines to leave out, as in 1-3,17")
     add("--sheet", metavar="NAME", help="a workbook's sheet")
-    add("--encoding", metavar="NAME", help="for text that is not UTF-8, such as cp1252 or utf-16")
+    add("--encoding", metavar="NAME", help="for text that is not UTF-8 or UTF-16, such as cp1252")
     add("--na", action="append", metavar="TEXT", help="the cells that count as missing; may be repeated")
     add("--labels", action="append", metavar="COLUMN", help="read a column of numbers as labels")
     add("--multiline", action=argparse.BooleanOptionalAction, help="whether a quoted cell may hold line breaks")

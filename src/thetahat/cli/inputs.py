@@ -14,7 +14,7 @@ from typing import Any
 from thetahat.cli.calls import Call, Known
 from thetahat.cli.wording import say
 from thetahat.data.files.opening import read_table, read_whole
-from thetahat.data.files.options import ReadOptions
+from thetahat.data.files.parts import ReadOptions
 from thetahat.data.files.paths import find_files
 from thetahat.data.partitions.sources import Source, open_data
 from thetahat.data.table import Table

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from thetahat.data.files.opening import files_at, parts_of
-from thetahat.data.files.options import ReadOptions
+from thetahat.data.files.parts import ReadOptions
 from thetahat.data.partitions.sources import Files, Source
 from thetahat.errors import DataError
 

@@ -1,4 +1,4 @@
-"""What the text of a cell means: a number in one of two notations, a truth value, or nothing."""
+"""What the text of a cell means: a number in one of two notations, a limit, a truth value, or nothing."""
 
 import re
 import unicodedata
@@ -9,9 +9,7 @@ SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", 
 MISSING = frozenset(("", "na", "n/a", "nan", "null", "<na>", "-", "–", "—", ".", "?", *SPREADSHEET_ERRORS))
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 OTHER_MARK = {".": ",", ",": "."}
-UNSTORED = "=formula"  # stands for a workbook's formula whose result is not in the file
-# A value with the sign of a limit before it, or the plus of a survivor after it.
-LIMIT = re.compile(r"(?:([<>]=?|[≤≥]) *)?(.*?) *(\+?)\Z", re.DOTALL)
+STARTS_AS_NUMBER = re.compile(r"[-+−<>≤≥=~(\s$€£¥]*[.,]?\d")  # as "<0.05", "12 kg" and dates do
 
 
 def _notation(decimal: str) -> re.Pattern[str]:
@@ -23,8 +21,11 @@ def _notation(decimal: str) -> re.Pattern[str]:
 
 
 NOTATIONS = {decimal: _notation(decimal) for decimal in ".,"}
-_STARTS_AS_NUMBER = re.compile(r"[-+−<>≤≥=~(\s$€£¥]*[.,]?\d")
-_NONDETECT = re.compile(r"(?i)[<>].*|n[./]?d\.?|b[dq]l|b?lo[dq]|tntc|trace|(not |non-?|un)detect(ed)?|censored")
+
+
+def tidy(text: str) -> str:
+    """A name or a label with one spelling of each accent and single, plain spaces."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def plain(cell: str) -> str:
@@ -32,46 +33,35 @@ def plain(cell: str) -> str:
     if not cell.isascii():
         # Superscripts and fractions stay as they are: 10² is not 102.
         cell = "".join(c if unicodedata.category(c) == "No" else unicodedata.normalize("NFKC", c) for c in cell)
-        cell = cell.replace("−", "-")
-    return cell.strip()
+    return cell.replace("−", "-").strip()
 
 
 def number(cell: str, decimal: str) -> float | None:
-    """The value of a plain cell, if it is a number with this decimal mark."""
-    if not (match := NOTATIONS[decimal].fullmatch(cell)):
+    """The value of a cell, if it is a number with this decimal mark."""
+    if not (match := NOTATIONS[decimal].fullmatch(plain(cell))):
         return None
-    return float(cell.replace(match["gap"] or OTHER_MARK[decimal], "").replace(decimal, "."))
+    return float(match[0].replace(match["gap"] or OTHER_MARK[decimal], "").replace(decimal, "."))
 
 
 def is_number(cell: str) -> bool:
     """Whether a cell is a number in either notation."""
-    cell = plain(cell)
-    return any(notation.fullmatch(cell) for notation in NOTATIONS.values())
+    return bool(NOTATIONS["."].fullmatch(cell := plain(cell)) or NOTATIONS[","].fullmatch(cell))
 
 
-def is_limit(cell: str) -> bool:
-    """Whether a cell is a number with the mark of censoring, as "<0.05" and "17+" are."""
-    sign, value, plus = LIMIT.split(plain(cell), 1)[1:4]
-    return bool(sign) != bool(plus) and is_number(value)
-
-
-def looks_numeric(cell: str) -> bool:
-    """Whether a cell starts as a number does, as "<0.05", "12 kg" and dates do too."""
-    return bool(_STARTS_AS_NUMBER.match(cell))
+def split_limit(cell: str) -> tuple[str, str]:
+    """The mark of censoring in a cell such as "<0.05" or "17+", if it has one, and the rest."""
+    if sign := re.match("[<>]=?|[≤≥]", cell := plain(cell)):
+        return sign[0], cell[sign.end() :].lstrip()
+    return ("+", cell[:-1].rstrip()) if cell.endswith("+") else ("", cell)
 
 
 def is_word(cell: str) -> bool:
-    """Whether a cell could name a column: it is not a number, a detection limit or a mark for a missing value."""
-    cell = cell.strip()
-    return cell.casefold() not in MISSING and not is_number(cell) and any(map(str.isalpha, cell))
+    """Whether a cell could name a column: it has a letter, and is neither a number nor a mark for a missing value."""
+    return cell.strip().casefold() not in MISSING and not is_number(cell) and any(map(str.isalpha, cell))
 
 
 def proven_marks(cells: Iterable[str]) -> Counter[str]:
-    """How many cells can be read only with each decimal mark."""
-    fitting = ([mark for mark, notation in NOTATIONS.items() if notation.fullmatch(cell)] for cell in map(plain, cells))
+    """How many numbers and limits can be read only with each decimal mark."""
+    values = (split_limit(cell)[1] for cell in cells if "." in cell or "," in cell)
+    fitting = ([mark for mark, notation in NOTATIONS.items() if notation.fullmatch(value)] for value in values)
     return Counter(marks[0] for marks in fitting if len(marks) == 1)
-
-
-def is_nondetect(cell: str) -> bool:
-    """Whether a cell is a laboratory's word for a value beyond a limit, which must not be dropped as missing."""
-    return bool(_NONDETECT.fullmatch(cell))

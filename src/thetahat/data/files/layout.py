@@ -4,13 +4,11 @@ A row that looks like data is never taken for a title. Where the rules are wrong
 number therefore ends up in a column, and is reported with its line.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from thetahat.data.files.cells import MISSING, TRUTH, is_number, is_word, looks_numeric
-from thetahat.data.files.names import tidy
+from thetahat.data.files.cells import MISSING, STARTS_AS_NUMBER, TRUTH, is_number, is_word, tidy
 from thetahat.errors import DataError, NoRows
 
 HEAD_ROWS = 200
@@ -23,19 +21,11 @@ class Row(NamedTuple):
 
     line: int
     cells: list[str]
+    hashed: bool = False  # whether the line starts with #, as a comment does
 
 
-@dataclass(frozen=True)
-class Layout:
-    """The names of the columns, how many rows come before the data, and what a user should know of that."""
-
-    names: tuple[str, ...]
-    skipped: int
-    notes: tuple[str, ...]
-
-
-def find_layout(head: Sequence[Row], header: bool | None, unit: str) -> Layout:
-    """The layout of a file that starts with these rows. `unit` is the word for a row's place, such as "line"."""
+def find_layout(head: Sequence[Row], header: bool | None, unit: str) -> tuple[tuple[str, ...], int, tuple[str, ...]]:
+    """The names of the columns, how many rows come before the data, and notes. `unit` is "line" or "row"."""
     if not head:
         raise NoRows("The file is empty, so there is nothing to fit.")
     if (width := max(len(row.cells) for row in head)) > MOST_COLUMNS:
@@ -47,9 +37,8 @@ def find_layout(head: Sequence[Row], header: bool | None, unit: str) -> Layout:
     if at is None and header is not False and (header or not columns):
         at = first if columns else 0
     if at is not None:
-        cells, titles, skipped = head[at].cells, at, at + 1
-        names = list(map(tidy, cells))
-        notes = []
+        titles, skipped = at, at + 1
+        names, notes = list(map(tidy, head[at].cells)), []
     else:
         above = head[:first] if columns else []
         titles = skipped = sum(1 for _ in takewhile(lambda row: _is_title(row, head[first]), above))
@@ -58,12 +47,10 @@ def find_layout(head: Sequence[Row], header: bool | None, unit: str) -> Layout:
         if header is None:
             _require_plainly_data(head[skipped:], unit)
     if skipped == len(head):
-        raise NoRows(
-            f"The file has a header in {unit} {head[-1].line} but no rows below it, so there is nothing to fit."
-        )
+        raise NoRows(f"The file has a header in {unit} {head[-1].line} but no rows below it to fit.")
     if titles:
         notes.append(f"The table starts in {unit} {head[titles].line}; the text above it is taken for a title.")
-    return Layout(tuple(name or f"column_{i + 1}" for i, name in enumerate(names)), skipped, tuple(notes))
+    return tuple(name or f"column_{i + 1}" for i, name in enumerate(names)), skipped, tuple(notes)
 
 
 def _cell(row: Row, column: int) -> str:
@@ -78,11 +65,14 @@ def _is_truth(cell: str) -> bool:
     return cell.casefold() in TRUTH
 
 
+def _looks_numeric(cell: str) -> bool:
+    return bool(STARTS_AS_NUMBER.match(cell))
+
+
 def _first_data_row(head: Sequence[Row]) -> tuple[int, list[int]]:
     """The first row with values in most of the columns that hold them further down, and those columns."""
     body = head[len(head) // 2 :][-20:]
-    tests: tuple[Callable[[str], bool], ...] = (is_number, looks_numeric, _is_truth)
-    for test in tests:
+    for test in (is_number, _looks_numeric, _is_truth):
         columns = []
         for column in range(max(len(row.cells) for row in body)):
             cells = [cell for row in body if (cell := _cell(row, column)).casefold() not in MISSING]
@@ -134,7 +124,7 @@ def _header_row(above: Sequence[Row], columns: Sequence[int], data: Sequence[Row
 
 def _is_title(row: Row, data: Row) -> bool:
     narrower = len(_filled(row)) < len(_filled(data))
-    return narrower and any(map(is_word, row.cells)) and not any(map(looks_numeric, row.cells))
+    return narrower and any(map(is_word, row.cells)) and not any(map(_looks_numeric, row.cells))
 
 
 def _require_plainly_data(rows: Sequence[Row], unit: str) -> None:

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from thetahat.data.files.delimited import decoded, delimited_parts, packer
-from thetahat.data.files.options import ReadOptions
-from thetahat.data.files.parts import File, Part, stamp
+from thetahat.data.files.dialect import HEAD_CHARACTERS
+from thetahat.data.files.parts import File, Part, ReadOptions
 from thetahat.data.files.paths import PARQUET_SUFFIXES, TEXT_SUFFIXES, PathName, find_files
-from thetahat.data.files.records import read_json, read_workbook
+from thetahat.data.files.records import read_json, read_line, read_workbook
 from thetahat.data.files.table import FileTable
 from thetahat.errors import DataError, NoRows
 
@@ -35,7 +35,7 @@ def read_table(path: str | os.PathLike[str] | BinaryIO, **options: Any) -> Any:
         header: whether the first row of the table names the columns.
         skip_lines: the numbers, from 1, of lines to leave out of each file.
         sheet: the name of a workbook's sheet.
-        encoding: for text that is not UTF-8, such as "cp1252" or "utf-16".
+        encoding: for text that is not UTF-8 or UTF-16, such as "cp1252".
         na: the cells that count as missing, besides empty ones, in place of "NA", "n/a", "#DIV/0!" and the like.
         labels: columns to read as labels although they hold numbers.
         keep_totals: take rows that look like totals as data.
@@ -58,10 +58,8 @@ def read_table(path: str | os.PathLike[str] | BinaryIO, **options: Any) -> Any:
 def read_whole(path: PathName | BinaryIO, **options: Any) -> FileTable:
     """`read_table`, for a job that needs all the rows at once."""
     if not isinstance(table := read_table(path, **options), FileTable):
-        raise DataError(
-            f"This needs all the rows at once, but {path!s} is over {LARGEST_WHOLE // 10**6} MB of text. Split it, or "
-            "save it as Parquet."
-        )
+        limit = f"{LARGEST_WHOLE // 10**6} MB of text"
+        raise DataError(f"This needs all the rows at once, but {path!s} is over {limit}. Split it, or save as Parquet.")
     return table
 
 
@@ -70,9 +68,10 @@ def files_at(path: PathName, options: ReadOptions) -> list[File]:
     found, files = find_files(path), []
     for own, constants in found.items():
         with File(own, options, str(own)).opened() as binary:
-            regular = own.is_file()  # a pipe can be read only once
-            source, status = own.absolute() if regular else _drained(binary), os.fstat(binary.fileno())
-        files.append(File(source, options, str(own), len(found) == 1, constants, stamp(status) if regular else None))
+            status = os.fstat(binary.fileno())
+            stamp = (status.st_size, status.st_mtime_ns) if own.is_file() else None  # a pipe can be read only once
+            source = own.absolute() if stamp else _drained(binary)
+        files.append(File(source, options, str(own), len(found) == 1, constants, stamp))
     return files
 
 
@@ -87,8 +86,7 @@ def parts_of(files: Sequence[File], keep: bool) -> list[Part]:
     parts: list[Part] = []
     for file in files:
         try:
-            with file.blamed():
-                parts += _parts(file, keep)
+            parts += _parts(file, keep)
         except NoRows:  # a job that writes many files leaves some empty
             if file is files[-1] and not parts:
                 raise
@@ -106,13 +104,13 @@ def _parts(file: File, keep: bool) -> Sequence[Part]:
     with decoded(file) as stream:
         head = stream.read(4096).removeprefix("\ufeff")
         if "\0" in head.partition("\n")[0]:
-            raise DataError(
-                "The file is not a table: its first line holds null bytes. Use CSV, TSV, Parquet, JSON Lines or xlsx. "
-                "For UTF-16 text, use read_table(encoding='utf-16'), or 'utf-16-le' if it has no byte-order mark."
-            )
+            raise DataError("The file is not a table: it holds null bytes. Use CSV, TSV, Parquet, JSON Lines or xlsx.")
         suffixes = _suffixes(file)
         if suffixes & {*JSON_SUFFIXES} or (head.lstrip()[:1] in ("{", "[") and not suffixes & {*TEXT_SUFFIXES}):
             return [read_json(head + _drained(stream), file)]
+        text = (head + stream.read(HEAD_CHARACTERS)).strip() if "\n" not in head.strip() else "\n"
+        if "\n" not in text and not stream.read(1) and (sample := read_line(text, file)):
+            return [sample]
         stream.seek(0)
         return list(delimited_parts(file, stream, keep))
 

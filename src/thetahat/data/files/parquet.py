@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 
 from thetahat.aliases import Array
 from thetahat.data.arrays import EXACT_INTEGERS, as_vector
-from thetahat.data.files.columns import MOST_SPELLINGS, STYLES, Column, Survey, TextColumn, Use
+from thetahat.data.files.columns import Column, as_mask, strings, take
+from thetahat.data.files.kinds import MOST_SPELLINGS, STYLES, Survey, Use, survey
 from thetahat.data.files.parts import File, Part
-from thetahat.data.files.texts import Texts
 from thetahat.data.labels import encode, label_text
 from thetahat.errors import DataError
 
@@ -75,27 +75,35 @@ class ParquetPart(Part):
         super().__init__(file, schema.names)
         self.schema, self.groups, self.skip, self.lines = schema, groups, skip, lines
 
-    def _column(self, index: int) -> Column:
-        return ArrowColumn(self, self.schema.field(index))
+    def stored(self, index: int) -> Column:
+        return ParquetColumn(self, self.schema.field(index))
 
 
-class ArrowColumn(Column):
-    """A column whose type the file declares."""
+class ParquetColumn(Column):
+    """A column whose type the file declares. It is read when it is first needed."""
 
     part: ParquetPart
 
     def __init__(self, part: ParquetPart, field: pa.Field) -> None:
         self.part, self.field, self.name, self.type = part, field, field.name, field.type
+        self.options, self.parsed = part.file.options, {}
         kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
-        self.is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+        self.is_text = kind in (pa.string(), pa.large_string(), pa.string_view())
         self.is_numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+        self.typed = "text" if self.is_text else "declared"
+
+    @cached_property
+    def texts(self) -> pa.Array:
+        """The cells as they would stand in a text file."""
+        labels, codes = self.labels()
+        return take(strings(label or "" for label in labels), codes % len(labels))
 
     @cached_property
     def array(self) -> pa.Array:
         """The cells, with text as a dictionary."""
         if pa.types.is_nested(self.type):
             raise DataError(f"Column {self.name!r} holds {self.type}, but must hold one value a row. Flatten it.")
-        part, pieces, wanted = self.part, [], len(self.part.lines)
+        part, pieces, wanted = self.part, [], len(self.part)
         if not wanted:
             return pa.nulls(0, self.type)
         with _opened(part.file, read_dictionary=[self.name] * self.is_text) as parquet:
@@ -108,30 +116,14 @@ class ArrowColumn(Column):
         return pa.concat_arrays(pieces) if len(pieces) > 1 else pieces[0]
 
     def census(self) -> tuple[float, float]:
-        return (len(self.part.lines), 0) if self.is_numeric else (0, len(self.part.lines) * (self.type != pa.null()))
-
-    def survey(self, use: Use) -> Survey:
-        found = Survey(
-            *self.census(), size=len(self.part.lines), decimal=".", declared="text" if self.is_text else "other"
-        )
-        found.styles = set() if self.is_text else set(STYLES) - ({"truth"} if self.is_numeric else set())
-        if use == "text":
-            labels, codes = self.labels()
-            used = (labels[code] for code in np.unique(codes)[:MOST_SPELLINGS])
-            found.spellings = {label for label in used if label is not None}
-        # The categories of a Polars Categorical are in the order that they were met.
-        declared = not any(key.startswith(b"_PL_CATEGORICAL") for key in self.field.metadata or ())
-        if pa.types.is_dictionary(self.type) and declared and pa.types.is_dictionary(self.array.type):
-            found.levels = self.array.dictionary.to_pylist() if self.is_text else None
-        return found
+        return (len(self.part), 0) if self.is_numeric else (0, len(self.part) * (self.type != pa.null()))
 
     def values(self) -> Array:
         """The cells in their own type, of which none is rounded to another's value."""
         array = self.array.dictionary_decode() if pa.types.is_dictionary(self.array.type) else self.array
-        if pa.types.is_decimal(array.type) or (
-            array.type == pa.binary(16) and HIDDEN in (self.part.schema.metadata or ())
-        ):
-            return self._exact(array)
+        is_int128 = array.type == pa.binary(16) and HIDDEN in (self.part.schema.metadata or ())
+        if is_int128 or pa.types.is_decimal(array.type):
+            return _exact(array)
         if not self.is_numeric:
             return array.to_numpy(zero_copy_only=False)
         if not array.null_count:  # to_numpy would import pandas
@@ -139,23 +131,12 @@ class ArrowColumn(Column):
         present = np.from_dlpack(array.drop_null())
         long = present.dtype.kind != "f" and (np.abs(present) >= EXACT_INTEGERS).any()
         values = np.full(len(array), None if long else np.nan)
-        values[np.from_dlpack(array.is_valid().cast("uint8")).astype(bool)] = present
+        values[as_mask(array.is_valid())] = present
         return values
 
-    def _exact(self, array: pa.Array) -> Array:
-        """Decimals as floats, unless some have more digits than a float holds."""
-        if pa.types.is_decimal(array.type):
-            texts = array.cast(pa.string())
-            if (pc.max(pc.utf8_length(pc.utf8_rtrim(texts, "0"))).as_py() or 0) <= FLOAT_DIGITS:
-                return texts.cast("float64").to_numpy(zero_copy_only=False)
-        encoded = array.dictionary_encode(null_encoding="encode")
-        return np.fromiter(map(_exactly, encoded.dictionary.to_pylist()), object)[
-            np.from_dlpack(encoded.indices).astype(int)
-        ]
-
-    def numbers(self, decimal: str, truths: bool, advice: str = "") -> Array:
+    def numbers(self, decimal: str, wordy: bool, advice: str = "") -> Array:
         if self.is_text:
-            return self.as_text().numbers(decimal, truths, advice)
+            return super().numbers(decimal, wordy, advice)
         return as_vector(self.values(), f"Column {self.name!r}", self.part.place)
 
     def labels(self) -> tuple[list[str | None], Array]:
@@ -164,14 +145,35 @@ class ArrowColumn(Column):
             return [*map(label_text, distinct), None], codes
         encoded = self.array.dictionary_encode()
         codes = np.full(len(encoded), len(encoded.dictionary))
-        codes[np.from_dlpack(encoded.is_valid().cast("uint8")).astype(bool)] = np.from_dlpack(
-            encoded.indices.drop_null()
-        )
+        codes[as_mask(encoded.is_valid())] = np.from_dlpack(encoded.indices.drop_null())
         return [*encoded.dictionary.to_pylist(), None], codes
 
-    def as_text(self) -> TextColumn:
-        labels, codes = self.labels()
-        return TextColumn(self.part, self.name, Texts.of(labels[code] or "" for code in codes.tolist()))
+
+@survey.register
+def _survey(column: ParquetColumn, use: Use) -> Survey:
+    """The evidence for a column's type, which for numbers the footer alone gives."""
+    found = Survey(len(column.part), *column.census(), column.typed)
+    found.styles = set() if column.is_text else set(STYLES) - ({"truth"} if column.is_numeric else set())
+    if use == "text":
+        labels, codes = column.labels()
+        found.spellings = [label for code in np.unique(codes)[:MOST_SPELLINGS] if (label := labels[code]) is not None]
+        found.is_complete = len(labels) < MOST_SPELLINGS
+    # The categories of a Polars Categorical are in the order that they were met.
+    declared = not any(key.startswith(b"_PL_CATEGORICAL") for key in column.field.metadata or ())
+    if column.is_text and pa.types.is_dictionary(column.type) and declared:
+        found.levels = column.array.dictionary.to_pylist()
+    return found
+
+
+def _exact(array: pa.Array) -> Array:
+    """Decimals as floats, unless some have more digits than a float holds."""
+    if pa.types.is_decimal(array.type):
+        texts = array.cast(pa.string())
+        if (pc.max(pc.utf8_length(pc.utf8_rtrim(texts, "0"))).as_py() or 0) <= FLOAT_DIGITS:
+            return texts.cast("float64").to_numpy(zero_copy_only=False)
+    encoded = array.dictionary_encode(null_encoding="encode")
+    codes: Array = np.from_dlpack(encoded.indices)
+    return np.fromiter(map(_exactly, encoded.dictionary.to_pylist()), object)[codes]
 
 
 def _exactly(value: Decimal | bytes | None) -> int | float | Decimal | None:

@@ -1,28 +1,62 @@
-"""A file is read in parts, each of which any process can read on its own. A small file has one."""
+"""A file, what the user says of it, and its parts, each of which any process can read on its own."""
 
 from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
+import pyarrow as pa
 
 from thetahat.aliases import Array
-from thetahat.data.files.cells import proven_marks
-from thetahat.data.files.columns import Column, TextColumn
-from thetahat.data.files.names import Names
-from thetahat.data.files.options import ReadOptions
-from thetahat.data.files.texts import Texts
-from thetahat.data.files.totals import summary_labels
-from thetahat.errors import DataError
+from thetahat.data.arrays import Place
+from thetahat.data.files.cells import MISSING, plain, tidy
+from thetahat.data.files.columns import Column, strings
+from thetahat.errors import DataError, require_choice, unknown
 
-MARK_CELLS = 800  # in which to look for the decimal mark of a table
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+FORMULA_FUNCTIONS = ("C", "I", "Q")  # for which a column called "c" must not stand in
+
+
+@dataclass
+class ReadOptions:
+    """The keyword arguments of `read_table`, which describes them."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip_lines: Collection[int] = ()
+    sheet: str | None = None
+    encoding: str | None = None
+    na: Collection[str] | None = None
+    labels: Collection[str] = ()
+    keep_totals: bool = False
+    multiline: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal is not None:
+            require_choice("decimal mark", self.decimal, (".", ","))
+        if self.separator is not None:
+            self.separator = separator = SEPARATOR_NAMES.get(self.separator, self.separator)
+            if len(separator) != 1 or separator in '"\r\n' or not separator.isascii():
+                raise DataError(f"The separator is {separator!r}, but must be one character, 'tab' or 'space'.")
+        for name in ("skip_lines", "na", "labels"):
+            if isinstance(value := getattr(self, name), str | int):
+                setattr(self, name, (value,))
+        self.absent = MISSING if self.na is None else {"", *(plain(str(mark)).casefold() for mark in self.na)}
+
+    def is_missing(self, cell: str) -> bool:
+        """Whether a cell counts as missing."""
+        return plain(cell).casefold() in self.absent
+
+    def adding(self, option: str, *values: object) -> str:
+        """The call that gives an option more values, for a message."""
+        return f"read_table({option}={list(dict.fromkeys([*(getattr(self, option) or ()), *values]))})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,37 +68,48 @@ class File:
     name: str = ""
     alone: bool = True  # whether it is the whole input
     constants: Mapping[str, str] = field(default_factory=dict)  # the columns that its folders' names give
-    stamp: tuple[int, int] | None = None
+    stamp: tuple[int, int] | None = None  # its size and time of change
 
     @contextmanager
     def opened(self) -> Iterator[BinaryIO]:
-        """The bytes, if they are what they were."""
-        with (
-            self.blamed(),
-            io.BytesIO(self.source) if isinstance(self.source, bytes) else open(self.source, "rb") as file,
-        ):
-            if self.stamp and stamp(os.fstat(file.fileno())) != self.stamp:
-                raise DataError(f"{self.name or self.source!s} has changed since the fit began. Fit it again.")
-            yield file
-
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Put the file's name on whatever goes wrong in reading it."""
+        """The bytes, if they are what they were. Whatever goes wrong in reading them gets the file's name."""
         try:
-            yield
+            with io.BytesIO(self.source) if isinstance(self.source, bytes) else open(self.source, "rb") as binary:
+                if self.stamp and self.stamp != ((now := os.fstat(binary.fileno())).st_size, now.st_mtime_ns):
+                    raise DataError(f"{self.name} has changed since the fit began. Fit it again.")
+                yield binary
         except OSError as error:
             raise DataError(f"Cannot read {self.name or 'the file'}: {error.strerror or error}.") from None
         except DataError as error:
-            raise (error if self.name in str(error) else type(error)(f"In {self.name}: {error}")) from None
+            raise self.blamed(error) from None
+
+    def blamed(self, error: DataError) -> DataError:
+        """An error that names the file."""
+        return error if self.name in str(error) else type(error)(f"In {self.name}: {error}")
 
     def leaving_out(self, *lines: int) -> str:
         """The way to leave lines out, for a message. The option would take the same lines from every file."""
         return f"with {self.options.adding('skip_lines', *lines)}" if self.alone else "of the file"
 
 
-def stamp(status: os.stat_result) -> tuple[int, int]:
-    """What tells whether a file is still the same."""
-    return status.st_size, status.st_mtime_ns
+class Names(list[str]):
+    """A file's column names. An exact name comes first; failing that, case and spacing are ignored."""
+
+    def _matches(self, name: object) -> list[str]:
+        if (exact := [own for own in self if own == name]) or name in FORMULA_FUNCTIONS or not isinstance(name, str):
+            return exact
+        return [own for own in self if tidy(own).casefold() == tidy(name).casefold()]
+
+    def __contains__(self, name: object) -> bool:
+        return bool(self._matches(name))
+
+    def find(self, name: str, file: File) -> str:
+        """The file's own spelling of a name."""
+        if not (matches := self._matches(name)):
+            raise file.blamed(unknown("column", name, self))
+        if len(matches) > 1:
+            raise file.blamed(DataError(f"{len(matches)} columns are called {name!r}. Rename all but one."))
+        return matches[0]
 
 
 class Part:
@@ -78,58 +123,29 @@ class Part:
         self.file, self.width, self.notes = file, len(names), tuple(notes)
         self.names = Names([*names, *(name for name in file.constants if name not in names)])
 
-    def note(self, note: str) -> None:
-        """Add to what a user should know of how the part was read."""
-        self.notes += (note,) * (note not in self.notes)
+    def __len__(self) -> int:
+        return len(self.lines)
 
-    def column(self, name: str | int) -> Column:
-        """A column, by its name or its position."""
-        with self.file.blamed():
-            index = name if isinstance(name, int) else self.names.index(self.names.find(name))
-        return self._column(index) if index < self.width else self._constant(self.names[index])
-
-    def _column(self, index: int) -> Column:
+    def stored(self, index: int) -> Column:
+        """One of the `width` columns that the file holds."""
         raise NotImplementedError
 
-    def _constant(self, name: str) -> Column:
-        cell, edges = Texts.of([self.file.constants[name]]).raw[:-1], np.arange(len(self.lines) + 1)
-        return TextColumn(self, name, Texts(cell * len(edges) + b"\n", edges[:-1] * len(cell), edges[1:] * len(cell)))
-
-    def place(self, row: int) -> str:
-        """A row's place in words."""
-        return place(self.unit, self.lines, self.file.name, row)
+    def column(self, name: str) -> Column:
+        """A column of the file, or one that its folder's name gives."""
+        if (index := self.names.index(name := self.names.find(name, self.file))) < self.width:
+            return self.stored(index)
+        return Column(self, name, pa.repeat(strings([self.file.constants[name]])[0], len(self)))
 
     @cached_property
-    def called(self) -> dict[int, str]:
-        """The rows with a label such as "Total", and those labels."""
+    def gaps(self) -> dict[int, str]:
+        """What stood in some of the missing cells met so far, by row."""
         return {}
 
     @cached_property
-    def marks(self) -> set[str]:
-        """The decimal marks that cells in the first rows can only be read with."""
-        return set()
+    def place(self) -> Place:
+        """A row's place in words. It pickles without the cells."""
+        return partial(_place, self.unit, self.lines, self.file.name, self.gaps)
 
 
-class TextPart(Part):
-    """Rows whose cells are text."""
-
-    def texts(self, index: int, rows: Array | slice = slice(None)) -> Texts:
-        """The cells of a column."""
-        raise NotImplementedError
-
-    def _column(self, index: int) -> Column:
-        return TextColumn(self, self.names[index], self.texts(index))
-
-    @cached_property
-    def called(self) -> dict[int, str]:
-        return summary_labels(self.texts, self.width, len(self.lines))
-
-    @cached_property
-    def marks(self) -> set[str]:
-        rows = slice(max(MARK_CELLS // self.width, 5))
-        return set(proven_marks(cell for index in range(self.width) for cell in self.texts(index, rows).cells))
-
-
-def place(unit: str, lines: Sequence[int] | Array, name: str, row: int) -> str:
-    """The place of a row of a part, in words."""
-    return f"{unit} {lines[row]}" + (f" of {name}" if name else "")
+def _place(unit: str, lines: Sequence[int] | Array, name: str, gaps: Mapping[int, str], row: int) -> str:
+    return f"{unit} {lines[row]}" + (f" of {name}" if name else "") + (f" ({gaps[row]!r})" if gaps.get(row) else "")

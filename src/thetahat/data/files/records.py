@@ -1,20 +1,17 @@
-"""Formats whose cells are typed: workbooks and JSON Lines."""
+"""Formats that are read whole, as lists of values: workbooks, JSON, and numbers along one line."""
 
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from thetahat.aliases import Array
-from thetahat.data.files.cells import UNSTORED, is_number
-from thetahat.data.files.columns import Column, TextColumn
+from thetahat.data.files.cells import is_number, tidy
+from thetahat.data.files.columns import UNSTORED, Column, strings
 from thetahat.data.files.layout import HEAD_ROWS, MOST_COLUMNS, Row, find_layout
-from thetahat.data.files.names import Names, tidy
-from thetahat.data.files.parts import File, TextPart
-from thetahat.data.files.texts import Texts
+from thetahat.data.files.parts import File, Names, Part
 from thetahat.errors import DataError, NoRows, unknown
 
 MOST_CELLS = 20_000_000
@@ -22,38 +19,38 @@ MOST_CELLS = 20_000_000
 FORMULA = re.compile(rb"<(?:\w+:)?c ([^>]*)>\s*<(?:\w+:)?f\b(?:[^>]*/>|[^<]*</[\w:]+>)\s*(?:<(?:\w+:)?v>([^<]*))?")
 
 
-class ListedPart(TextPart):
+class ListedPart(Part):
     """Columns of Python values, with None for an empty cell."""
 
-    def __init__(
-        self,
-        file: File,
-        names: Sequence[str],
-        columns: Sequence[Sequence[Any]],
-        lines: Sequence[int],
-        unit: str,
-        is_typed: bool = True,
-    ) -> None:
+    def __init__(self, file: File, names: Sequence[str], columns: Sequence[Any], lines: Sequence[int], unit: str):
         super().__init__(file, names)
-        self.listed, self.lines, self.unit, self.is_typed = columns, lines, unit, is_typed
+        self.listed, self.lines, self.unit = columns, lines, unit
+        self.converted: dict[int, Column] = {}
 
-    def texts(self, index: int, rows: Array | slice = slice(None)) -> Texts:
-        return Texts.of(_as_cell(self.listed[index][row]) for row in np.arange(len(self.lines))[rows].tolist())
-
-    def _column(self, index: int) -> Column:
-        values = self.listed[index]
-        if not self.is_typed:
-            return super()._column(index)
-        if not any(map(is_number, {value for value in values if isinstance(value, str)})):
-            return TextColumn(self, self.names[index], self.texts(index), "numbers")
-        # Beside text such as "1,5", the number 1.234 must not pass for a thousand.
-        unclear = (isinstance(value, float) and re.fullmatch(r"-?\d{1,3}\.\d{3}", repr(value)) for value in values)
-        cells = (_as_cell(value) + "0" * bool(pad) for value, pad in zip(values, unclear, strict=True))
-        return TextColumn(self, self.names[index], Texts.of(cells), "strings")
+    def stored(self, index: int) -> Column:
+        if index not in self.converted:
+            cells, typed = map(_as_cell, values := self.listed[index]), "numbers"
+            if any(map(is_number, {value for value in values if isinstance(value, str)})):
+                cells, typed = map(_as_plain_cell, values), "strings" if self.unit != "value" else ""
+            self.converted[index] = Column(self, self.names[index], strings(cells), typed)
+        return self.converted[index]
 
 
 def _as_cell(value: object) -> str:
     return "" if value is None else repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _as_plain_cell(value: object) -> str:
+    """Beside text such as "1,5", the number 1.234 must not pass for a thousand."""
+    unclear = isinstance(value, float) and re.fullmatch(r"-?\d{1,3}\.\d{3}", repr(value))
+    return _as_cell(value) + "0" * bool(unclear)
+
+
+def read_line(line: str, file: File) -> ListedPart | None:
+    """The values in a file's only line, such as "3, 1.5, 4", if it is a sample and not a row."""
+    values = re.split(r"[,;]?\s+|;", line) if re.search(r"[\s;]", line) else line.split(",")
+    is_sample = len(values) > 1 and all(map(is_number, values)) and not (file.options.separator or file.options.header)
+    return ListedPart(file, ["column_1"], [values], range(1, len(values) + 1), "value") if is_sample else None
 
 
 def read_workbook(raw: bytes, file: File) -> ListedPart:
@@ -67,7 +64,7 @@ def read_workbook(raw: bytes, file: File) -> ListedPart:
         if chosen is not None and chosen not in sheets:
             raise unknown("sheet", chosen, sheets)
         visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible]
-        for name in visible if chosen is None else [sheets.find(chosen)]:
+        for name in visible if chosen is None else [sheets.find(chosen, file)]:
             rows = _sheet_rows(book.get_sheet_by_name(name, load_merged_cells=False), _unstored(raw, name), file)
             head = [Row(row.line, list(map(_as_cell, row.cells))) for row in rows[:HEAD_ROWS]]
             if chosen or sum(any(is_number(cell) or cell == UNSTORED for cell in row.cells) for row in head) > 1:
@@ -78,12 +75,11 @@ def read_workbook(raw: bytes, file: File) -> ListedPart:
             )
     except calamine.CalamineError as error:
         raise DataError(f"Cannot read the workbook: {error}. Save it again as .xlsx or CSV.") from None
-    layout = find_layout(head, file.options.header, "row")
-    lines, cells = zip(*rows[layout.skipped :], strict=True)
-    part = ListedPart(file, layout.names, list(zip(*cells, strict=True)), lines, "row")
-    part.notes = layout.notes
-    if chosen is None and len(sheets) > 1:
-        part.note(f"Read sheet {name!r} of {', '.join(sheets)}; read_table(sheet='NAME') chooses another.")
+    names, skipped, notes = find_layout(head, file.options.header, "row")
+    lines, cells, _ = zip(*rows[skipped:], strict=True)
+    part = ListedPart(file, names, list(zip(*cells, strict=True)), lines, "row")
+    choice = f"Read sheet {name!r} of {', '.join(sheets)}; read_table(sheet='NAME') chooses another."
+    part.notes = (*notes, choice) if chosen is None and len(sheets) > 1 else notes
     return part
 
 
@@ -95,15 +91,12 @@ def _sheet_rows(sheet: Any, unstored: list[tuple[int, int]], file: File) -> list
         raise DataError(f"Sheet {sheet.name!r} has {size:,} cells; the limit is {MOST_CELLS:,}. Save it as Parquet.")
     grid = np.full((bottom + 1 - top, right + 1 - left), "", object)
     if sheet.start:
-        grid[sheet.start[0] - top :, sheet.start[1] - left :][: sheet.height, : sheet.width] = np.array(
-            sheet.to_python(preserve_errors=True), object
-        )
+        stored = np.array(sheet.to_python(preserve_errors=True), object)
+        grid[sheet.start[0] - top :, sheet.start[1] - left :][: sheet.height, : sheet.width] = stored
     for row, column in unstored:
         grid[row - top, column - left] = UNSTORED
-    rows = (
-        Row(line, cells) for line, cells in enumerate(grid.tolist(), top + 1) if line not in file.options.skip_lines
-    )
-    return [row for row in rows if any(cell != "" and str(cell).strip() for cell in row.cells)]
+    rows = (Row(*numbered) for numbered in enumerate(grid.tolist(), top + 1))
+    return [row for row in rows if row.line not in file.options.skip_lines and "".join(map(str, row.cells)).strip()]
 
 
 def _unstored(raw: bytes, name: str) -> list[tuple[int, int]]:
@@ -114,11 +107,9 @@ def _unstored(raw: bytes, name: str) -> list[tuple[int, int]]:
     try:
         with zipfile.ZipFile(io.BytesIO(raw)) as archive:
             book = archive.read("xl/workbook.xml")
-            own = next(
-                node.attrib.values() for node in fromstring(book).iterfind(".//{*}sheet") if node.get("name") == name
-            )
+            own = next(node for node in fromstring(book).iterfind(".//{*}sheet") if node.get("name") == name)
             links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-            target = next(link.attrib["Target"] for link in links if link.get("Id") in own)
+            target = next(link.attrib["Target"] for link in links if link.get("Id") in own.attrib.values())
             sheet = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
     except (zipfile.BadZipFile, KeyError, StopIteration):  # a format other than xlsx
         return []
@@ -136,8 +127,9 @@ def _unstored(raw: bytes, name: str) -> list[tuple[int, int]]:
 def read_json(text: str, file: File) -> ListedPart:
     """The table in JSON Lines, or in one JSON array. Each record is an object or a bare value."""
     array = text.lstrip().startswith("[")
-    numbered = enumerate(_parse(text, 1), 1) if array else _json_lines(text, file)
-    kept = {line: record for line, record in numbered if line not in file.options.skip_lines}
+    items = enumerate(_parse(text, 1) if array else text.split("\n"), 1)
+    kept = {line: item for line, item in items if line not in file.options.skip_lines}
+    kept = kept if array else {line: _parse(item.rstrip(), line) for line, item in kept.items() if item.strip()}
     if not kept:
         raise NoRows("The file is empty, so there is nothing to fit.")
     records = [record if isinstance(record, dict) else {"column_1": record} for record in kept.values()]
@@ -156,12 +148,6 @@ def _flat(value: Any) -> Any:
         return json.dumps(value) if isinstance(value, list | dict) else value
     except RecursionError:
         raise DataError("A value is nested too deeply to read. Give each record plain values.") from None
-
-
-def _json_lines(text: str, file: File) -> Iterator[tuple[int, Any]]:
-    for line, record in enumerate(text.split("\n"), 1):
-        if record.strip() and line not in file.options.skip_lines:
-            yield line, _parse(record.rstrip(), line)
 
 
 def _parse(text: str, line: int) -> Any:

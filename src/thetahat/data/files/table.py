@@ -11,20 +11,25 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.arrays import Place
-from thetahat.data.excerpts import joined_values
-from thetahat.data.files.codes import Coded
-from thetahat.data.files.columns import Column, Survey, TextColumn, Use
-from thetahat.data.files.kinds import Kind, decide
-from thetahat.data.files.parts import Part, place
+from thetahat.data.excerpts import joined_places, joined_values
+from thetahat.data.files import codes
+from thetahat.data.files.cells import tidy
+from thetahat.data.files.columns import Column
+from thetahat.data.files.kinds import Kind, Survey, Use, decide, survey
+from thetahat.data.files.parts import Part
 from thetahat.data.table import Table
+from thetahat.errors import DataError
 
-FACTOR = re.compile(r"\bC\(\s*(?:`([^`]+)`|([\w.]+))\s*(?=[,)])")
-MOST_MARKS = 100  # missing cells of a column whose text is kept for messages
+NAME = re.compile(r"`[^`]+`|[\w.]+")
+FACTOR = re.compile(rf"\bC\(\s*({NAME.pattern})\s*(?=[,)])")
+COMPUTED = re.compile(r"(?m)^[^~]*?~|\w\((?:[^()]|\([^()]*\))*|\{[^}]*")  # a response, or a function's arguments
 
 
-class FileInput(Coded):
-    """What files have in common whether they are read whole or in parts: one type for each column."""
+class FileInput:
+    """What files have in common whether they are read whole or in parts: one type for each column.
+
+    The methods for censored values give arrays for files that are read whole, and otherwise the names of new columns.
+    """
 
     is_settled = False  # whether this is one part of a larger input, which has decided the types
 
@@ -34,43 +39,44 @@ class FileInput(Coded):
         self.kinds: dict[tuple[str, Use], Kind] = {}
         self.derived: dict[str, Callable[[FileTable], Array]] = {}
         self.sizes: list[int] = []  # of the parts, once they have been read
-        self.remarks: dict[str, None] = {}
-        self.remark(parts, [part.notes for part in parts])
+        self.notes: list[str] = []  # what a user should know of how the input was read, so far
+        for part in parts:
+            self.remark(part.notes, part)
 
     def own(self, name: str) -> str:
         """The first file's spelling of a name."""
-        with self.parts[0].file.blamed():
-            return self.names.find(name)
+        return self.names.find(name, self.parts[0].file)
 
-    @property
-    def notes(self) -> list[str]:
-        """What a user should know of how the input was read, so far."""
-        return list(self.remarks)
-
-    def remark(self, parts: Sequence[Part], notes: Sequence[Sequence[str]]) -> None:
-        """Take over the notes of some parts."""
-        for part, own in zip(parts, notes, strict=True):
-            self.remarks |= dict.fromkeys(note if part.file.alone else f"In {part.file.name}: {note}" for note in own)
+    def remark(self, notes: Iterable[str], part: Part | None = None) -> None:
+        """Add to the notes."""
+        where = "" if part is None or part.file.alone else f"In {part.file.name}: "
+        self.notes += [where + note for note in notes if where + note not in self.notes]
 
     def with_labels(self, names: Collection[str], as_text: bool = False) -> Any:
         """The same input, in which these columns are labels: numbers only if those lose nothing of the text."""
-        wanted = {self.own(name) for name in names if name in self.names} - {*self.derived}
-        wanted = {name for name in wanted if self.uses.get(name) not in ("text", as_text or "labels")}
-        if self.is_settled or not wanted:
-            return self
-        view = copy.copy(self)
-        view.uses = self.uses | dict.fromkeys(wanted, "text" if as_text else "labels")
-        return view
+        return self._using(dict.fromkeys(names, "text" if as_text else "labels"))
 
     def for_fit(self, arguments: Sequence[object], by: object) -> Any:
-        """The input with labels in the columns of `by`, and in those that formulas name only as in C(g)."""
-        formulas = " ".join(argument for argument in arguments if isinstance(argument, str) and "~" in argument)
-        names = [quoted or bare for quoted, bare in FACTOR.findall(formulas)]
-        names += [
-            name for name in (by[: len(self.names)] if isinstance(by, list | tuple) else [by]) if isinstance(name, str)
-        ]
-        rest = FACTOR.sub("", formulas)
-        return self.with_labels([name for name in names if not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", rest)])
+        """The input in which each column has the use that `by` and the formulas among some arguments make of it."""
+        formulas = "\n".join(tidy(one) for one in arguments if isinstance(one, str) and "~" in one)
+        groups, rest = by[: len(self.names)] if isinstance(by, list | tuple) else [by], FACTOR.sub("(", formulas)
+        labels = self._known([*groups, *FACTOR.findall(formulas)])
+        mentioned = self._known(NAME.findall(rest))
+        terms = mentioned - self._known(NAME.findall(" ".join(COMPUTED.findall(rest))))
+        return self.with_labels(labels - mentioned)._using(dict.fromkeys(terms, "term"))
+
+    def _known(self, names: Iterable[object]) -> set[str]:
+        bare = (name.strip("`") for name in names if isinstance(name, str))
+        return {self.own(name) for name in bare if name in self.names and name not in self.derived}
+
+    def _using(self, uses: Mapping[str, Use]) -> Any:
+        wanted = {own: use for name, use in uses.items() for own in self._known([name])}
+        changed = {name: use for name, use in wanted.items() if self.uses.get(name) not in ("text", use)}
+        if self.is_settled or not changed:
+            return self
+        view = copy.copy(self)
+        view.uses = self.uses | changed
+        return view
 
     def key(self, name: str) -> tuple[str, Use]:
         """A column's name and its use."""
@@ -85,14 +91,46 @@ class FileInput(Coded):
         """Decide the types of some columns, in one pass."""
         if keys := [key for key in dict.fromkeys(map(self.key, names)) if key not in self.kinds]:
             for key, surveys in zip(keys, self.surveys(keys), strict=True):
-                self.remark(self.parts, [survey.notes for survey in surveys])
-                self.sizes[:] = [survey.size for survey in surveys]
+                for part, each in zip(self.parts, surveys, strict=True):
+                    self.remark(each.notes, part)
+                self.sizes[:] = [each.size for each in surveys]
                 self.kinds[key] = decide(*key, self.parts, surveys)
-                self.remarks |= dict.fromkeys(self.kinds[key].notes)
+                self.remark(self.kinds[key].notes)
 
     def surveys(self, keys: Sequence[tuple[str, Use]]) -> Iterable[Sequence[Survey]]:
         """For each column and its use, a survey of each part."""
         raise NotImplementedError
+
+    def computed(self, label: str, function: Callable[[FileTable], Array], *names: str) -> Any:
+        """The column that a function makes of the columns `names`."""
+        raise NotImplementedError
+
+    def ranges(self, name: str, remark: str | None = None, counts: bool = False) -> tuple[Any, Any]:
+        """The lower and upper ends for a column in which "<0.05", ">100" and "17+" stand for censored values.
+
+        The signs may have a column of their own, `remark`. For `counts`, "<5" is 4 or fewer, and "≥5" is 5 or more.
+        """
+        end, names = partial(codes.range_end, name, remark, counts), [name, remark or name]
+        lower = self.computed(f"{name} (lower end)", partial(end, -1), *names)
+        return lower, self.computed(f"{name} (upper end)", partial(end, 1), *names)
+
+    def between(self, lower: str, upper: str) -> tuple[Any, Any]:
+        """Two columns of ends, of which a missing one is open. A row that lacks both is missing."""
+        low = self.computed(f"{lower} to {upper} (lower end)", partial(codes.open_end, lower, upper, -1), lower, upper)
+        high = self.computed(f"{lower} to {upper} (upper end)", partial(codes.open_end, upper, lower, 1), lower, upper)
+        return low, high
+
+    def equals(self, name: str, code: object) -> Any:
+        """1 where a column holds a code, such as the F of a failure, and 0 where it holds another."""
+        labels = self.with_labels([name], as_text=True).kind(name).spellings
+        others = [label for label in labels if not codes.is_code(label, str(code))]
+        # A test with no failure has one code, which is not the event's. "Failed" where F was named is a slip.
+        if others == labels and (len(labels) != 1 or str(code)[:1].casefold() == labels[0][:1].casefold()):
+            raise DataError(f"Column {name!r} never holds {code!r}. Name one of its codes: {', '.join(labels[:20])}.")
+        if len(others) != 1 or others == labels:
+            counted = ", ".join(map(repr, others[:20])) or "an empty cell"
+            self.remark([f"In column {name!r}, {code!r} is the event, and {counted} counts as censored."])
+        return self.computed(f"{name}={code}", partial(codes.flags, name, str(code), np.nan if others else 0), name)
 
 
 class FileTable(FileInput, Table):  # type: ignore[misc]
@@ -101,17 +139,13 @@ class FileTable(FileInput, Table):  # type: ignore[misc]
     from_text = True
 
     def __init__(self, parts: Sequence[Part]) -> None:
-        firsts = np.cumsum([0, *(len(part.lines) for part in parts)])
+        self.place = joined_places(parts)  # type: ignore[arg-type]
         super().__init__(parts)
-        self.size = int(firsts[-1])
-        self.marks: dict[int, str] = {}  # what stood in the missing cells met so far
         self.read: dict[Any, Array] = {}
         self.held: dict[str, list[Column]] = {}
-        places = [partial(place, part.unit, part.lines, part.file.name) for part in parts]
-        self.place = partial(_place, places, firsts, self.marks)
 
     def __len__(self) -> int:
-        return self.size
+        return sum(map(len, self.parts))
 
     def shares(self, name: str) -> list[Column]:
         """Each part's share of a column."""
@@ -120,12 +154,14 @@ class FileTable(FileInput, Table):  # type: ignore[misc]
         return self.held[name]
 
     def surveys(self, keys: Sequence[tuple[str, Use]]) -> list[list[Survey]]:
-        return [[share.survey(use) for share in self.shares(name)] for name, use in keys]
+        return [[survey(share, use) for share in self.shares(name)] for name, use in keys]
+
+    def computed(self, label: str, function: Callable[[FileTable], Array], *names: str) -> Array:
+        return function(self)
 
     def holds_numbers(self, name: str) -> bool:
         """Whether a column has values, and most of them are numbers."""
-        index = self.names.index(name)
-        numbers, words = self.parts[0].column(index).census()
+        numbers, words = self.parts[0].column(name).census()
         return numbers >= words and numbers > 0 and self.uses.get(name) != "text"
 
     def levels(self, name: str) -> Sequence[Any] | None:
@@ -143,21 +179,12 @@ class FileTable(FileInput, Table):  # type: ignore[misc]
     def _column(self, name: str, use: Use) -> Array:
         holds = self.kind(name).holds
         if holds in ("text", "truths"):
-            return self._joined(name, lambda column: _labels(column, holds == "truths"))
+            return self._joined(name, partial(_labels, holds == "truths"))
         if holds == "declared":
             values = self._joined(name, lambda column: column.values())
-        else:
-            values = self.numbers(
-                name, f" If it holds labels, say so with {self.parts[0].file.options.adding('labels', name)}."
-            )
-        if values.dtype.kind != "f" or (use == "any" and holds == "declared"):
-            return values
-        absent = np.isnan(values)
-        if not ((np.rint(values) == values) & (np.abs(values) < (2**31 if use == "any" else 2**53)) | absent).all():
-            return values
-        if not absent.any():
-            return values if holds == "declared" else values.astype(np.int64)
-        return values if use == "any" else np.where(absent, np.array(None), np.nan_to_num(values).astype(np.int64))
+            return _as_integers(values, True) if use == "labels" and values.dtype.kind == "f" else values
+        advice = f" If it holds labels, say so with {self.parts[0].file.options.adding('labels', name)}."
+        return _as_integers(self.numbers(name, advice), use == "labels")
 
     def numbers(self, name: str, advice: str = "") -> Array:
         """A column of numbers, with NaN for what is missing. `advice` ends the message about a cell that is neither."""
@@ -168,31 +195,22 @@ class FileTable(FileInput, Table):  # type: ignore[misc]
             self.read[name] = self._joined(name, lambda c: c.numbers(kind.decimal(c.part.file), kind.wordy, advice))
         return self.read[name]
 
-    def _joined(self, name: str, read: Callable[[Column], Array]) -> Array:
-        """A column from each part's share. What stands in its first missing cells is kept, for the messages."""
-        pieces, first = [], 0
-        for column in self.shares(name):
-            pieces.append(values := read(column))
-            if isinstance(column, TextColumn) and values.dtype.kind == "f":
-                rows = np.flatnonzero(np.isnan(values))[:MOST_MARKS]
-                cells = zip((rows + first).tolist(), column.texts[rows].cells, strict=True)
-                self.marks |= {row: cell.strip() for row, cell in cells}
-            first += len(values)
+    def _joined(self, name: str, read: Callable[[Any], Array]) -> Array:
+        pieces = list(map(read, self.shares(name)))
         return pieces[0] if len(pieces) == 1 else joined_values([piece for piece in pieces if len(piece)] or pieces)
 
-    def computed(self, label: str, function: Callable[[FileTable], Array], names: Sequence[str]) -> Array:
-        return function(self)
+
+def _labels(truths: bool, column: Column) -> Array:
+    labels, rows = column.labels()
+    if truths:
+        return np.array([label and label.casefold() == "true" for label in labels])[rows]
+    return np.array(labels, object)[rows]
 
 
-def _labels(column: Column, truths: bool) -> Array:
-    labels, codes = column.labels()
-    if not truths:
-        return np.array(labels, object)[codes]
-    return np.array([label and label.casefold() == "true" for label in labels], object if None in labels else bool)[
-        codes
-    ]
-
-
-def _place(places: Sequence[Place], firsts: Array, marks: Mapping[int, str], row: int) -> str:
-    index = int(firsts.searchsorted(row, side="right")) - 1
-    return places[index](row - int(firsts[index])) + (f" ({marks[row]!r})" if marks.get(row) else "")
+def _as_integers(values: Array, labels: bool) -> Array:
+    """Whole numbers as integers, if they are `labels` or have no gaps and are too small for a product to overflow."""
+    absent, largest = np.isnan(values), 2**53 if labels else 2**31
+    if not ((np.rint(values) == values) & (np.abs(values) < largest) | absent).all() or (absent.any() and not labels):
+        return values
+    integers = np.nan_to_num(values).astype(np.int64)
+    return np.where(absent, np.array(None), integers) if absent.any() else integers

@@ -8,17 +8,15 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.files.texts import Texts
+from thetahat.data.files.columns import Column, take
+from thetahat.data.files.parts import Part
 from thetahat.errors import DataError
-
-if TYPE_CHECKING:
-    from thetahat.data.files.parts import File, Part
 
 TOTAL = "(sub-? ?|zwischen|grand )?(totals?|totale|totaal|sum|summe|suma|somme|gesamt|ergebnis)"
 MEAN = "mean|average|avg|mittelwert|moyenne|promedio"
@@ -45,42 +43,37 @@ class Digest(NamedTuple):
     sums: Array
 
 
-def summary_labels(texts: Callable[..., Texts], width: int, size: int) -> dict[int, str]:
+def _summary_labels(part: Part, edges: Array) -> dict[int, str]:
     """The rows of a part that have a label such as "Total" or "SD", and those labels."""
-    edges, found = _edges(size), dict[int, str]()
-    if size > FEWEST_TERMS and all(map(str.strip, texts(0, slice(FEWEST_TERMS)).cells)):
-        last = edges[-LAST_ROWS:]
-        found = {row: UNLABELLED for row, cell in zip(last.tolist(), texts(0, last).cells, strict=True) if not cell}
-    for index in reversed(range(min(width, EDGE_COLUMNS))):
-        rows = np.arange(size) if index < LABEL_COLUMNS else edges
-        column = texts(index, slice(None) if index < LABEL_COLUMNS else edges)
-        wordy = np.flatnonzero(column.wordy)
-        some = wordy[column[wordy].rows_matching(ANY)]
-        some = np.union1d(some[:MOST_CALLED], some[-EDGE_ROWS:])
-        found.update(zip(rows[some].tolist(), map(str.strip, column[some].cells), strict=True))
+    found, firsts = dict[int, str](), part.stored(0).cells(edges)
+    if len(part) > FEWEST_TERMS and all(firsts[:FEWEST_TERMS]):
+        found = {row: UNLABELLED for row, cell in zip(edges[-LAST_ROWS:], firsts[-LAST_ROWS:], strict=True) if not cell}
+    for index in reversed(range(min(part.width, EDGE_COLUMNS))):
+        column, rows = part.stored(index), np.arange(len(part)) if index < LABEL_COLUMNS else edges
+        searched = column if index < LABEL_COLUMNS else Column(part, "", take(column.texts, edges))
+        if (np.frombuffer(searched.texts.buffers()[2], np.uint8) | 32).max(initial=0) > ord("e"):  # not mere numbers
+            rows = rows[searched.rows_matching(ANY)]
+            rows = np.union1d(rows[:MOST_CALLED], rows[-EDGE_ROWS:])
+            found.update(zip(rows.tolist(), column.cells(rows), strict=True))
     return found
-
-
-def _edges(size: int) -> Array:
-    return np.r_[: min(EDGE_ROWS, size), max(size - EDGE_ROWS, EDGE_ROWS) : size]
 
 
 def digest(values: Array, part: Part) -> Digest:
     """The digest of a part's values."""
-    alone = np.r_[_edges(len(values)), np.fromiter(part.called, int)]
+    edges = np.r_[: min(EDGE_ROWS, len(part)), max(len(part) - EDGE_ROWS, EDGE_ROWS) : len(part)]
+    called = _summary_labels(part, edges)
+    alone = np.r_[edges, np.fromiter(called, int)]
     cuts = np.union1d(alone, alone + 1)[:-1]
     present = np.isfinite(values)
-    finite, held = (
-        (values, values) if present.all() else (np.where(present, values, 0), np.where(present, values, np.nan))
-    )
+    finite, held = np.where(present, values, 0), np.where(present, values, np.nan)
     with np.errstate(all="ignore"):
         sums = [np.add.reduceat(each, cuts, dtype=float) for each in (present, finite, finite * finite)]
     sums += [np.fmin.reduceat(held, cuts), np.fmax.reduceat(held, cuts)]
     lines = np.array([part.lines[row] for row in cuts.tolist()])
-    return Digest(lines, [part.called.get(row, "") for row in cuts.tolist()], np.array(sums))
+    return Digest(lines, [called.get(row, "") for row in cuts.tolist()], np.array(sums))
 
 
-def require_no_summary(name: str, digests: Sequence[Digest], file: File, unit: str) -> None:
+def require_no_summary(name: str, digests: Sequence[Digest], part: Part) -> None:
     """Refuse a file in which some rows seem to sum up the others."""
     if not digests:
         return
@@ -88,10 +81,11 @@ def require_no_summary(name: str, digests: Sequence[Digest], file: File, unit: s
     with np.errstate(all="ignore"):
         found = _Search(name, labels, np.hstack([one.sums for one in digests])).summaries()
     if found:
-        first, listed = min(found), lines[sorted(found)].tolist()
+        first, listed, file = min(found), lines[sorted(found)].tolist(), part.file
+        where = f" of {file.name}" * bool(file.name)
         more = f" {len(found) - 1:,} more rows seem to be of that kind." * (len(found) > 1)
         raise DataError(
-            f"There seems to be a Total or summary row in {unit} {listed[0]}{f' of {file.name}' * bool(file.name)}: "
+            f"There seems to be a Total or summary row in {part.unit} {listed[0]}{where}: "
             f"{found[first]}.{more} Leave every such row out {file.leaving_out(*listed[:EDGE_ROWS])}, or keep them "
             "with read_table(keep_totals=True)."
         )
@@ -189,6 +183,5 @@ def _agrees(computed: Array, written: float) -> Array:
 def _rounds_to(computed: Array | float, written: float) -> bool:
     """Whether a figure was written to some number of places, with two digits at least."""
     places = next((places for places in range(12) if round(written, places) == written), 12)
-    return bool(
-        np.any(np.abs(computed - written) <= min(0.5 * 10.0**-places, 0.05 * abs(written)) + 1e-9 * abs(written))
-    )
+    tolerance = min(0.5 * 10.0**-places, 0.05 * abs(written)) + 1e-9 * abs(written)
+    return bool(np.any(np.abs(computed - written) <= tolerance))

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data.files.columns import Survey, Use
-from thetahat.data.files.kinds import Kind
+from thetahat.data.files.kinds import Kind, Survey, Use
 from thetahat.data.files.opening import files_at, parts_of, text_bytes
-from thetahat.data.files.options import ReadOptions
-from thetahat.data.files.parts import Part
+from thetahat.data.files.parts import Part, ReadOptions
 from thetahat.data.files.table import FileInput, FileTable
 from thetahat.data.partitions.mapping import DaskPartitions, Partitions
 from thetahat.data.table import Table
@@ -38,10 +36,6 @@ class Source:
         """The first partition, from which to tell what the columns hold."""
         raise NotImplementedError
 
-    def with_labels(self, names: Collection[str], as_text: bool = False) -> Source:
-        """The same rows, of which these columns are wanted as labels."""
-        return self
-
 
 class Files(FileInput, Source):  # type: ignore[misc]
     """Files that are read part by part, by this process or by the workers of a Dask `client`."""
@@ -55,7 +49,7 @@ class Files(FileInput, Source):  # type: ignore[misc]
     def __repr__(self) -> str:
         return f"<files read in {len(self.parts):,} parts: {', '.join(self.names[:20])}>"
 
-    def computed(self, label: str, function: Callable[[FileTable], Array], names: Sequence[str]) -> str:
+    def computed(self, label: str, function: Callable[[FileTable], Array], *names: str) -> str:
         self.names += [label] * (label not in self.derived)
         self.derived[label], self.needs[label] = function, names
         return label
@@ -109,5 +103,5 @@ def open_data(data: Any) -> Table | Source:
         return DaskFrame(data)
     small = text_bytes(files := files_at(data, ReadOptions())) <= WHOLE_BYTES
     parts = parts_of(files, keep=small)
-    small = small and sum(len(part.lines) for part in parts if hasattr(part, "schema")) <= WHOLE_ROWS
+    small = small and sum(len(part) for part in parts if hasattr(part, "schema")) <= WHOLE_ROWS
     return FileTable(parts) if small else Files(parts)
