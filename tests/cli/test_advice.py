@@ -63,6 +63,8 @@ UNCLEAN = {
     "a total above notes": rows() + f"Total,{Y.sum():.0f}\n" + "note,\n" * 8,
     "subtotals": subtotals("Subtotal", np.sum) + f"Total,{Y.sum():.2f}\n",
     "a mean after each block": subtotals("Mean", np.mean),
+    "all after each block": subtotals("All", np.sum),
+    "a named mean after each block": subtotals("Site mean", np.mean),
     "ditto marks": rows().replace("r3,", '",').replace("r4,", '",'),
     "a stray mark, closed by inches": rows().replace("r1,", '"r1,').replace("r4,", 'r4",'),
     "windows": rows(header="Größe,y").encode("cp1252"),

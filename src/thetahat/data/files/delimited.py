@@ -133,7 +133,8 @@ class DelimitedPart(Part):
             return False
         if '"' in text and ("\n" in table[-1][-1].as_py() or (self.separator != " " and ' "' in text)):
             return False
-        if pc.min(table[0]).as_py() > "$" and "`" not in text:  # spares the search: spaces and # sort before $
+        has_blanks = pc.any(pc.ascii_is_space(table[0])).as_py() or not pc.min(pc.binary_length(table[0])).as_py()
+        if not (has_blanks or "#" in text or "`" in text):  # which spares the slower search
             return True
         return not re.search(rf'\n[ \t"{re.escape(self.separator)}]*(?:[\n#`]|(?<!\n)\Z)', "\n" + text)
 

@@ -126,7 +126,8 @@ def decide(name: str, use: Use, parts: Sequence[Part], surveys: Sequence[Survey]
         by_file.setdefault(part.file, []).append(each)
     decimals = {}
     for file, part in {part.file: part for part in parts}.items():
-        require_no_summary(name, [each.totals for each in by_file[file] if each.totals], part)
+        if digests := [each.totals for each in by_file[file] if each.totals]:
+            require_no_summary(name, digests, part)
         decimals[file.name] = _decimal(name, by_file[file], part.separator, notes if holds == "numbers" else [])
     has_gaps = any(each.has_gaps for each in surveys)
     return Kind(holds, wordy, has_gaps, decimals, levels, spellings[:MOST_SPELLINGS], notes)

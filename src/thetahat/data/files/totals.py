@@ -24,7 +24,8 @@ OTHER = r"median|st(d|andard)?[. ]*(dev|deviation|err|error)|std|variance|minimu
 SHORT = r"n|count|min|max|s\.?d|s\.?e|sem|var|cv|range|mode|iqr|all|overall"  # these may as well be names or places
 ANY = rf'(?i)\b({TOTAL}|{MEAN})\b|^[\s"]*({OTHER}|{SHORT})[.:\s"]*(\(.*\))?$'
 PLAIN = re.compile(rf"({TOTAL}|{MEAN}|{OTHER})[.:\s]*(\(.*\))?", re.IGNORECASE)
-HOLDS_TOTAL = re.compile(rf"\b{TOTAL}\b", re.IGNORECASE)
+HOLDS_TOTAL, HOLDS_MEAN = (re.compile(rf"\b({words})\b", re.IGNORECASE) for words in (TOTAL, MEAN))
+WHOLE = ("all", "overall")  # either a sum or a mean
 EDGE_ROWS = 40  # at each end, in which such a word alone marks a summary
 LAST_ROWS = 5  # in which a label such as "North total" does
 LABEL_COLUMNS, EDGE_COLUMNS = 4, 50  # in which labels are looked for: in every row, and in those at the ends
@@ -32,7 +33,6 @@ MOST_CALLED = 1000  # rows of a part
 UNLABELLED = " "  # the label of a last row that, unlike the first rows, leaves the first column empty
 # Fewer values than this, or a smaller whole number, add up by chance too often.
 FEWEST_TERMS, LEAST_WHOLE_SUM = 4, 30
-ROUNDING = 1e-7
 
 
 class Digest(NamedTuple):
@@ -75,109 +75,94 @@ def digest(values: Array, part: Part) -> Digest:
 
 def require_no_summary(name: str, digests: Sequence[Digest], part: Part) -> None:
     """Refuse a file in which some rows seem to sum up the others."""
-    if not digests:
-        return
-    lines, labels = np.concatenate([one.lines for one in digests]), [label for one in digests for label in one.labels]
+    labels, sums = [label for one in digests for label in one.labels], np.hstack([one.sums for one in digests])
+    uses = Counter(labels)  # a word that stands in several rows may be one of the column's labels
+    lone = {row for row, label in enumerate(labels) if label.strip() and uses[label] == 1}
     with np.errstate(all="ignore"):
-        found = _Search(name, labels, np.hstack([one.sums for one in digests])).summaries()
-    if found:
-        first, listed, file = min(found), lines[sorted(found)].tolist(), part.file
-        where = f" of {file.name}" * bool(file.name)
-        more = f" {len(found) - 1:,} more rows seem to be of that kind." * (len(found) > 1)
-        raise DataError(
-            f"There seems to be a Total or summary row in {part.unit} {listed[0]}{where}: "
-            f"{found[first]}.{more} Leave every such row out {file.leaving_out(*listed[:EDGE_ROWS])}, or keep them "
-            "with read_table(keep_totals=True)."
-        )
+        found = dict([*_by_value(name, labels, *sums[:2]), *_by_label(labels, lone, sums)])
+    if not found:
+        return
+    why = found[first := min(found)]
+    rows, file = _with_neighbours({*found}, lone, labels), part.file
+    lines = np.concatenate([one.lines for one in digests])
+    where = f"{part.unit} {lines[first]}" + f" of {file.name}" * bool(file.name)
+    more = f" {len(rows) - 1:,} more rows seem to be of that kind." * (len(rows) > 1)
+    raise DataError(
+        f"There seems to be a Total or summary row in {where}: {why}.{more} Leave every such row out "
+        f"{file.leaving_out(*lines[rows[:EDGE_ROWS]].tolist())}, or keep them with read_table(keep_totals=True)."
+    )
 
 
-class _Search:
-    """The rules, on the stretches of a whole file."""
-
-    def __init__(self, name: str, labels: list[str], sums: Array) -> None:
-        self.name, self.labels, self.sums = name, labels, sums
-        self.counts, self.values = sums[:2]
-        self.uses = Counter(labels)
-        # A word that stands in several rows is one of the column's labels.
-        self.lone = [i for i, label in enumerate(labels) if label.strip() and self.uses[label] == 1]
-        self.filled = np.flatnonzero(self.counts) if self.counts.any() else np.arange(len(labels))
-
-    def summaries(self) -> dict[int, str]:
-        """The rows that seem to be summaries, and why."""
-        found = dict([*self._by_value(), *self._subtotals(), *self._by_label()])
-        for row in sorted(found) + sorted(found, reverse=True):  # "Min" or "N" beside a summary is one too
-            for step in (-1, 1):
-                near = row + step
-                while near in self.lone and near not in found and not HOLDS_TOTAL.search(self.labels[near]):
-                    found[near], near = f"it says {self.labels[near]!r}", near + step
-        # Below two summaries in a row, the rest of the foot is more of them, whatever it is called.
-        foot = [row for row in self.lone if row > max(len(self.labels) - EDGE_ROWS, FEWEST_TERMS - 1) and row in found]
-        if block := next((row for row in foot if row + 1 in foot), None):
-            found = dict.fromkeys(range(block, len(self.labels)), "") | found
-        return found
-
-    def _by_label(self) -> Iterator[tuple[int, str]]:
-        body = np.delete(self.sums, self.lone, axis=1)
-        n, total, squares = body[:3].sum(axis=1)
-        sd = np.sqrt((squares - total * total / n) / np.array([n - 1, n]))
-        meanings = {"n": n, "count": n, "sd": sd, "se": sd / np.sqrt(n), "sem": sd / np.sqrt(n), "var": sd * sd}
-        meanings |= {"min": np.fmin.reduce(body[3], initial=np.inf), "max": np.fmax.reduce(body[4], initial=-np.inf)}
-        meanings |= dict.fromkeys(("all", "overall"), np.array([total, total / n]))
-        for row in self.lone:
-            label, at_edge = self.labels[row], not EDGE_ROWS <= row < len(self.labels) - EDGE_ROWS
-            outside = all(i in self.lone for i in self.filled[self.filled > row][:EDGE_ROWS]) or not row
-            meant = meanings.get(re.sub(r"[.:\s]", "", label.casefold()), np.nan)
-            meant = total / n if re.search(MEAN, label.casefold()) else meant
-            if (PLAIN.fullmatch(label) and at_edge) or (
-                HOLDS_TOTAL.search(label) and len(label) < 60 and row and row >= self.filled[-LAST_ROWS:][0]
-            ):
-                yield row, f"it says {label!r}"
-            elif self.counts[row] and n >= FEWEST_TERMS and outside and _rounds_to(meant, self.values[row]):
-                yield row, f"it says {label!r}, and its {self.name!r} is that of the other rows"
-            elif HOLDS_TOTAL.search(label) and n > 1 and _agrees(total, self.values[row]):
-                yield row, f"it says {label!r}, and its {self.name!r} is the sum of the other rows"
-
-    def _by_value(self) -> Iterator[tuple[int, str]]:
-        """The first or last value if it is the sum of the others, and a last row with no label if it is their mean."""
-        unlabelled = [i for i in self.filled[-LAST_ROWS:].tolist() if self.labels[i] == UNLABELLED]
-        last = unlabelled[0] if unlabelled else int(self.filled[-1])
-        ends = [(row, slice(last), "above") for row in unlabelled or [last]]
-        for row, others, where in [*ends, (int(self.filled[0]), slice(self.filled[0] + 1, None), "below")]:
-            value, counts, values = self.values[row], self.counts[others], self.values[others]
-            if self.counts[row] != 1 or counts[values != 0].sum() < FEWEST_TERMS:
-                continue
-            by_chance = value.is_integer() and abs(value) < LEAST_WHOLE_SUM
-            if not by_chance and _agrees(values.sum(), value):
-                yield row, f"its {self.name!r} is the sum of the values {where} it"
-            elif row in unlabelled and len(set(values)) >= FEWEST_TERMS:
-                mean = values.sum() / counts.sum()
-                if _agrees(mean, value) or (not value.is_integer() and _rounds_to(mean, value)):
-                    yield row, f"its {self.name!r} is the mean of the values above it"
-
-    def _subtotals(self) -> Iterator[tuple[int, str]]:
-        """The rows that are called a total or a mean, and are that of the rows just above or below."""
-        called = [i for i, label in enumerate(self.labels) if HOLDS_TOTAL.search(label) or PLAIN.fullmatch(label)]
-        sums, means, alone = dict[int, str](), dict[int, str](), dict[int, str]()
-        for before, row, after in zip([-1, *called], called, [*called[1:], len(self.labels)], strict=False):
-            label, value = self.labels[row], self.values[row]
-            for side, where in ((np.arange(row - 1, before, -1), "above"), (np.arange(row + 1, after), "below")):
-                totals, counts = self.values[side].cumsum(), self.counts[side].cumsum()
-                why = f"it says {label!r}, and its {self.name!r} is that of the rows {where} it"
-                if HOLDS_TOTAL.search(label) and value:
-                    whole = (where == "above") | (side == after - 1)
-                    sums |= {row: why} if (_agrees(totals, value) & (counts > 1) & whole).any() else {}
-                    alone |= {row: why} if len(side) and _agrees(totals[-1], value) else {}
-                elif len(side) and counts[-1] > 1 and self.counts[row] and _rounds_to(totals[-1] / counts[-1], value):
-                    means[row] = why
-        yield from (alone | sums if sums else {}).items()
-        agreeing = Counter(self.labels[row] for row in means)
-        for row in called:  # a rating of "Average" is now and then the mean of its neighbours
-            if agreeing[label := self.labels[row]] > 0.75 * self.uses[label]:
-                yield row, means.get(row, f"it says {label!r}")
+def _with_neighbours(rows: set[int], lone: set[int], labels: Sequence[str]) -> list[int]:
+    """A "Min" or "N" beside a summary is one too. Below two in a row, so is the rest of the foot."""
+    for row in [*sorted(lone), *sorted(lone, reverse=True)]:
+        if rows & {row - 1, row + 1} and not HOLDS_TOTAL.search(labels[row]):
+            rows.add(row)
+    foot = range(max(len(labels) - EDGE_ROWS, FEWEST_TERMS), len(labels))
+    start = next((row for row in foot if {row, row + 1} <= rows & lone), len(labels))
+    return sorted(rows.union(range(start, len(labels))))
 
 
-def _agrees(computed: Array, written: float) -> Array:
-    return np.abs(computed - written) <= ROUNDING * abs(written)
+def _by_label(labels: Sequence[str], lone: set[int], sums: Array) -> Iterator[tuple[int, str]]:
+    """The rows whose label is a plain word near an end, or says what their value is of a block or of all the rest."""
+    others, filled = np.delete(sums, [*lone], axis=1), np.flatnonzero(sums[0])
+    foot = max(filled[-LAST_ROWS:].min(initial=len(labels) - LAST_ROWS), 1)
+    for row in lone:
+        label, at_edge = labels[row], not EDGE_ROWS <= row < len(labels) - EDGE_ROWS
+        is_total = HOLDS_TOTAL.search(label)
+        is_outside = row == 0 or lone.issuperset(filled[filled > row][:EDGE_ROWS])
+        if (at_edge and PLAIN.fullmatch(label)) or (is_total and len(label) < 60 and row >= foot):
+            yield row, f"it says {label!r}"
+        elif (is_total or is_outside) and _is_implied(label, sums[:, row], others):
+            yield row, f"it says {label!r}, and its value is that of the other rows"
+    uses = Counter(labels)
+    words = {label for label in uses if HOLDS_TOTAL.search(label) or PLAIN.fullmatch(label)}
+    words |= {label for label in uses if uses[label] > 1 and (HOLDS_MEAN.search(label) or label.casefold() in WHOLE)}
+    breaks = [row for row, label in enumerate(labels) if label in words]
+    agreeing = Counter[str]()
+    for before, row, after in zip([-1, *breaks], breaks, [*breaks[1:], len(labels)], strict=False):
+        blocks = sums[:, before + 1 : row], sums[:, row + 1 : after]
+        agreeing[labels[row]] += any(_is_implied(labels[row], sums[:, row], block) for block in blocks)
+    for row in breaks:  # a rating of "Average" is now and then the mean of its neighbours
+        if agreeing[label := labels[row]] > (0 if HOLDS_TOTAL.search(label) else 0.75 * uses[label]):
+            yield row, f"it says {label!r}, and such a row has the value of those beside it"
+
+
+def _is_implied(label: str, own: Array, block: Array) -> bool:
+    """Whether a row's value is the statistic, of some stretches, that its label names."""
+    (n, total, squares), (count, value) = block[:3].sum(axis=1), own[:2]
+    if not count or n < (2 if HOLDS_TOTAL.search(label) or PLAIN.fullmatch(label) else FEWEST_TERMS):
+        return False
+    if HOLDS_TOTAL.search(label):
+        return bool(value) and _agrees(total, value)
+    sd = np.sqrt((squares - total * total / n) / np.array([n - 1, n]))
+    meanings = {"n": n, "count": n, "sd": sd, "se": sd / np.sqrt(n), "sem": sd / np.sqrt(n), "var": sd * sd}
+    meanings |= {"min": np.fmin.reduce(block[3]), "max": np.fmax.reduce(block[4])}
+    meanings |= dict.fromkeys(WHOLE, np.array([total, total / n]))
+    word = re.sub(r"[.:\s]", "", label.casefold())
+    return _rounds_to(total / n if HOLDS_MEAN.search(label) else meanings.get(word, np.nan), value)
+
+
+def _by_value(name: str, labels: Sequence[str], counts: Array, values: Array) -> Iterator[tuple[int, str]]:
+    """The first or last value if it is the sum of the others, and a last row with no label if it is their mean."""
+    if not (filled := np.flatnonzero(counts).tolist()):
+        return
+    unlabelled = [row for row in filled[-LAST_ROWS:] if labels[row] == UNLABELLED]
+    lasts = unlabelled or filled[-1:]
+    ends = [(row, slice(lasts[0]), "above") for row in lasts] + [(filled[0], slice(filled[0] + 1, None), "below")]
+    for row, others, where in ends:
+        value, total, n = values[row], values[others].sum(), counts[others].sum()
+        if counts[row] != 1 or counts[others][values[others] != 0].sum() < FEWEST_TERMS:
+            continue
+        if _agrees(total, value) and not (value.is_integer() and abs(value) < LEAST_WHOLE_SUM):
+            yield row, f"its {name!r} is the sum of the values {where} it"
+        is_mean = _agrees(total / n, value) if value.is_integer() else _rounds_to(total / n, value)
+        if is_mean and row in unlabelled and len(set(values[others])) >= FEWEST_TERMS:
+            yield row, f"its {name!r} is the mean of the values above it"
+
+
+def _agrees(computed: float, written: float) -> bool:
+    return abs(computed - written) <= 1e-7 * abs(written)
 
 
 def _rounds_to(computed: Array | float, written: float) -> bool:
