@@ -8,3 +8,6 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 # A formula is written once and runs on numbers, arrays and traced expressions alike.
 Real: TypeAlias = Any
+
+# One of SciPy's sparse arrays. SciPy declares no types for them, and is slow to import.
+Sparse: TypeAlias = Any

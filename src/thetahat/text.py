@@ -39,3 +39,8 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """Rows of cells as lines, the first column to the left and the rest to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows]
+
+
+def listed(items: Sequence[str], most: int = 20) -> str:
+    """The first of some items, with commas, and how many more there are."""
+    return ", ".join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)

@@ -80,7 +80,7 @@ def test_a_formula_can_be_moved_to_a_parameter():
 def test_too_many_labels_can_be_numbers_or_groups():
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"k": np.arange(1200).repeat(3), "y": rng.normal(size=3600)})
-    refused("convert it; for one fit per label, use by=", "y ~ k", "normal", data=rows.astype({"k": str}))
+    refused("convert it; for one fit per label, use by=", "y ~ k", "normal", data=rows.astype({"k": str})[::3])
     assert th.fit("y ~ k", "normal", data=rows).vector[:2] == approx(np.polyfit(rows.k, rows.y, 1)[::-1])
     assert th.fit("y", "normal", data=rows, by="k").params["mu"] == approx(rows.groupby("k").y.mean().to_numpy())
 

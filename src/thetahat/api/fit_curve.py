@@ -80,7 +80,7 @@ def _fit(curve: Curve) -> Fit:
     return Fit(
         family=name_of(curve.function, "curve"),
         params=params,
-        cov=jacobian @ point.inverse_information() @ jacobian.T * variance,
+        stored_cov=jacobian @ point.inverse_information() @ jacobian.T * variance,
         loglik=float(outcomes.value[0]) if point.rss or known else np.inf,
         nobs=count,
         free=curve.size + (not known),
@@ -116,7 +116,7 @@ def _at_bound(curve: Curve, point: Point) -> Fit:
     return replace(
         held,
         params=params,
-        cov=cov,
+        stored_cov=cov,
         free=held.free + len(ends),
         status="boundary",
         notes=(*held.notes, f"The fit is best at a bound, {edges}, where there is no standard error."),

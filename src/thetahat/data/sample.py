@@ -74,6 +74,7 @@ class Sample:
 
     "y" is the value. With censoring it is the lower end, and "upper" the upper. "weights" is
     optional, and a parameter may have "given:name" (its value), "design:name" and "offset:name".
+    A design with a factor of many levels is a `CodedMatrix`, which stands in for the array.
     """
 
     in_memory = True  # false where the rows are in partitions, and `columns` can be listed but not read
@@ -109,7 +110,8 @@ class Sample:
     def distinct(self) -> Sample:
         """One group with equal rows merged into weights, in order of value. Repeats and order then leave no trace."""
         keys = ["y", *(key for key in self.columns if key not in ("y", "weights"))]
-        _, firsts, places = np.unique(np.vstack([self.columns[key] for key in keys]), True, True, axis=1)
+        lines = [c if isinstance(c := self.columns[key], np.ndarray) else c.as_keys() for key in keys]
+        _, firsts, places = np.unique(np.vstack(lines), True, True, axis=1)
         weights = np.bincount(places.ravel(), self.columns.get("weights")).astype(float)
         merged = Sample({**self.take(firsts).columns, "weights": weights})
         merged.low, merged.high = self.low, self.high

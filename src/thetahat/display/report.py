@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 MOST_PROFILED = 12  # estimates; beyond this the intervals are Wald intervals
 MOST_IN_WORDS, MOST_DRAWN = 3, 6  # estimates
+MOST_REFITTED = 200  # estimates of a regression
 MOST_GROUPS = 1000
 REFITS = 499
 
@@ -119,6 +120,8 @@ def _answer(fit: Fit, summary: Summary) -> list[str]:
 
 def _checks(fit: Fit) -> tuple[Grid, list[str]]:
     """The tests of fit, and what they come to."""
+    if fit.designs and len(fit.params) > MOST_REFITTED:
+        return Grid([], notes=["The fit was not tested, since so many estimates are slow to refit. Call gof()."]), []
     try:
         result = fit.gof(REFITS)
     except Error as error:

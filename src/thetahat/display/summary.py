@@ -145,14 +145,14 @@ def _conventions(fit: Fit, method: str, hidden: int) -> list[str]:
     searchable = chosen_method(fit, "auto") == "profile"
     if method == "profile":
         notes.append("The intervals are profile likelihood intervals.")
-    elif np.isfinite(fit.cov.diagonal()).any():
+    elif np.isfinite(fit.stored_cov.diagonal()).any():
         better = "; confint() gives profile intervals" if searchable else ""
         notes.append(f"The intervals are Wald intervals on the link scale{better}.")
     if fit.status == "boundary" and searchable and method != "profile":
         notes.append("confint() gives profile intervals, which hold for an estimate at an edge too.")
     if fit.covariance in ERRORS:
         notes.append(ERRORS[fit.covariance])
-    if fit.designs and np.isfinite(fit.cov.diagonal()).any():
+    if fit.designs and np.isfinite(fit.stored_cov.diagonal()).any():
         notes.append("Each p-value is from a Wald test that the coefficient is zero.")
     spread = {"normal": "sigma", "lognormal": "sdlog", "multivariate_normal": "cov"}.get(fit.family)
     if spread in fit.params and fit.method in ("mle", "moments") and not fit.extras.get("debiased"):

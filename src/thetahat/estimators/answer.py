@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from thetahat.aliases import Array
 from thetahat.errors import DataError, NoMaximum
 from thetahat.families.model import Model
+from thetahat.numerics.covariance import Covariance
 from thetahat.search.plans.model import ModelSearch
 
 
@@ -18,7 +19,7 @@ class Answer:
     """
 
     values: Array
-    cov: Array
+    cov: Array | Covariance
     theta: Array | None
     dist: Model | None = None
     notes: tuple[str, ...] = ()

@@ -8,10 +8,13 @@ from statistics import NormalDist
 
 import numpy as np
 
-from thetahat.aliases import Array
+from thetahat.aliases import Array, Sparse
 from thetahat.errors import DataError, NoMaximum, NotConverged, NotIdentified
 from thetahat.estimators.answer import Answer
 from thetahat.families.summary import Summary
+from thetahat.models.predictors import gram
+from thetahat.numerics.arrowhead import Arrowhead
+from thetahat.numerics.covariance import Covariance, covariance, with_independent
 from thetahat.search.plans.model import ModelSearch
 
 HUBER, BISQUARE = 1.345, 4.685  # each keeps 95% of the efficiency of least squares under normal errors
@@ -52,7 +55,7 @@ class Linear:
         self.known = "sigma" in model.given
         bars = columns.get("given:sigma", model.given.get("sigma", 1.0))
         y = columns["y"] - columns.get("offset:mu", 0.0)
-        self.design, self.y = columns.get("design:mu", np.ones((1, len(y)))) / bars, y / bars
+        self.design, self.y = columns.get("design:mu", np.ones((1, len(y)))) * (1 / bars), y / bars
         self.weights = search.likelihood.weights
         if sampling:
             self.weights = self.weights / self.weights.mean()
@@ -61,40 +64,43 @@ class Linear:
 
     def solve(self, weights: Array, start: Array) -> tuple[Array, Array]:
         """Weighted least squares as a correction to `start`, and its residuals. The design is near orthogonal."""
-        weighted = self.design * weights
-        try:
-            coordinates = start + np.linalg.solve(weighted @ self.design.T, weighted @ (self.y - start @ self.design))
-        except np.linalg.LinAlgError:
+        change, pivot = self.gram(weights).solve_definite(self.design @ (weights * (self.y - start @ self.design)))
+        if not pivot:
             raise NotIdentified(
                 f"The rows to which method={self.method!r} gives any weight cannot determine every coefficient: a "
                 "whole category may be outlying. Use method='huber', or merge the category with another."
-            ) from None
+            )
+        coordinates = start + change
         return coordinates, self.y - coordinates @ self.design
 
     def ordinary(self) -> tuple[Array, Array]:
         """The least-squares coordinates and residuals. A second pass removes the rounding of the first."""
         return self.solve(self.weights, self.solve(self.weights, np.zeros(len(self.design)))[0])
 
-    def gram(self, weights: Array) -> Array:
+    def gram(self, weights: Array) -> Arrowhead:
         """X'WX."""
-        return (self.design * weights) @ self.design.T
+        return gram(self.design, weights)
 
-    def sandwich(self, psi: Array, slope: Array | float) -> Array:
-        """The covariance under sampling weights."""
-        bread = np.linalg.pinv(self.gram(self.weights * slope), hermitian=True)
-        return bread @ self.gram((self.weights * psi) ** 2) @ bread
+    def classical(self, variance: float) -> Array | Covariance:
+        """The coefficients' covariance, for errors of this variance."""
+        return covariance(self._basis * np.sqrt(variance), self.gram(self.weights))
 
-    def answer(self, coordinates: Array, cov: Array, sigma: float, sigma_se: float) -> Answer:
+    def sandwich(self, psi: Array, slope: Array | float) -> Array | Covariance:
+        """The same under sampling weights."""
+        return covariance(self._basis, self.gram(self.weights * slope), self.gram((self.weights * psi) ** 2))
+
+    @property
+    def _basis(self) -> Array | Sparse:
+        return self.search.designs["mu"].basis if self.search.slots else np.ones((1, 1))
+
+    def answer(self, coordinates: Array, cov: Array | Covariance, sigma: float, sigma_se: float) -> Answer:
         """The estimates by name. With symmetric errors, those of the mean and the spread are uncorrelated."""
-        search, size = self.search, len(coordinates)
-        basis = search.designs["mu"].basis if search.slots else np.ones((1, 1))
-        values, named, theta = np.empty(search.size), np.zeros((search.size, search.size)), np.empty(search.size)
-        values[:size], named[:size, :size] = basis @ coordinates, basis @ cov @ basis.T
+        search, values, theta = self.search, self._basis @ coordinates, np.empty(self.search.size)
         theta[search.slots.get("mu", slice(0, 1))] = coordinates
-        if not self.known:
-            values[-1], named[-1, -1] = sigma, sigma_se**2
-            theta[search.layout.coordinates.index("sigma")] = np.log(sigma)
-        return Answer(values, named, theta)
+        if self.known:
+            return Answer(values, cov, theta)
+        theta[search.layout.coordinates.index("sigma")] = np.log(sigma)
+        return Answer(np.append(values, sigma), with_independent(cov, sigma_se), theta)
 
 
 def least_squares(search: ModelSearch, method: str, sampling: bool) -> Answer:
@@ -105,7 +111,7 @@ def least_squares(search: ModelSearch, method: str, sampling: bool) -> Answer:
         residuals = np.zeros_like(residuals)
     rss = float(rows.weights @ residuals**2)
     variance = 1.0 if rows.known else rss / rows.spare
-    cov, sigma_se = variance * np.linalg.inv(rows.gram(rows.weights)), np.sqrt(variance / (2 * rows.spare))
+    cov, sigma_se = rows.classical(variance), np.sqrt(variance / (2 * rows.spare))
     if sampling:
         cov = rows.sandwich(residuals, 1.0)
         sigma_se = np.linalg.norm(rows.weights * (residuals**2 - variance)) / (2 * rows.count * np.sqrt(variance))
@@ -132,7 +138,7 @@ def m_estimate(search: ModelSearch, method: str, sampling: bool) -> Answer:
         mean_slope = share @ slope
         correction = 1 + len(coordinates) / rows.count * (share @ (slope - mean_slope) ** 2) / mean_slope**2
         variance = rows.weights @ psi**2 / rows.spare * (correction / mean_slope) ** 2
-        cov = variance * np.linalg.inv(rows.gram(rows.weights))
+        cov = rows.classical(variance)
     answer = rows.answer(coordinates, cov, scale, _error_of_scale(rows, residuals))
     discounted = np.sum(ratio < 0.5) if sampling else rows.weights @ (ratio < 0.5)
     note = f"The estimator gives less than half weight to {discounted:,.10g} of the rows."
@@ -156,7 +162,7 @@ def _sizes(rows: Linear, residuals: Array) -> Summary:
 def _reweigh(
     rows: Linear, psi: Callable[[Array], tuple[Array, Array]], coordinates: Array, residuals: Array
 ) -> tuple[Array, Array, float]:
-    scale, reach = 1.0, np.abs(rows.design).mean(axis=1)
+    scale, reach = 1.0, abs(rows.design).mean(axis=1)
     vanishing = 1e-100 * np.abs(rows.y[rows.y != 0]).min(initial=1.0)  # where the rows that are fitted exactly are zero
     for step in range(MOST_STEPS):
         if not rows.known:

@@ -13,6 +13,7 @@ from thetahat.aliases import Array
 from thetahat.errors import DataError
 from thetahat.families.domains import Domain
 from thetahat.models.formulas.design import Design
+from thetahat.numerics.covariance import Covariance
 from thetahat.search.verdict.outcomes import DRIFTED, Outcomes
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class Fit:
 
     family: str
     params: Mapping[str, Any]
-    cov: Array
+    stored_cov: Array | Covariance
     loglik: float
     nobs: float
     free: int
@@ -57,9 +58,14 @@ class Fit:
     extras: Mapping[str, Any] = field(default_factory=dict)  # what only some kinds of fit have
 
     @cached_property
+    def cov(self) -> Array:
+        """The covariance of the estimates. With a factor of many levels, it is written out when first asked for."""
+        return np.asarray(self.stored_cov)
+
+    @cached_property
     def se(self) -> dict[str, Any]:
         """Standard errors by name; NaN at an edge, or where the usual ones do not hold."""
-        variances = self.cov.diagonal().tolist()
+        variances = self.stored_cov.diagonal().tolist()
         return self.by_name([variance**0.5 if variance >= 0 else np.nan for variance in variances])
 
     @property
@@ -125,7 +131,7 @@ class Fit:
             if drifted and np.count_nonzero(inner.running(self.member)) == 1:
                 named = zip(
                     inner.problem.parameters.names,
-                    inner.estimates[0][self.member],
+                    inner.estimate(self.member)[0],
                     inner.problem.parameters.domains,
                     strict=True,
                 )
@@ -144,7 +150,7 @@ class Fit:
             with np.errstate(all="ignore"):
                 which = np.zeros(len(path), int)
                 logliks = problem.loglik(theta, which, np.array([value for _, value in path]))
-                values = problem.parameters.report(theta, which)[0]
+                values = problem.parameters.named(theta, which)
             steps = [Step(self.by_name(row), float(loglik)) for row, loglik in zip(values, logliks, strict=True)]
         return [*steps[: -1 if self.status == "converged" else None], Step(dict(self.params), self.loglik)]
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+import scipy
 
 from thetahat.aliases import Array
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError, require_choice
 from thetahat.families import expectation
 from thetahat.families.multivariate.vectors import JOINT
+from thetahat.models.predictors import tiled
 from thetahat.objective.problem import Problem
 from thetahat.objective.terms.rows import rows_of
-from thetahat.objective.terms.term import unpack
+from thetahat.objective.terms.term import gradient_of, unpack
 from thetahat.search.plans.model import ModelSearch
 from thetahat.search.verdict.outcomes import PEAK
 
@@ -43,7 +45,10 @@ def score(fit: Fit) -> Array:
     """The gradient at the estimate."""
     problem, theta = interior(fit, "The score")
     with np.errstate(all="ignore"):
-        return unpack(problem.evaluate(theta[None], np.zeros(1, int))[0], problem.size)[1] @ _to_named(problem, theta)
+        gradient = gradient_of(problem.evaluate(theta[None], np.zeros(1, int))[0], problem.size)
+        if problem.parameters.levels and len(problem.parameters.names) == problem.size:
+            return scipy.sparse.linalg.spsolve(problem.parameters.jacobian(theta, 0).T, gradient)
+        return gradient @ _to_named(problem, theta)
 
 
 def information(fit: Fit, kind: str) -> Array:
@@ -95,7 +100,7 @@ def expected_problem(problem: Problem, theta: Array, least: float = 0.0) -> Prob
     if points.ndim == 1:
         columns = {"y": points, "weights": weights * sample.nobs[0]}
     else:
-        columns = {name: np.tile(column, len(points)) for name, column in sample.columns.items()}
+        columns = {name: tiled(column, len(points)) for name, column in sample.columns.items()}
         columns |= {"y": points.ravel(), "weights": (weights * sample.columns.get("weights", 1.0)).ravel()}
     ideal = Sample(columns)
     low, high = rows.model.ends(at)

@@ -184,7 +184,7 @@ def _finish(outcomes: Outcomes, options: Options, notes: tuple[str, ...], extras
         note = f"The likelihood is highest at an edge, {', '.join(zeros)} = 0, where there is no standard error."
         unknown = np.isin(parameters.names, zeros) | (fit.vector == 1)
         cov = np.where(unknown | unknown[:, None], np.nan, fit.cov)
-        fit = replace(fit, status="boundary", cov=cov, notes=(*fit.notes, note))
+        fit = replace(fit, status="boundary", stored_cov=cov, notes=(*fit.notes, note))
     if options.weight_kind == "sampling":
         from thetahat.inference.sandwich import with_sampling_weights
 

@@ -53,7 +53,7 @@ def fit_by_method(prepared: Prepared, options: Options, notes: tuple[str, ...]) 
     return Fit(
         family=search.likelihood.family,
         params=dict(zip(search.parameters.names, answer.values.tolist(), strict=True)),
-        cov=answer.cov,
+        stored_cov=answer.cov,
         loglik=loglik,
         nobs=int(nobs) if nobs.is_integer() else nobs,
         free=search.size,

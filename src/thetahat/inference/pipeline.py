@@ -12,11 +12,13 @@ from thetahat.errors import NotIdentified, require_choice
 from thetahat.inference.fit import Fit
 from thetahat.inference.result import fit_from
 from thetahat.models.composites.truncated import Truncated
+from thetahat.models.formulas.transforms import MOST_COLUMNS, too_wide
 from thetahat.models.prepare import Prepared
 from thetahat.objective.problem import Problem
 from thetahat.search.solve import model_search, solve
 from thetahat.search.verdict.outcomes import Outcomes
 
+ALL_DISTINCT = 0.9  # labels for each row, from which a column is surely one of numbers or identifiers
 METHODS = ("mle", "moments", "l_moments", "least_squares", "spacings", "huber", "bisquare")
 
 
@@ -42,7 +44,10 @@ def options_of(fit: Fit) -> Options:
 
 
 def _require_identified(prepared: Prepared, options: Options) -> None:
+    sample = prepared.sample
     for design in prepared.designs.values():
+        if design.levels > max(MOST_COLUMNS, ALL_DISTINCT * max(sample.size, sample.nobs.sum())):
+            raise too_wide(f"With nearly a label for each row, the formula {design.formula!r}", design.levels)
         if design.dependence and not isinstance(options.prior, Mapping):
             raise NotIdentified(design.dependence)
 

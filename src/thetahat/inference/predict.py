@@ -17,6 +17,8 @@ from thetahat.families.continuous.symmetric import Normal
 from thetahat.families.model import Model
 from thetahat.families.multivariate.joint import Joint
 from thetahat.inference.result import fit_from
+from thetahat.inference.sparse_inputs import Inputs, SparseInputs
+from thetahat.models.formulas.coded import Column, Level, scattered
 from thetahat.models.formulas.design import Design
 from thetahat.objective.problem import Problem
 from thetahat.search.verdict.outcomes import AT_LIMIT
@@ -61,7 +63,7 @@ def _fit_of(dist: Model, fit: Fit) -> Fit:
         fit,
         family=dist.name,
         params=params,
-        cov=np.pad(fit.cov, (0, 1), constant_values=np.nan)[np.ix_(same, same)],
+        stored_cov=np.pad(fit.cov, (0, 1), constant_values=np.nan)[np.ix_(same, same)],
         free=len(params),
         domains=tuple(dist.parameters[name] for name in params),
         model=dist.replaced({name: value for name, value in dist.given.items() if name not in params}),
@@ -80,7 +82,7 @@ class RowParameters:
     model: Model
     estimated: list[str]
     linked: set[str]
-    matrix: Array
+    matrix: Inputs
     offsets: dict[str, Array]
     known: dict[str, Any]
 
@@ -94,36 +96,46 @@ class RowParameters:
         held: Mapping[str, float] | None = None,
     ) -> RowParameters:
         """For the rows of a table, or for the one distribution of a model in which nothing varies by row."""
-        known, names = {**model.given, **(held or {})}, list(names)
+        known, places = {**model.given, **(held or {})}, {name: place for place, name in enumerate(names)}
         varying = [name for name, value in model.given.items() if isinstance(value, str) or np.ndim(value)]
         if table is None and varying:
             raise DataError(
                 f"In this fit, {', '.join(varying)} differs from row to row. Say which rows you mean with at=, a "
                 "table or a dict of columns."
             )
-        estimated = [name for name in model.parameters if name in designs or name in names]
+        estimated = [name for name in model.parameters if name in designs or name in places]
         rows = 1 if table is None else len(table)
-        # Each column is filled, and later read, in one sweep.
-        matrix = np.zeros((len(estimated), len(names), rows)).transpose(2, 0, 1)
         offsets: dict[str, Array] = {}
-        for j, name in enumerate(estimated):
+        inputs: list[dict[int, Column]] = []  # for each parameter, the column by which each named value counts
+        for name in estimated:
             if table is None or name not in designs:
-                matrix[:, j, names.index(name)] = 1
+                inputs.append({places[name]: np.broadcast_to(1.0, rows)})
                 continue
             columns, offset = designs[name].encode(table)
-            _require_length(columns[0], rows, f"The formula of {name}")
+            _require_length(
+                columns[0].block.codes if isinstance(columns[0], Level) else columns[0], rows, f"The formula of {name}"
+            )
+            labels = [f"{name}.{label}" for label in designs[name].names]
+            if lacking := [label for label in labels if label not in places]:
+                still = {i: columns[labels.index(label)] for i, label in enumerate(lacking)}
+                added = _input_matrix([still], rows, len(still)) @ np.array([known[label] for label in lacking])
+                offset = added[:, 0] + (0.0 if offset is None else offset)
             if offset is not None:
                 offsets[name] = offset + np.zeros(rows)
-            for label, column in zip(designs[name].names, columns, strict=True):
-                if f"{name}.{label}" in names:
-                    matrix[:, j, names.index(f"{name}.{label}")] = column
-                else:
-                    offsets[name] = offsets.get(name, 0.0) + known[f"{name}.{label}"] * column
+            inputs.append(
+                {places[label]: column for label, column in zip(labels, columns, strict=True) if label in places}
+            )
+        matrix = _input_matrix(inputs, rows, len(names))
         for name in varying:
             if table is not None and name not in designs:
                 known[name] = _require_length(_given_column(model, name, table), rows, name)
         known = {name: known[name] for name in model.parameters if name not in estimated}
         return cls(model, estimated, set(designs), matrix, offsets, known)
+
+    def inputs(self, named: Array) -> Array:
+        """(rows, parameters): the linear predictors without their offsets."""
+        matrix = self.matrix
+        return matrix @ named if isinstance(matrix, SparseInputs) else (named @ matrix.transpose(1, 2, 0)).T
 
     def distribution(self, inputs: Array, rows: Array) -> Model:
         """The model for `matrix[rows] @ named` equal to `inputs`. What leaves a parameter's range becomes NaN."""
@@ -136,6 +148,18 @@ class RowParameters:
             domain = self.model.parameters[name]
             values[name] = np.where((value >= domain.low) & (value <= domain.high), value, np.nan)
         return self.model.replaced(values)
+
+
+def _input_matrix(inputs: Sequence[Mapping[int, Column]], rows: int, size: int) -> Inputs:
+    """The (rows, inputs, named values) array with these columns. It is sparse if any is the level of a factor."""
+    if any(isinstance(column, Level) for columns in inputs for column in columns.values()):
+        return SparseInputs([scattered(columns, rows, size) for columns in inputs])
+    # Each column is filled, and later read, in one sweep.
+    matrix = np.zeros((len(inputs), size, rows))
+    for own, columns in zip(matrix, inputs, strict=True):
+        for place, column in columns.items():
+            own[place] = np.asarray(column)
+    return matrix.transpose(2, 0, 1)
 
 
 def _require_length(column: Array, rows: int, what: str) -> Array:
@@ -219,7 +243,7 @@ def predict(fit: Fit, data: Any) -> Model:
     rows = RowParameters.of(law.model, law.designs, law.labels, table)
     values = list({**law.params, **filled(law)}.values())
     with np.errstate(all="ignore"):
-        dist = rows.distribution((np.array(values, float) @ rows.matrix.transpose(1, 2, 0)).T, np.arange(len(table)))
+        dist = rows.distribution(rows.inputs(np.array(values, float)), np.arange(len(table)))
     for name in law.designs:
         if (outside := np.isnan(dist.given[name])).any():
             raise DataError(

@@ -8,6 +8,7 @@ import numpy as np
 
 from thetahat.inference.fit import Fit
 from thetahat.search.verdict.outcomes import AT_LIMIT, PEAK, Outcomes
+from thetahat.text import listed
 
 
 def fit_from(outcomes: Outcomes, member: int = 0, notes: tuple[str, ...] = (), **fields: Any) -> Fit:
@@ -16,15 +17,15 @@ def fit_from(outcomes: Outcomes, member: int = 0, notes: tuple[str, ...] = (), *
     with np.errstate(all="ignore"):
         if kind != PEAK and not outcomes.found()[member]:
             raise outcomes.error(member)
-        values, cov = outcomes.estimates
+        values, cov = outcomes.estimate(member)
         notes = (*notes, *_remarks(outcomes, member))
         loglik = float(outcomes.loglik()[member])
     inner = outcomes.innermost(member)
     nobs = float(problem.likelihood.nobs[member])
     defaults = {
         "family": problem.likelihood.family,
-        "params": dict(zip(problem.parameters.names, values[member].tolist(), strict=True)),
-        "cov": cov[member],
+        "params": dict(zip(problem.parameters.names, values.tolist(), strict=True)),
+        "stored_cov": cov,
         "loglik": loglik,
         "nobs": int(nobs) if nobs.is_integer() else nobs,
         "free": problem.size,
@@ -58,11 +59,11 @@ def _remarks(outcomes: Outcomes, member: int) -> list[str]:
         where, why = outcomes.irregular
         if where is not False and np.broadcast_to(where, len(outcomes.kind))[member]:
             return [f"The usual standard errors do not hold: {why}. {outcomes.advice_when_irregular}"]
-        if not outcomes.estimates[1][member].diagonal().min(initial=0) >= 0:
+        if not outcomes.estimate(member)[1].diagonal().min(initial=0) >= 0:
             return ["The information here is not positive definite, so there are no standard errors. Use a bootstrap."]
         return []
-    values, cov = (part[member] for part in outcomes.estimates)
-    edges = ", ".join(f"{n} = {v:.6g}" for n, v, s in zip(names, values, np.diag(cov), strict=True) if np.isnan(s))
+    values, cov = outcomes.estimate(member)
+    edges = listed([f"{n} = {v:.6g}" for n, v, s in zip(names, values, cov.diagonal(), strict=True) if np.isnan(s)])
     if kind != AT_LIMIT:
         return [f"The likelihood is highest at an edge, {edges}, where there is no standard error."]
     edge, limit = outcomes.limits[outcomes.limit[member]]

@@ -8,8 +8,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy
 
-from thetahat.aliases import Array
+from thetahat.aliases import Array, Sparse
 from thetahat.data.alignment import index_of, shared_index
 from thetahat.data.arrays import exact_array, is_missing, list_places
 from thetahat.data.labels import encode, of_one_type
@@ -21,12 +22,13 @@ from thetahat.errors import DataError
 from thetahat.inference.intervals.methods import BY_LIKELIHOOD
 from thetahat.inference.pipeline import options_of
 from thetahat.inference.predict import limiting
-from thetahat.objective.layout import Layout
+from thetahat.numerics.arrowhead import Arrowhead
+from thetahat.numerics.covariance import Covariance, covariance, without
+from thetahat.objective.model_parameters import ModelParameters
 from thetahat.objective.problem import Problem
 from thetahat.objective.terms.row_sums import Regression
 from thetahat.objective.terms.rows import is_partitioned, rows_of
-from thetahat.objective.terms.term import unpack
-from thetahat.search.verdict.outcomes import AT_LIMIT, DRIFTED, Outcomes
+from thetahat.search.verdict.outcomes import AT_LIMIT, Outcomes
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -54,10 +56,10 @@ def sandwich(fit: Fit, cluster: Any = None) -> Fit:
         cov, extras = _robust(outcomes, fit.member, codes, sampling), {**fit.extras, "clusters": codes}
         if (limit := limiting(fit)) is not fit:
             limit_cov = _robust(limit.search("A sandwich"), fit.member, codes, sampling)
-            extras["limit"] = replace(limit, cov=limit_cov, covariance="sandwich")
-    cov = np.where(np.isnan(fit.cov), np.nan, cov)
+            extras["limit"] = replace(limit, stored_cov=limit_cov, covariance="sandwich")
+    cov = without(cov, np.isnan(fit.stored_cov.diagonal()))
     notes = (*(old for old in fit.notes if not old.startswith(ROBUST)), note)
-    return replace(fit, cov=cov, covariance="sandwich", notes=notes, extras=extras)
+    return replace(fit, stored_cov=cov, covariance="sandwich", notes=notes, extras=extras)
 
 
 def with_sampling_weights(fit: Fit) -> Fit:
@@ -67,47 +69,48 @@ def with_sampling_weights(fit: Fit) -> Fit:
     return sandwich(replace(fit, nobs=rows, notes=(*fit.notes, note)))
 
 
-def _robust(outcomes: Outcomes, member: int, codes: Array | None, sampling: bool) -> Array:
+def _robust(outcomes: Outcomes, member: int, codes: Array | None, sampling: bool) -> Array | Covariance:
     """The sandwich in the named values. What has no usual standard error gets no robust one."""
-    members = np.array([member])
     if outcomes.kind[member] == AT_LIMIT:
         edge, limit = outcomes.limits[outcomes.limit[member]]
-        return edge.carry(limit.estimates[0][members], _robust(limit, member, codes, sampling)[None], members)[1][0]
-    problem, theta, usual = outcomes.problem, outcomes.theta[member], outcomes.estimates[1][member]
-    if np.isnan(usual).all():
+        return edge.carry_one(limit.estimate(member)[0], _robust(limit, member, codes, sampling), member)[1]
+    usual = outcomes.estimate(member)[1]
+    if (unknown := np.isnan(usual.diagonal())).all():
         return usual
-    meat = _meat(problem.subset(members), theta, codes, sampling)
-    rest = np.arange(problem.size)
-    if outcomes.kind[member] == DRIFTED:
-        rest = np.delete(rest, np.abs(outcomes.heading[member]).argmax())
-    hessian, jacobian = (
-        unpack(outcomes.sums[member], problem.size)[2],
-        problem.parameters.report(theta[None], members)[1][0],
-    )
-    bread = np.linalg.solve(hessian[np.ix_(rest, rest)], jacobian[:, rest].T)
-    return np.where(np.isnan(usual), np.nan, bread.T @ meat[np.ix_(rest, rest)] @ bread)
+    jacobian, information = outcomes.linearised(member)
+    meat = _meat(outcomes.problem.subset(np.array([member])), outcomes.theta[member], codes, sampling)
+    if isinstance(meat, Arrowhead) and not information.diagonal.size:
+        meat = Arrowhead(meat.dense(), information.diagonal)
+    return without(covariance(jacobian, information, meat), unknown)
 
 
-def _meat(problem: Problem, theta: Array, codes: Array | None, sampling: bool) -> Array:
-    """The sum of s s' over the rows, or over the clusters.
+def _meat(problem: Problem, theta: Array, codes: Array | None, sampling: bool) -> Arrowhead | Array | Sparse:
+    """The sum of s s' over the rows; or each cluster's score.
 
     A frequency weight stands for so many independent rows, and a sampling weight for one that counts more.
     """
-    if codes is None and (rows := rows_of(problem)):
-        return rows.sample.total(partial(_sample_meat, rows.layout, rows.constants, sampling))(theta)
-    scores, weights = problem.likelihood.unit_scores(theta)
+    rows = rows_of(problem)
+    if codes is None and rows:
+        return Arrowhead.of(rows.sample.total(partial(_sample_meat, rows.parameters, sampling))(theta), problem.size)
+    scores, weights = (
+        (rows.sparse_scores(theta), rows.weights)
+        if rows and rows.parameters.levels
+        else problem.likelihood.unit_scores(theta)
+    )
     if codes is None:
-        return _squared(scores, weights**2 if sampling else weights)
-    totals = np.array([np.bincount(codes, column * weights) for column in scores.T])
-    return totals @ totals.T
+        return Arrowhead.of(_squared(scores, weights**2 if sampling else weights, 0), problem.size)
+    return scipy.sparse.csr_array((weights, (codes, np.arange(len(codes))))) @ scores
 
 
-def _squared(scores: Array, weights: Array | None) -> Array:
-    return scores.T @ scores if weights is None else scores.T * weights @ scores
+def _squared(scores: Array | Sparse, weights: Array | None, levels: int) -> Array:
+    """The entries of the scores' cross-product."""
+    product = scores.T @ scores if weights is None else scores.T * weights @ scores
+    return Arrowhead.from_sparse(scipy.sparse.csr_array(product), levels).entries() if levels else product.ravel()
 
 
-def _sample_meat(layout: Layout, constants: Array, sampling: bool, sample: Sample) -> Callable[[Array], Any]:
+def _sample_meat(parameters: ModelParameters, sampling: bool, sample: Sample) -> Callable[[Array], Any]:
     """The sum over rows that are in memory. Equal rows have equal scores, so each is met once."""
+    layout = parameters.layout
     parts = sample.parts
     if sampling and "weights" in sample.columns:
         parts = [replace(part, columns={**part.columns, "weights": part.columns["weights"] ** 2}) for part in parts]
@@ -116,8 +119,10 @@ def _sample_meat(layout: Layout, constants: Array, sampling: bool, sample: Sampl
 
     def of_block(theta: Array, part: Part, rows: slice) -> Array:
         columns = {name: column[..., rows] for name, column in part.columns.items()}
-        scores = Regression(layout, constants, replace(part, columns=columns)).row_scores(theta)
-        return _squared(scores, columns.get("weights"))
+        scores = Regression(layout, parameters.slots, parameters.constants, replace(part, columns=columns)).row_scores(
+            theta
+        )
+        return _squared(scores, columns.get("weights"), parameters.levels)
 
     return lambda theta: sum(of_block(theta, part, rows) for part in parts for rows in blocks(part.offsets[-1]))
 

@@ -19,7 +19,7 @@ def table(fit: Fit) -> Any:
 
     coefficients = {f"{name}.{column}" for name, design in fit.designs.items() for column in design.names}
     with np.errstate(all="ignore"):
-        se = np.sqrt(fit.cov.diagonal())
+        se = np.sqrt(fit.stored_cov.diagonal())
         low, high = interval(fit, parameters(fit), se, 0.95, "wald_link", "both")
         columns = {"estimate": fit.vector, "se": se, "low": low, "high": high}
         if coefficients:

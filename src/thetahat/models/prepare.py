@@ -24,6 +24,8 @@ from thetahat.models.formulas.design import Design, build_design, response_value
 from thetahat.models.formulas.factors import read_columns
 from thetahat.models.formulas.formula import variables
 from thetahat.models.formulas.rowwise import require_rowwise
+from thetahat.models.formulas.terms import require_narrow
+from thetahat.models.formulas.transforms import MOST_COLUMNS
 
 WORTH_THREADS = 100_000  # cells
 WITHIN_LIMITS = "a truncated value must be above its lower limit and not above its upper one"
@@ -140,8 +142,16 @@ def prepare(
             designs[name], columns[f"design:{name}"], offset = build_design(formula, source, kept, repeats)
         if offset is not None:
             columns[f"offset:{name}"] = offset
+    _require_one_wide_factor(designs)
     sample = Sample(columns, None, None if "upper" in columns else scanned)
     return Prepared(model, sample, designs, kept, dropped, table, response, index)
+
+
+def _require_one_wide_factor(designs: Mapping[str, Design]) -> None:
+    """Only one block of the Hessian can be diagonal, so the other formulas count among the widest one's columns."""
+    if (levels := max((design.levels for design in designs.values()), default=0)) > MOST_COLUMNS:
+        formulas = ", ".join(design.formula for design in designs.values())
+        require_narrow(formulas, sum(len(design.names) for design in designs.values()), levels)
 
 
 def _formula_columns(formulas: list[str], y: Any, table: Table | None, repeated: bool) -> dict[str, Array]:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
+import scipy
 
-from thetahat.aliases import Array
+from thetahat.aliases import Array, Sparse
 from thetahat.data.sample import Sample
 from thetahat.families import domains
 from thetahat.families.hints import At, Values
 from thetahat.families.model import Model
 from thetahat.models.formulas.design import Design
 from thetahat.models.predictors import linear_predictor
+from thetahat.numerics.arrowhead import require_dense
 from thetahat.objective.layout import Role, columns_of, layout_for, stack
 from thetahat.objective.parameters import Parameters
 
@@ -36,6 +40,10 @@ class ModelParameters(Parameters):
             elif name in layout.estimated:
                 self.names.append(name)
                 self.domains.append(domain)
+        # The widest block of codes goes last, so that the Hessian is an arrowhead.
+        for name in sorted(layout.regressed, key=lambda name: designs[name].levels):
+            self.slots[name] = slice(self.size, self.size + len(designs[name].names))
+            self.size, self.levels = self.slots[name].stop, designs[name].levels
         values = [held[name] if name in held else model.given[name] for name in layout.constant]
         self.constants = stack([*values, sample.low, sample.high, 0.0], sample.count)
 
@@ -48,9 +56,7 @@ class ModelParameters(Parameters):
 
     def _add_regression(self, name: str, design: Design) -> None:
         coefficients = [f"{name}.{column}" for column in design.names]
-        self.slots[name] = slice(self.size, self.size + len(coefficients))
         self.places[name] = slice(len(self.names), len(self.names) + len(coefficients))
-        self.size += len(coefficients)
         self.names += coefficients
         self.domains += [domains.real] * len(coefficients)
         self.coefficients = self.coefficients.union(coefficients)
@@ -91,22 +97,64 @@ class ModelParameters(Parameters):
         tidied = self.layout.tidy(At(**dict.fromkeys(self.by_row, 0.0), **common))
         return {name: value for name, value in tidied.items() if name in common}
 
-    def report(self, theta: Array, which: Array) -> tuple[Array, Array]:
+    @cached_property
+    def free(self) -> ModelParameters:
+        """The parameters that have no formula, as functions of the first coordinates."""
+        free = copy.copy(self)
+        free.names, free.size, free.slots, free.levels = self.layout.free, self.curved, {}, 0
+        return free
+
+    @cached_property
+    def free_places(self) -> list[int]:
+        """Where those stand among the names."""
+        return [self.names.index(name) for name in self.layout.free]
+
+    def _report_free(self, theta: Array, which: Array) -> tuple[Array, Array]:
         layout, count = self.layout, len(theta)
         free, scalars = len(layout.free), len(layout.coordinates)
-        outputs = layout.chart_kernel.numpy(*columns_of(theta)[:scalars], *columns_of(self.constants[which]))
+        outputs = layout.chart_kernel.numpy(*columns_of(theta[:, :scalars]), *columns_of(self.constants[which]))
         matrix = stack(outputs, count)
         if self.angles:
             tidied = self.tidied(theta, which)
             for name in self.angles:
                 matrix[:, layout.free.index(name)] = tidied[name]
-        own_values, own_jacobian = matrix[:, :free], matrix[:, free:].reshape(count, free, scalars)
-        if not self.slots:
-            return own_values, own_jacobian
-        values, jacobian = np.empty((count, len(self.names))), np.zeros((count, len(self.names), self.size))
-        places = [self.names.index(name) for name in layout.free]
-        values[:, places], jacobian[:, places, :scalars] = own_values, own_jacobian
+        return matrix[:, :free], matrix[:, free:].reshape(count, free, scalars)
+
+    def _with_coefficients(self, free: Array, theta: Array) -> Array:
+        values = np.empty((len(theta), len(self.names)))
+        values[:, self.free_places] = free
         for name, slot in self.slots.items():
-            basis, place = self.designs[name].basis, self.places[name]
-            values[:, place], jacobian[:, place, slot] = theta[:, slot] @ basis.T, basis
-        return values, jacobian
+            values[:, self.places[name]] = (self.designs[name].basis @ theta[:, slot].T).T
+        return values
+
+    def named(self, theta: Array, which: Array) -> Array:
+        return self._with_coefficients(self._report_free(theta, which)[0], theta)
+
+    def report(self, theta: Array, which: Array) -> tuple[Array, Array]:
+        free, slopes = self._report_free(theta, which)
+        if not self.slots:
+            return free, slopes
+        if self.levels:
+            require_dense(self.size)
+        jacobian = np.zeros((len(theta), len(self.names), self.size))
+        jacobian[:, self.free_places, : self.curved] = slopes
+        for name, slot in self.slots.items():
+            basis = self.designs[name].basis
+            jacobian[:, self.places[name], slot] = basis if isinstance(basis, np.ndarray) else basis.toarray()
+        return self._with_coefficients(free, theta), jacobian
+
+    def jacobian(self, theta: Array, member: int) -> Array | Sparse:
+        if not self.levels:
+            return super().jacobian(theta, member)
+        blocks = [
+            self._report_free(theta[None], np.array([member]))[1][0],
+            *(self.designs[n].basis for n in self.slots),
+        ]
+        places = np.r_[(np.array(self.free_places, int), *(self.places[name] for name in self.slots))]
+        return scipy.sparse.block_diag(list(map(scipy.sparse.coo_array, blocks)), format="csr")[places.argsort()]
+
+    def locate(self, values: Array, which: Array) -> Array:
+        """The coordinates of each row of named values."""
+        free = dict(zip(self.layout.free, columns_of(values[:, self.free_places]), strict=True))
+        scalars = stack(self.layout.locate(free, columns_of(self.constants[which])), len(values))
+        return np.hstack([scalars, *(self.designs[n].coordinates_of(values[:, self.places[n]]) for n in self.slots)])

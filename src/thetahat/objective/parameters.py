@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from thetahat.aliases import Array
+from thetahat.aliases import Array, Sparse
 from thetahat.families.domains import Domain
 from thetahat.families.links import Scale
 
@@ -17,6 +17,7 @@ class Parameters:
     names: Sequence[str]
     domains: Sequence[Domain]
     size: int
+    levels = 0  # how many coordinates, at the end, are the levels of a factor; their Hessian is diagonal
     held: Mapping[str, Array] = {}  # values that are held still for each member, beyond what a model gives
     coefficients: frozenset[str] = frozenset()  # the names that belong to a formula
     angles: Sequence[str] = ()  # the names that are reported within one turn, although their coordinates go on
@@ -34,6 +35,14 @@ class Parameters:
     def report(self, theta: Array, which: Array) -> tuple[Array, Array]:
         """The named values for each row, and their Jacobian in the coordinates."""
         raise NotImplementedError
+
+    def named(self, theta: Array, which: Array) -> Array:
+        """The named values alone."""
+        return self.report(theta, which)[0]
+
+    def jacobian(self, theta: Array, member: int) -> Array | Sparse:
+        """The Jacobian at one point. It is sparse if there are `levels`."""
+        return self.report(theta[None], np.array([member]))[1][0]
 
 
 class LinkedParameters(Parameters):

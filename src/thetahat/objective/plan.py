@@ -11,6 +11,7 @@ import numpy as np
 
 from thetahat.aliases import Array, Real
 from thetahat.errors import Error
+from thetahat.numerics.covariance import Covariance
 
 if TYPE_CHECKING:
     from thetahat.objective.problem import Problem
@@ -25,12 +26,18 @@ class Edge:
     """The problem that another becomes at an edge of its parameter space.
 
     `carry` maps the limit's estimates and covariance to the original's, for some members of the batch.
+    The covariance is an array with a matrix for each, a lone member's `Covariance`, or None if it is not wanted.
     """
 
     problem: Problem
-    carry: Callable[[Array, Array, Array], tuple[Array, Array]]
+    carry: Callable[[Array, Any, Array], tuple[Array, Any]]
     at_data_end: bool = False
     note: str = ""  # what to tell the user, where the usual words do not fit
+
+    def carry_one(self, values: Array, cov: Array | Covariance, member: int) -> tuple[Array, Array | Covariance]:
+        """The same for one member."""
+        whole, carried = self.carry(values[None], cov if isinstance(cov, Covariance) else cov[None], np.array([member]))
+        return whole[0], carried if isinstance(carried, Covariance) else carried[0]
 
 
 class Kink(Protocol):

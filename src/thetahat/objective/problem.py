@@ -9,7 +9,7 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.objective.parameters import Parameters
 from thetahat.objective.plan import SearchPlan
-from thetahat.objective.terms.term import Likelihood, Softening, Term, unpack
+from thetahat.objective.terms.term import Likelihood, Softening, Term, added, hessian_of
 
 
 @final
@@ -31,10 +31,10 @@ class Problem:
         return self.likelihood, *self.penalties
 
     def evaluate(self, theta: Array, which: Array) -> Array:
-        """For each row: the value, the gradient, and the Hessian row by row."""
+        """For each row: the value, the gradient, and the Hessian row by row, down to any diagonal block."""
         sums = self.likelihood.evaluate(theta, which)
         for penalty in self.penalties:
-            sums = sums + penalty.evaluate(theta, which)
+            sums = added(sums, penalty.evaluate(theta, which), self.size)
         return sums
 
     def loglik(self, theta: Array, which: Array, value: Array) -> Array:
@@ -81,5 +81,5 @@ def resolution(problem: Problem) -> Any:
 
 def is_singular(problem: Problem, theta: Array, sums: Array, which: Array, sharpness: float) -> Array:
     """Whether each run has pressed an end of the support against a value, where the curvature has no bound."""
-    curvature = np.diagonal(unpack(sums, problem.size)[2], axis1=1, axis2=2) * problem.units(theta, which) ** 2
+    curvature = hessian_of(sums, problem.size).whole_diagonal() * problem.units(theta, which) ** 2
     return np.abs(curvature).max(axis=1) > sharpness * problem.likelihood.nobs[which] / problem.likelihood.rows[which]

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pandas
-import scipy
 
 from thetahat.aliases import Array
 from thetahat.data.arrays import is_missing
@@ -22,10 +21,12 @@ from thetahat.data.sample import pilot_size
 from thetahat.data.table import Table
 from thetahat.errors import DataError, NoRows
 from thetahat.families.model import is_formula
+from thetahat.models.formulas.coded import CodedMatrix
 from thetahat.models.formulas.design import Design, build_design
 from thetahat.models.formulas.formula import read_as_labels, variables
 from thetahat.models.formulas.rowwise import require_no_whole_column
-from thetahat.models.formulas.transforms import MOST_COLUMNS
+from thetahat.models.formulas.transforms import MOST_LEVELS
+from thetahat.models.predictors import spanning_rows
 from thetahat.models.prepare import Computed, prepare, split_formula
 from thetahat.partitioned.reading import MOST_CELLS, Reading, blank
 from thetahat.partitioned.sample import positions
@@ -91,7 +92,7 @@ def _survey(
         if name in factors or values.dtype.kind in "OUSb" or table.levels(name) is not None:
             labels.append(name)
             # One label more than a design can take is enough for it to be refused.
-            firsts.append(rows[~pandas.Index(values).duplicated()][: MOST_COLUMNS + 2])
+            firsts.append(rows[~pandas.Index(values).duplicated()][: MOST_LEVELS + 2])
     numbers = np.unique(np.concatenate(firsts))
     near = np.unique(rows[rows.searchsorted(wanted[wanted <= rows.max(initial=-1)])])
     near = near if len(near) else rows[:1]
@@ -114,12 +115,11 @@ def _spanning(
     """Rows of a partition of which all its others are combinations, and their numbers."""
     rows, chosen = _fitted(reading, columns, table), [np.empty(0, int)]
     for design in designs.values():
-        best, step = rows[:0], MOST_CELLS // len(design.names)
+        best, step = rows[:0], MOST_CELLS // design.cells
         for first in range(0, len(rows), step):
             some = np.concatenate((best, rows[first : first + step]))
-            matrix = np.array(design.encode(table, some)[0])
-            matrix /= np.maximum(np.abs(matrix).max(axis=1, keepdims=True), 1e-300)
-            best = some[scipy.linalg.qr(matrix, mode="r", pivoting=True)[1][: len(matrix)]]
+            encoded = design.encode(table, some)[0]
+            best = some[spanning_rows(CodedMatrix.of(encoded)[0] if design.levels else np.array(encoded))]
         chosen.append(best)
     numbers = np.unique(np.concatenate(chosen))
     return copied(table, names, numbers), numbers

@@ -39,7 +39,7 @@ class Reading:
 
     def pieces(self, table: Table) -> Iterator[tuple[int, Prepared | NoRows]]:
         """Stretches of a partition that are small enough to encode, each with the number of its first row."""
-        step = MOST_CELLS // (1 + sum(len(design.basis) for design in self.designs.values()))
+        step = MOST_CELLS // (1 + sum(design.cells for design in self.designs.values()))
         converted: dict[str, Any] = {}
         for first in range(0, len(table), step):
             some = Excerpt(table, slice(first, min(first + step, len(table))), converted)

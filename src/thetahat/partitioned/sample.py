@@ -16,6 +16,7 @@ from thetahat.data.partitions.mapping import Partitions
 from thetahat.data.sample import LEAST_PILOT, Sample, pilot_size, renamed_key, spread_rows
 from thetahat.data.table import Table
 from thetahat.errors import DataError
+from thetahat.models.predictors import joined_rows
 from thetahat.partitioned.reading import Reading
 
 TALLIED = 2048  # counts below this are tallied in the first pass, and need no other
@@ -40,7 +41,7 @@ def positions(sizes: Array, count: int) -> list[Array]:
 def concatenated(pieces: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
     """The columns of several samples, of which some may have no censored row."""
     keys = dict.fromkeys(key for piece in pieces for key in piece)
-    return {key: np.concatenate([piece.get(key, piece["y"]) for piece in pieces], axis=-1) for key in keys}
+    return {key: joined_rows([piece.get(key, piece["y"]) for piece in pieces]) for key in keys}
 
 
 class _Elsewhere(Mapping[str, Array]):

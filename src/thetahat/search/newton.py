@@ -13,6 +13,7 @@ from thetahat.aliases import Array
 from thetahat.kernels.runners.engine import Switch
 from thetahat.objective.problem import Problem, resolution
 from thetahat.search import newton_step as steps
+from thetahat.search.wide_step import WIDE
 
 TIGHT = 1e-9  # a run is flat once its gains fall below this
 
@@ -48,13 +49,21 @@ class Runs:
 
 
 def _compile() -> Callable[..., Any]:
-    from numba.extending import register_jitable
+    from numba.extending import overload, register_jitable
 
     from thetahat.kernels.runners.cache import jit
 
-    for helper in (steps.solve, steps.measure, steps.shorten, steps.judge_trial, steps.advance_one):
-        register_jitable(error_model="numpy", _nrt=False)(helper)
+    options: Any = {"error_model": "numpy", "_nrt": False}
+    for helper in (steps.shorten, steps.judge_trial, steps.advance_one):
+        register_jitable(**options)(helper)
+    for generic in (steps.solve, steps.measure, steps.steepness, steps.is_finite, steps.keep):
+        overload(generic, jit_options=options, strict=False)(_always(generic.dispatch(object)))
     return jit(steps.advance, ["matrix", "out matrix", "out indices", *["out matrix"] * 6, "out vector"])
+
+
+def _always(loops: Callable[..., Any]) -> Callable[..., Any]:
+    """What tells Numba to compile these loops, whatever the types."""
+    return lambda *types: loops
 
 
 def _is_compiled() -> bool:
@@ -94,41 +103,46 @@ def newton(
     state[:, steps.RADIUS], state[:, steps.GAIN], state[:, steps.RESOLUTION] = radius, np.inf, scale
     state[:, steps.DECREMENT_TOLERANCE], state[:, steps.FLAT_TOLERANCE] = tolerance, flat * scale
     state[:, steps.BAR] = -np.inf if bar is None else bar[which]
-    best = np.zeros((count, 1 + size + size * size))
-    best[:, 0] = -np.inf
     trial, active = starts.copy(), np.arange(count)
+    sums = problem.evaluate(trial, which)
+    best = np.zeros(sums.shape)
+    best[:, 0] = -np.inf
+    wide = size >= WIDE or sums.shape[1] < 1 + size + size * size
     arrays: list[Any] = [
         starts.copy(),
         best,
         np.zeros((count, size)),
         frame,
         state,
-        np.empty((size, size)),
+        np.empty((0, 0) if wide else (size, size)),
         np.empty(size),
     ]
-    compiled = _SWITCH.choose(_SWITCH.begin(), count * (40e-6 + 1e-7 * size**3))
-    if not compiled:
-        arrays = [array.tolist() for array in arrays]
+    compiled = not wide and _SWITCH.choose(_SWITCH.begin(), count * (40e-6 + 1e-7 * size**3))
+    if not compiled:  # loops are quicker on lists, but wide sums are left to LAPACK
+        arrays = [array if wide and array is best else array.tolist() for array in arrays]
     trail, members, left, spent = [], which, count, 0.0
-    for _ in range(most):
-        sums = problem.evaluate(trial[:left], members)
+    for iteration in range(most):
+        if iteration:
+            sums = problem.evaluate(trial[:left], members)
         if compiled:
             running = compiled(sums, trial, active, *arrays)
         else:
             began, points = perf_counter(), trial[:left].tolist()
-            running = steps.advance(sums.tolist(), points, active, *arrays)
+            running = steps.advance(sums if wide else sums.tolist(), points, active, *arrays)
             trial[:left] = points
             spent += perf_counter() - began
         if problem.count == 1:
             theta, values = arrays[:2]
             trail.append(
-                (theta.copy(), values[:, 0].copy()) if compiled else ([t[:] for t in theta], [v[0] for v in values])
+                (np.array(theta), values[:, 0].copy())
+                if compiled or wide
+                else ([t[:] for t in theta], [v[0] for v in values])
             )
         if not running:
             break
         if running < left:
             left, members = running, which[active[:running]]
     if not compiled:
-        _SWITCH.charge(spent)
-        arrays = [np.array(array) for array in arrays[:5]]
+        _SWITCH.charge(0.0 if wide else spent)
+        arrays = [np.asarray(array) for array in arrays[:5]]
     return Runs(arrays[0], arrays[1], arrays[4][:, steps.STATUS].astype(int), arrays[2], which, trail)

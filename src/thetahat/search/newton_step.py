@@ -2,8 +2,10 @@
 
 The caller evaluates the objective and this module decides what to try next, so it knows no model.
 It uses only indexing and arithmetic: the same code runs on lists, or compiled on arrays.
+What reads the whole Hessian is dispatched on its type, so that `wide_step` can give it to LAPACK.
 """
 
+from functools import singledispatch
 from math import isfinite, sqrt
 from typing import Any
 
@@ -21,6 +23,7 @@ STATE_COLUMNS = 12
 FIRST, STEP, CORRECTION = range(3)
 
 
+@singledispatch
 def solve(sums: Any, frame: Any, damping: float, factor: Any, step: Any) -> float:
     """Put the damped Newton step, in units, in `step`. Return the least relative pivot, or 0 if not definite."""
     size, least = len(step), 1.0
@@ -51,6 +54,7 @@ def solve(sums: Any, frame: Any, damping: float, factor: Any, step: Any) -> floa
     return least
 
 
+@singledispatch
 def measure(sums: Any, frame: Any, damping: float, step: Any) -> tuple[float, float]:
     """A step's length, and the gain that the quadratic model predicts for it."""
     square, slope = 0.0, 0.0
@@ -60,13 +64,37 @@ def measure(sums: Any, frame: Any, damping: float, step: Any) -> tuple[float, fl
     return sqrt(square), (slope + damping * square) / 2
 
 
-def shorten(sums: Any, frame: Any, radius: float, factor: Any, step: Any) -> tuple[float, float]:
-    """Damp the step until it is uphill and about as long as the radius allows."""
-    size, slope, bend = len(step), 0.0, 0.0
+@singledispatch
+def steepness(sums: Any, frame: Any, size: int) -> tuple[float, float]:
+    """Bounds, in units, on the length of the gradient and on the Hessian's eigenvalues."""
+    slope, bend = 0.0, 0.0
     for i in range(size):
         slope += abs(sums[1 + i] * frame[i])
         for j in range(size):
             bend += abs(sums[1 + size + i * size + j] * frame[i] * frame[j])
+    return slope, bend
+
+
+@singledispatch
+def is_finite(sums: Any) -> bool:
+    """Whether the value and every derivative are finite."""
+    check = 0.0
+    for i in range(len(sums)):
+        check += sums[i]
+    return isfinite(check)
+
+
+@singledispatch
+def keep(sums: Any, best: Any) -> None:
+    """Copy the sums into `best`."""
+    for i in range(len(best)):
+        best[i] = sums[i]
+
+
+def shorten(sums: Any, frame: Any, radius: float, factor: Any, step: Any) -> tuple[float, float]:
+    """Damp the step until it is uphill and about as long as the radius allows."""
+    size = len(step)
+    slope, bend = steepness(sums, frame, size)
     enough = min(slope / radius + 1.01 * bend + 1e-280, 1e300)
     too_little, damping = 1e-17 * enough, min(max(slope / radius, 1e-17 * enough), enough)
     for _ in range(14):
@@ -113,8 +141,7 @@ def judge_trial(sums: Any, trial: Any, theta: Any, best: Any, heading: Any, fram
         theta[i] = trial[i]
         if not frame[size + i] <= trial[i] <= frame[2 * size + i]:
             state[STATUS] = ESCAPED
-    for i in range(len(best)):
-        best[i] = sums[i]
+    keep(sums, best)
     return True
 
 
@@ -122,10 +149,7 @@ def advance_one(
     sums: Any, trial: Any, theta: Any, best: Any, heading: Any, frame: Any, state: Any, factor: Any, step: Any
 ) -> None:
     """Take in the objective at `trial`, then either end the run or put the next point in `trial`."""
-    size, check = len(theta), 0.0
-    for i in range(len(sums)):
-        check += sums[i]
-    finite = isfinite(check)
+    size, finite = len(theta), is_finite(sums)
     if not finite and state[PHASE] == FIRST:
         state[STATUS] = INFEASIBLE
         return
@@ -156,9 +180,10 @@ def advance_one(
         state[STATUS] = CONVERGED if pivot > (1e-2 if flat or stalled else 1e-7) else WEAK
         for i in range(size):
             # Far towards an edge, a logarithm's slope can round to zero while its curvature is only rounding too.
-            bend = -best[1 + size + i * size + i] * frame[i] * frame[i]
-            if 0 < bend < 1e-8 * state[RESOLUTION] and isfinite(frame[size + i] + frame[2 * size + i]):
-                state[STATUS] = FLAT
+            if isfinite(frame[size + i] + frame[2 * size + i]):
+                bend = -best[1 + size + i * size + i] * frame[i] * frame[i]
+                if 0 < bend < 1e-8 * state[RESOLUTION]:
+                    state[STATUS] = FLAT
         return
     if flat or stalled:
         state[STATUS] = FLAT if flat else STALLED

@@ -10,8 +10,9 @@ import scipy
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError
+from thetahat.numerics.arrowhead import require_dense
 from thetahat.objective.problem import Problem
-from thetahat.objective.terms.term import unpack
+from thetahat.objective.terms.term import gradient_of
 
 Path = list[tuple[Array, float]]
 _ONLY = np.zeros(1, np.int64)
@@ -19,7 +20,8 @@ MOST_GRID_DIMENSIONS = 4
 
 
 def _value_and_slope(problem: Problem, theta: Array) -> tuple[float, Array]:
-    value, gradient, _ = unpack(problem.evaluate(theta[None], _ONLY)[0], problem.size)
+    sums = problem.evaluate(theta[None], _ONLY)[0]
+    value, gradient = sums[0], gradient_of(sums, problem.size)
     return (float(value), gradient) if np.isfinite(value + gradient.sum()) else (-np.inf, np.zeros_like(theta))
 
 
@@ -29,6 +31,8 @@ def _units(problem: Problem, start: Array) -> Array:
 
 def bfgs(problem: Problem, start: Array) -> Path:
     """SciPy's quasi-Newton method, on the mean log-likelihood in natural units."""
+    if problem.parameters.levels:
+        require_dense(problem.size, "solver='bfgs', unlike solver='auto',")
     unit, nobs = _units(problem, start), problem.likelihood.nobs[0]
     path = [(start, _value_and_slope(problem, start)[0])]
 

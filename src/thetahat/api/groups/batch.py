@@ -143,5 +143,5 @@ def _rebuilt(
     if "dist" in extras:
         extras["dist"] = pattern.model.replaced(pattern.model.given | params)
     count = float(nobs[member])
-    numbers = {"cov": cov[member], "loglik": float(loglik[member]), "nobs": int(count) if count.is_integer() else count}
-    return replace(pattern, params=params, extras=extras, **numbers)
+    numbers: dict[str, Any] = {"loglik": float(loglik[member]), "nobs": int(count) if count.is_integer() else count}
+    return replace(pattern, params=params, stored_cov=cov[member], extras=extras, **numbers)

@@ -23,7 +23,7 @@ from thetahat.objective.terms.prior_densities import Density, Earlier, Learnt, S
 from thetahat.objective.terms.rows import original_rows
 from thetahat.objective.terms.term import Softening
 from thetahat.search.plans.prior import PriorSearch
-from thetahat.text import aligned, number, printable
+from thetahat.text import aligned, listed, number, printable
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -187,7 +187,7 @@ def _numerical(
     problem: Problem, prior: Prior, fit: Fit, starts: Array, ends: Array, flat: Sequence[str]
 ) -> tuple[str, Peak, Result]:
     improper = (
-        f"With no prior for {', '.join(flat)}, the posterior is not a distribution: its total is infinite. Give a "
+        f"With no prior for {listed(flat)}, the posterior is not a distribution: its total is infinite. Give a "
         "prior for every parameter."
     ) * bool(flat)
     if flat and any(_at_infinity(edge) for edge in problem.plan.edges()):
@@ -258,4 +258,4 @@ def _piles_up(marginal: Marginal, density: Density, i: int) -> bool:
 def _at_infinity(edge: Edge) -> bool:
     """Whether the likelihood levels off as some parameter runs to infinity."""
     size = len(edge.problem.parameters.names)
-    return bool(np.isinf(edge.carry(np.ones((1, size)), np.zeros((1, size, size)), np.zeros(1, int))[0]).any())
+    return bool(np.isinf(edge.carry(np.ones((1, size)), None, np.zeros(1, int))[0]).any())

@@ -22,6 +22,8 @@ from thetahat.models.composites.components import unnumbered
 from thetahat.models.composites.joint_mixture import JointMixture
 from thetahat.models.composites.mixture import Mixture
 from thetahat.models.composites.zero_inflated import ZeroInflated
+from thetahat.models.formulas.coded import Matrix
+from thetahat.models.predictors import mixed, residuals, spanning_rows, stacked
 from thetahat.search.solve import model_search, solve
 from thetahat.search.verdict.outcomes import AT_LIMIT, DRIFTED, PEAK
 
@@ -177,15 +179,16 @@ def _spans(small: Recipe, large: Recipe, name: str, held: Array | None) -> bool:
     link, own_link = large.prepared.model.link(name), small.prepared.model.link(name)
     design, offset = _predictor(large, name)
     columns, own_offset = _predictor(small, name)
+    width, combination = len(columns), mixed(columns)
     if held is not None:
-        columns, own_offset = columns[:0], link.forward(held + np.zeros(len(offset)))
+        combination, own_offset = 0 * combination, link.forward(held + np.zeros(len(offset)))
     elif name in small.prepared.designs and link != own_link:
         # Links agree only where the smaller model gives each distinct row a value of its own.
-        levels, index = np.unique(np.vstack([columns, own_offset]).round(9), axis=1, return_inverse=True)
-        if levels.shape[1] > len(columns):
+        levels, index = np.unique(np.vstack([combination, own_offset]).round(7), axis=1, return_inverse=True)
+        if levels.shape[1] > width:
             return False
-        columns, own_offset = np.eye(levels.shape[1])[:, index.ravel()], np.zeros(len(offset))
-    return _lie_in(np.vstack([columns, own_offset - offset]).T, design.T)
+        combination, own_offset = np.random.default_rng(0).random(width)[index.ravel()], np.zeros(len(offset))
+    return _lies_in(combination, design) and _lies_in(own_offset - offset, design)
 
 
 def _telling_rows(large: Recipe) -> Array:
@@ -193,8 +196,7 @@ def _telling_rows(large: Recipe) -> Array:
     sample = large.sample
     rows = [spread_rows(sample.size, min(sample.size, 40))]
     for name in large.prepared.designs:
-        design = sample.columns[f"design:{name}"]
-        rows.append(scipy.linalg.qr(design, mode="r", pivoting=True)[1][: len(design)])
+        rows.append(spanning_rows(sample.columns[f"design:{name}"]))
     return np.unique(np.concatenate(rows))
 
 
@@ -211,7 +213,7 @@ def _by_imitation(small: Recipe, large: Recipe, dist: Model) -> Place | None:
     )
     density = dist.logpdf(points)
     used = (weights > 1e-13) & np.isfinite(density)
-    columns = {name: np.ascontiguousarray(column[..., rows[used.nonzero()[1]]]) for name, column in by_row.items()}
+    columns = {name: column.take(rows[used.nonzero()[1]], axis=-1) for name, column in by_row.items()}
     known = model.given | {name.removeprefix("given:"): column for name, column in columns.items()}
     first, last = model.window(At(**known))
     if not np.all(model.support.contains(points[used]) & (points[used] >= first) & (points[used] <= last)):
@@ -235,10 +237,9 @@ def _covers(small: Recipe, large: Recipe) -> bool:
     if not own:
         return True
     others = [large.sample.columns[f"design:{name}"] for name in large.prepared.designs]
-    design, targets = np.vstack([np.ones(small.sample.size), *others]).T, np.vstack(own).T
-    return _lie_in(targets, design)
+    design = stacked([np.ones((1, small.sample.size)), *others])
+    return all(_lies_in(mixed(columns), design) for columns in own)
 
 
-def _lie_in(targets: Array, design: Array) -> bool:
-    residuals = targets - design @ np.linalg.lstsq(design, targets)[0]
-    return bool(np.all(np.linalg.norm(residuals, axis=0) <= 1e-7 * np.linalg.norm(targets, axis=0) + 1e-12))
+def _lies_in(target: Array, design: Matrix) -> bool:
+    return bool(np.linalg.norm(residuals(design, target)) <= 1e-7 * np.linalg.norm(target) + 1e-12)

@@ -33,6 +33,7 @@ from thetahat.inference.predict import (
     new_rows,
     require_family,
 )
+from thetahat.inference.sparse_inputs import reads
 from thetahat.models.formulas.design import Design
 from thetahat.objective.terms.rows import original_rows
 
@@ -149,7 +150,7 @@ class OfDistribution(Quantities):
         self.scale, self.is_count = Scale.common(domain, len(self.rows)), self.method == "quantile" and model.discrete
         self.has_poles = self.method == "mean" or (self.method == "sf" and model.moving_support)
         formula = self._formula(law.model, law.designs, law.labels)
-        self.values, self.se = formula.delta(law.vector, law.cov)
+        self.values, self.se = formula.delta(law.vector, law.stored_cov)
         if law.status == "boundary":
             self._mend_at_edges(law, formula)
         if self.method == "sf" and law.model.moving_support and not model.discrete and law.free:
@@ -279,7 +280,7 @@ def _percentiles(fit: Fit, quantities: OfFunction | OfDistribution, level: float
             "Use method='profile'."
         )
     ends = np.array([refits.interval(row[~np.isnan(row)], level, side) for row in values]).T
-    on_edge = (quantities.formula.matrix[:, :, ~refits.valid] != 0).any(axis=(1, 2)) & np.isnan(quantities.se)
+    on_edge = reads(quantities.formula.matrix, ~refits.valid).any(axis=1) & np.isnan(quantities.se)
     return one_sided(np.where(on_edge, np.nan, ends), quantities.scale, side)
 
 

@@ -37,7 +37,9 @@ def degrees_of_freedom(outcomes: Outcomes, member: int, quantities: Quantities) 
     regular = np.linalg.norm(gradient @ face.axes, axis=1) + 1e-6 * np.abs(pushes).max(axis=1)
     ends = np.maximum((pushes > regular[:, None]).sum(axis=1), (pushes < -regular[:, None]).sum(axis=1))
     if quantities.has_plateaus:  # with no slope to go by, an end that is read at all counts
-        reads = (measure.formula.matrix @ face.report(face.origin[None])[1][0])[:, :, face.folds].any(axis=(1, 2))
+        reads = (np.asarray(measure.formula.matrix) @ face.report(face.origin[None])[1][0])[:, :, face.folds].any(
+            axis=(1, 2)
+        )
         ends = np.where(pushes.any(axis=1) | (regular > 0), ends, reads)
     return np.maximum(2 * ends, 1)
 

@@ -154,7 +154,7 @@ class Face:
     def carried(self, values: Array) -> Array:
         """The fit's own named values, for rows of this face's."""
         for edge in reversed(self.edges):
-            values = edge.carry(values, np.zeros((len(values), *[values.shape[1]] * 2)), self.which(len(values)))[0]
+            values = edge.carry(values, None, self.which(len(values)))[0]
         return values
 
 

@@ -14,6 +14,8 @@ from thetahat.errors import DataError, unknown
 from thetahat.families import domains
 from thetahat.families.links import Scale
 from thetahat.inference.intervals.quantities import Formula, OfParameters
+from thetahat.inference.sparse_inputs import SparseInputs, choosing
+from thetahat.numerics.arrowhead import require_dense
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -66,7 +68,12 @@ class OfFunction(OfParameters):
         while True:
             known, size = set(self.read), len(self.fit.domains)
             self.places = np.flatnonzero([n in known for n, v in self.fit.params.items() for _ in range(np.size(v))])
-            matrix = np.broadcast_to(np.eye(size)[self.places], (len(self.values), len(self.places), size))
+            require_dense(len(self.places), "A function that reads so many estimates")
+            matrix = choosing(self.places[None], size)
+            if isinstance(matrix, SparseInputs):
+                matrix = matrix[np.zeros(len(self.values), int)]
+            else:
+                matrix = np.broadcast_to(matrix, (len(self.values), len(self.places), size))
             self.formula = Formula(matrix, self._apply)
             result = job()
             if self.read == known:
@@ -85,18 +92,17 @@ class OfFunction(OfParameters):
 
     def _errors(self) -> Array:
         """The delta method's errors; NaN where the slope is zero, but the value changes within three errors."""
-        named, cov = self.fit.vector, self.fit.cov
-        se = self.formula.delta(named, cov)[1]
+        named = self.fit.vector
+        se = self.formula.delta(named, self.fit.stored_cov)[1]
         if len(level := np.flatnonzero(se == 0)):
-            self.has_plateaus = True
+            self.has_plateaus, variances = True, self.fit.stored_cov.diagonal()
             # Each input moves alone, and then with those that are correlated with it.
-            errors = 3 * np.sqrt(np.nan_to_num(cov.diagonal()))
-            alone = np.diag(errors)[self.places]
-            steps = np.vstack([alone, np.nan_to_num(9 * cov / errors[:, None])[self.places], alone.sum(axis=0)])
+            errors = 3 * np.sqrt(np.nan_to_num(variances[self.places, None]))
+            alone = errors * (self.places[:, None] == np.arange(len(named)))
+            together = np.nan_to_num(9 * self.fit.stored_cov[self.places] / errors)
+            steps = np.vstack([alone, together, alone.sum(axis=0)])
             points = named + np.vstack([np.zeros(len(named)), steps, -steps])
             values = self.formula(points.repeat(len(level), axis=0), np.tile(level, len(points)))
             values = values.reshape(len(points), -1)
-            se[level[(np.abs(values - values[0]) > 0).any(axis=0) | np.isnan(cov.diagonal()[self.places]).any()]] = (
-                np.nan
-            )
+            se[level[(np.abs(values - values[0]) > 0).any(axis=0) | np.isnan(variances[self.places]).any()]] = np.nan
         return se

@@ -14,6 +14,8 @@ from thetahat.errors import DataError, require_choice
 from thetahat.families.links import Scale
 from thetahat.inference.intervals.ends import NO_EVENTS, degrees_of_freedom, profile_ends
 from thetahat.inference.intervals.quantities import Formula, OfParameters, Quantities
+from thetahat.inference.sparse_inputs import choosing
+from thetahat.numerics.arrowhead import require_dense
 from thetahat.search.verdict.outcomes import PEAK, Outcomes
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from thetahat.inference.resampling.bootstrap import Bootstrap
 
 METHODS = ("auto", "profile", "wald", "wald_link", "bootstrap")
+MOST_PROFILED_BY_DEFAULT = 500  # estimates of a regression; their profiles take that number to the fourth power in time
 BY_LIKELIHOOD = ("mle", "map", "firth")
 
 
@@ -38,7 +41,11 @@ def chosen_method(fit: Fit, method: str) -> str:
     if method != "auto":
         return method
     profiled = fit.outcomes is not None and fit.covariance == "information" and fit.method in BY_LIKELIHOOD
-    return "profile" if profiled else "wald_link"
+    return "profile" if profiled and not _is_too_wide(fit) else "wald_link"
+
+
+def _is_too_wide(fit: Fit) -> bool:
+    return bool(fit.designs) and len(fit.domains) > MOST_PROFILED_BY_DEFAULT
 
 
 def confint(fit: Fit, level: float, method: str, side: str) -> dict[str, Any]:
@@ -48,7 +55,7 @@ def confint(fit: Fit, level: float, method: str, side: str) -> dict[str, Any]:
     if method == "bootstrap":
         return refitted(fit).confint(level, side)
     with np.errstate(all="ignore"):
-        ends = interval(fit, parameters(fit), np.sqrt(fit.cov.diagonal()), level, method, side)
+        ends = interval(fit, parameters(fit), np.sqrt(fit.stored_cov.diagonal()), level, method, side)
     if method == "profile":  # the data says nothing about a component that has no weight
         ends = np.where(np.isnan(fit.vector), [[d.low for d in fit.domains], [d.high for d in fit.domains]], ends)
     lows, highs = map(fit.by_name, ends)
@@ -64,7 +71,8 @@ def refitted(fit: Fit) -> Bootstrap:
 
 def parameters(fit: Fit) -> OfParameters:
     """A fit's own estimates, as quantities."""
-    return OfParameters(Formula(np.eye(len(fit.domains))[:, None]), fit.vector, Scale.of(fit.domains))
+    size = len(fit.domains)
+    return OfParameters(Formula(choosing(np.arange(size)[:, None], size)), fit.vector, Scale.of(fit.domains))
 
 
 def interval(fit: Fit, quantities: Quantities, se: Array, level: float, method: str, side: str) -> Array:
@@ -98,6 +106,8 @@ def profiled(fit: Fit) -> Outcomes:
             "may not be. Use confint(method='wald_link')."
         )
     outcomes = fit.search("A profile")
+    if outcomes.problem.parameters.levels:
+        require_dense(outcomes.problem.size, "A profile")
     inner = outcomes.innermost(fit.member)
     if inner.kind[fit.member] == PEAK:
         where, why = inner.irregular

@@ -13,6 +13,8 @@ from thetahat.aliases import Array
 from thetahat.data.scanning import blocks
 from thetahat.families.links import Scale
 from thetahat.inference.intervals.faces import Face
+from thetahat.inference.sparse_inputs import Inputs, SparseInputs, reads
+from thetahat.numerics.covariance import Covariance
 from thetahat.numerics.differences import Slopes, central_differences
 from thetahat.objective.named_values import curvature
 
@@ -23,8 +25,10 @@ TINY = 1e-300
 BLOCK = 16_384  # quantities whose differences stay in cache together
 
 
-def _inputs(matrix: Array, named: Array) -> Array:
+def _inputs(matrix: Inputs, named: Array) -> Array:
     """Each matrix times its row of named values."""
+    if isinstance(matrix, SparseInputs):
+        return matrix.paired(named)
     if np.isfinite(named).all():
         return np.einsum("...ij,...j->...i", matrix, named)
     # A value at an edge is infinite, and must not spoil the inputs that leave it out.
@@ -39,7 +43,7 @@ class Formula:
     does not grow with the number of a regression's coefficients.
     """
 
-    matrix: Array
+    matrix: Inputs
     function: Callable[[Array, Array], Array] | None = None
     of_distribution: bool = False  # whether it depends on the distribution alone, however that is named
 
@@ -57,20 +61,26 @@ class Formula:
             lambda points: function(points, np.resize(index, len(points))), inputs, steps, second
         )
 
-    def delta(self, named: Array, cov: Array) -> tuple[Array, Array]:
+    def delta(self, named: Array, cov: Array | Covariance) -> tuple[Array, Array]:
         """Every quantity and its delta-method standard error, which is NaN if it depends on a value that has none."""
-        count, known, lacking = len(self.matrix), np.nan_to_num(cov), np.isnan(cov.diagonal())
+        count, lacking = len(self.matrix), np.isnan(cov.diagonal())
+        is_compact = isinstance(cov, Covariance) and isinstance(self.matrix, SparseInputs)
+        known = cov if is_compact else np.nan_to_num(np.asarray(cov))
         values, errors = np.empty((2, count))
         for rows in blocks(count, BLOCK):
             values[rows], errors[rows] = self._delta(rows, named, known, lacking)
         return values, errors
 
-    def _delta(self, rows: slice, named: Array, cov: Array, lacking: Array) -> tuple[Array, Array]:
+    def _delta(self, rows: slice, named: Array, cov: Array | Covariance, lacking: Array) -> tuple[Array, Array]:
         matrix, index = self.matrix[rows], np.arange(*rows.indices(len(self.matrix)))
-        inputs, columns = _inputs(matrix, named[None]), matrix.transpose(1, 2, 0)
-        among = np.einsum("ipr,jpr->ijr", cov @ columns, columns)
+        inputs = _inputs(matrix, named[None])
+        if isinstance(matrix, SparseInputs):
+            among = matrix.covariances(cov)
+        else:
+            columns = matrix.transpose(1, 2, 0)
+            among = np.einsum("ipr,jpr->ijr", cov @ columns, columns)
         steps = STEP * np.sqrt(np.abs(among.diagonal()))
-        if (lacking := (columns[:, lacking] != 0).any(axis=1).T).any():
+        if (lacking := reads(matrix, lacking)).any():
             steps = np.where(lacking, STEP * (1e-3 * np.abs(inputs) + 1e-9), steps)
         value, gradient, _, roughness = self.slopes(inputs, index, steps, False)
         # An error that is large beside its estimate makes a step that leaves the domain or the linear range.
@@ -138,7 +148,7 @@ class Measure:
         return Formula(self.formula.matrix, self._unlinked).slopes(theta, index, steps, second)[:3]
 
     def _by_chain(self, theta: Array, index: Array, second: bool) -> tuple[Array, Array, Any]:
-        face, matrix = self.face, self.formula.matrix[index]
+        face, matrix = self.face, np.asarray(self.formula.matrix[index])
         named, jacobian = face.report(theta)
         chain, steps = matrix @ jacobian, np.empty(0)
         if self.formula.function is not None:
@@ -192,7 +202,7 @@ class OfParameters(Quantities):
         named = face.report(face.origin[None])[0]
         nudged = named + np.diag(1e-3 * np.abs(named[0]) + 1e-9)
         depends = face.carried(nudged) != face.carried(named)
-        used = (self.formula.matrix != 0).any(axis=1) @ depends.T
+        used = (np.asarray(self.formula.matrix) != 0).any(axis=1) @ depends.T
         # Each quantity reads only the limit's values on which it depends, padded to a common number.
         places = np.argsort(~used, axis=1, kind="stable")[:, : max(used.sum(axis=1).max(), 1)]
         if not named.size:

@@ -34,7 +34,7 @@ SLIGHT = 1e-4  # of a quantity's range: a jump that does not matter
 def rough_ends(measure: Measure, index: Array, sign: Array, floor: Array, ends: Array, traced: Array) -> Array:
     """The ends on a face. `ends` holds what is known so far, and those that are `traced` have a slope to follow."""
     face, ends = measure.face, ends.copy()
-    span = _Directions(face, np.flatnonzero(measure.formula.matrix.any(axis=(0, 1))), floor.min())
+    span = _Directions(face, np.flatnonzero(np.asarray(measure.formula.matrix).any(axis=(0, 1))), floor.min())
     if not span.rank:
         return ends
     points, values = _read(measure, index, span.rays(_axes_and_diagonals(span.rank)))
@@ -57,7 +57,9 @@ class _Blend(Formula):
         self.links, self.weights = links, weights
 
     def __call__(self, named: Array, index: Array) -> Array:
-        return (self.links.forward(named[:, self.matrix[0].argmax(axis=1)])[0] * self.weights[index]).sum(axis=1)
+        return (self.links.forward(named[:, np.asarray(self.matrix)[0].argmax(axis=1)])[0] * self.weights[index]).sum(
+            axis=1
+        )
 
     def slopes(self, inputs: Array, index: Array, steps: Array, second: bool) -> Slopes:
         linked, slope, bend = (part * self.weights[index] for part in self.links.forward(inputs))

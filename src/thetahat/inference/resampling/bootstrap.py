@@ -41,7 +41,7 @@ class Bootstrap:
     @cached_property
     def _edges(self) -> tuple[Array, Array]:
         """Which estimates lie on an edge of their own range, and which on an end of the data or the like."""
-        stuck = np.isnan(np.diag(self.fit.cov)) & (self.fit.status == "boundary")
+        stuck = np.isnan(self.fit.stored_cov.diagonal()) & (self.fit.status == "boundary")
         inside = np.array([d.low < v < d.high for d, v in zip(self.fit.domains, self.fit.vector, strict=True)], bool)
         return stuck & ~inside, stuck & inside
 

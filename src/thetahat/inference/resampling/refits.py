@@ -110,7 +110,7 @@ class Recipe:
     def estimates(self, replicates: Replicates, width: int) -> Array:
         """(replicates, width), with a row of NaN where there is no estimate."""
         if self.options.method == "mle":
-            return self.solve(replicates.sample()).estimates[0]
+            return self.solve(replicates.sample()).values
         if self.options.method == "spacings":
             search = model_search(self.prepared.model, replicates.sample(), None, self.options.start)
             return solve(spaced(search).problem).estimates[0]
@@ -133,7 +133,7 @@ def undebiased(fit: Fit) -> Fit:
     if not fit.extras.get("debiased"):
         return fit
     extras = {name: value for name, value in fit.extras.items() if name not in ("debiased", "dist")}
-    return replace(fit, params=fit.by_name(fit.search("Resampling").estimates[0][fit.member]), extras=extras)
+    return replace(fit, params=fit.by_name(fit.search("Resampling").estimate(fit.member)[0]), extras=extras)
 
 
 def nearest_turn(model: object, centre: Mapping[str, Any], estimates: Array) -> Array:

@@ -16,6 +16,7 @@ from thetahat.families.hints import At
 from thetahat.families.model import Model
 from thetahat.inference.resampling.censoring import Censoring
 from thetahat.inference.resampling.progress import progress
+from thetahat.models.predictors import rearranged
 
 BATCH_VALUES = 2**17  # numbers in one column of a batch
 MOST_ROWS = 20_000_000  # that frequency weights may stand for, where each has to be simulated
@@ -38,8 +39,10 @@ class Replicates:
         """A column as (..., replicates, rows)."""
         if name in self.varying:
             return self.varying[name]
-        column = self.shared[name]
-        return np.broadcast_to(column[..., None, :], (*column.shape[:-1], self.count, column.shape[-1]))
+        return rearranged(self.shared[name], self._for_each)
+
+    def _for_each(self, array: Array) -> Array:
+        return np.broadcast_to(array[..., None, :], (*array.shape[:-1], self.count, array.shape[-1]))
 
     def __contains__(self, name: str) -> bool:
         return name in self.varying or name in self.shared
@@ -50,9 +53,18 @@ class Replicates:
         if "weights" in self.varying:
             present = columns["weights"] > 0
             offsets = np.concatenate(([0], present.sum(axis=1).cumsum()))
-            return Sample({name: np.ascontiguousarray(c[..., present]) for name, c in columns.items()}, offsets)
-        flat = {name: np.require(c.reshape(*c.shape[:-2], -1), float, ["C", "W"]) for name, c in columns.items()}
+            kept = {name: rearranged(c, lambda a: np.ascontiguousarray(a[..., present])) for name, c in columns.items()}
+            return Sample(kept, offsets)
+        flat = {
+            name: _end_to_end(c, float) if isinstance(c, np.ndarray) else rearranged(c, _end_to_end)
+            for name, c in columns.items()
+        }
         return Sample(flat, np.arange(self.count + 1) * columns["y"].shape[-1])
+
+
+def _end_to_end(array: Array, dtype: type | None = None) -> Array:
+    *leading, count, rows = array.shape
+    return np.require(array.reshape(*leading, count * rows), dtype, ["C", "W"])
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,18 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import scipy
 
 from thetahat.aliases import Array
+from thetahat.data.sample import spread_rows
 from thetahat.families.model import Model
 from thetahat.families.multivariate.categorical import Categorical
 from thetahat.families.multivariate.joint import Joint
 from thetahat.inference.fit import Fit
+from thetahat.numerics.covariance import Covariance
 
 ROUNDING = 1e-9
+MOST_TESTED = 500  # estimates of a compact covariance
 LOOSE = 0.01  # of a correlation: an ill-conditioned fit's covariance may have few digits
 
 
@@ -49,9 +53,14 @@ def _require_covariance(fit: Fit, errors: Mapping[str, Any]) -> None:
         if name not in errors or name not in fit.se or not _same(errors[name], fit.se[name]):
             raise ValueError(f"the standard error of {name} is not that of the covariance")
     # A variance that is only rounding error has no meaningful correlations.
-    spread = np.sqrt(fit.cov.diagonal())
+    spread = np.sqrt(fit.stored_cov.diagonal())
     known = np.flatnonzero(np.isfinite(spread) & (spread > 1e-7 * np.abs(fit.vector)))
-    correlation: Array = fit.cov[np.ix_(known, known)] / spread[known] / spread[known, None]
+    if isinstance(cov := fit.stored_cov, Covariance):  # too large to test whole
+        known = known[spread_rows(len(known), min(len(known), MOST_TESTED))] if len(known) else known
+        among = np.asarray(cov.mapped(scipy.sparse.eye_array(len(cov), format="csr")[known]))
+    else:
+        among = cov[np.ix_(known, known)]
+    correlation: Array = among / spread[known] / spread[known, None]
     symmetric = np.allclose(correlation, correlation.T, rtol=0, atol=LOOSE, equal_nan=True)
     whole = np.isfinite(correlation).all()
     if not symmetric or (whole and np.linalg.eigvalsh(correlation).min(initial=0) < -LOOSE):

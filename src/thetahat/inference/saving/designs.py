@@ -179,10 +179,6 @@ def _require_its_columns(design: Design) -> None:
     """Encode no rows at all, which shows whether the labels and the transforms give the columns that are named."""
     if len(set(design.names)) < len(design.names):
         raise ValueError("two columns have the same name")
-    for term in design.terms:
-        for part in term.parts:
-            if np.prod([max(len(design.categories.get(one.text, ())) - 1.0, 1) for one, _ in part]) > MOST_COLUMNS:
-                raise ValueError("a term has more labels than a design can take")
     bits = read_as_bits(design.formula)
     try:
         found = design.evaluated(

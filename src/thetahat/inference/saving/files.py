@@ -19,18 +19,30 @@ from thetahat.inference.predict import filled, limiting
 from thetahat.inference.saving.consistency import require_consistent
 from thetahat.inference.saving.designs import read_design, write_design
 from thetahat.inference.saving.models import read_model, users_own, write_model
-from thetahat.inference.saving.values import expect, read_domain, read_numbers, write_domain, write_numbers
+from thetahat.inference.saving.values import (
+    expect,
+    read_covariance,
+    read_domain,
+    read_numbers,
+    write_covariance,
+    write_domain,
+    write_numbers,
+)
 from thetahat.objective.terms.prior_densities import spelled
 
 FORMAT, VERSION = "thetahat fit", 1
-MOST_BYTES = 2**28  # the covariance of the largest model that can be fitted takes less
+MOST_BYTES = 2**28
 OLD_EXP10 = "In this fit exp10(x) is x ** 10, as thetahat 0.2.0 computed it. For 10 ** x, fit the data again."
 
 
 def save(fit: Fit, path: Any) -> None:
     """Write the fit, without its data. The file is replaced whole or not at all."""
     text = json.dumps({"format": FORMAT, "version": VERSION, **_written(fit)}, allow_nan=False, indent=1)
-    write_bytes(path, f"{text}\n".encode())
+    if len(content := f"{text}\n".encode()) > MOST_BYTES:
+        raise DataError(
+            f"This fit takes {len(content) >> 20:,} MiB as JSON; the limit is {MOST_BYTES >> 20}. Pickle it."
+        )
+    write_bytes(path, content)
 
 
 def load(path: Any, family: Any = None) -> Fit:
@@ -79,7 +91,7 @@ def _written(fit: Fit) -> dict[str, Any]:
         "method": fit.method,
         "params": {name: write_numbers(value) for name, value in fit.params.items()},
         "se": {name: write_numbers(value) for name, value in fit.se.items()},
-        "cov": write_numbers(fit.cov),
+        "cov": write_covariance(fit.stored_cov),
         "covariance": fit.covariance,
         "loglik": write_numbers(fit.loglik),
         "nobs": write_numbers(fit.nobs),
@@ -126,12 +138,10 @@ def _read(stored: Any, own: Mapping[str, Model]) -> Fit:
     notes = [expect(note, str) for note in expect(stored["notes"], list)]
     if any(design.functions for design in designs.values()) and OLD_EXP10 not in notes:
         notes.append(OLD_EXP10)
-    if np.shape(cov := read_numbers(stored["cov"])) != (len(domains),) * (2 if domains else 1):
-        raise ValueError(f"cov has shape {np.shape(cov)}, but there are {len(domains)} estimates")
     fit = Fit(
         family=expect(stored["family"], str),
         params={name: read_numbers(value) for name, value in stored["params"].items()},
-        cov=cov.reshape(len(domains), len(domains)),
+        stored_cov=read_covariance(stored["cov"], len(domains)),
         loglik=expect(read_numbers(stored["loglik"]), float),
         nobs=int(nobs) if nobs.is_integer() and nobs < 2**63 else nobs,
         free=expect(stored["free"], int),

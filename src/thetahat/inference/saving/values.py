@@ -6,10 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import scipy
 
+from thetahat.aliases import Array
 from thetahat.errors import DataError, require_choice
 from thetahat.families.domains import Domain
+from thetahat.numerics.covariance import Covariance
 
+MOST_WRITTEN_OUT = 1000  # estimates whose covariance is a full matrix in the file, as any version can read it
 _SPECIAL = {"inf": np.inf, "-inf": -np.inf, None: np.nan}
 
 
@@ -33,6 +37,34 @@ def read_numbers(stored: Any) -> Any:
     if isinstance(stored, list):
         return np.array([read_numbers(entry) for entry in stored], float)
     return float(stored) if isinstance(stored, int | float) else _SPECIAL[stored]
+
+
+def write_covariance(cov: Array | Covariance) -> Any:
+    """A matrix as nested lists, or the parts of a large `Covariance`."""
+    if not isinstance(cov, Covariance) or len(cov) <= MOST_WRITTEN_OUT:
+        return write_numbers(cov)
+    root = cov.root.tocoo()
+    return {
+        "root": {"rows": root.row.tolist(), "columns": root.col.tolist(), "values": write_numbers(root.data)},
+        "factor": write_numbers(cov.factor),
+        "core": write_numbers(cov.core),
+        "unknown": np.flatnonzero(cov.unknown).tolist(),
+    }
+
+
+def read_covariance(stored: Any, size: int) -> Array | Covariance:
+    """The inverse of `write_covariance`, for this many estimates."""
+    if not isinstance(stored, dict):
+        if np.shape(cov := read_numbers(stored)) != (size,) * (2 if size else 1):
+            raise ValueError(f"cov has shape {np.shape(cov)}, but there are {size} estimates")
+        return cov.reshape(size, size)
+    rows, columns = (np.array([expect(i, int) for i in stored["root"][key]], int) for key in ("rows", "columns"))
+    used, columns = np.unique(columns, return_inverse=True)  # the others are zero, and would only take room
+    root = scipy.sparse.csr_array((read_numbers(stored["root"]["values"]), (rows, columns)), (size, len(used)))
+    factor, core = read_numbers(stored["factor"]), read_numbers(stored["core"])
+    if np.shape(factor) != (size, len(core)) or core.size != len(core) ** 2:
+        raise ValueError(f"the parts of cov do not have the shapes for {size} estimates")
+    return Covariance(root, factor, core.reshape(len(core), len(core)), np.isin(np.arange(size), stored["unknown"]))
 
 
 def write_state(value: Any) -> Any:

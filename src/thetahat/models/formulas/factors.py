@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -49,23 +50,48 @@ class Coded:
     def __len__(self) -> int:
         return len(self.levels)
 
+    @property
+    def has_indicators(self) -> bool:
+        """Whether each of its columns marks one level, as those of treatment contrasts do."""
+        from formulaic.transforms.contrasts import TreatmentContrasts
+
+        kind = self.contrasts if inspect.isclass(self.contrasts) else type(self.contrasts)
+        return self.contrasts is None or issubclass(kind, TreatmentContrasts)
+
     def columns(self, reduced: bool) -> list[tuple[str, Array]]:
         """The factor's columns, each with its name. Those of a reduced factor are contrasts between its levels."""
-        from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
-
         if len(self.levels) <= reduced:
             return []
+        with self._coding() as contrasts:
+            rows = contrasts.get_coding_matrix(self.levels, reduced).to_numpy(float).T
+            names = self._names(contrasts, reduced)
+        return [(name, row.take(self.codes)) for name, row in zip(names, rows, strict=True)]
+
+    def indicators(self, reduced: bool) -> tuple[list[str], Array]:
+        """For a factor that has them: their names, and which one is 1 in each row, or -1 if none is."""
+        with self._coding() as contrasts:
+            names = self._names(contrasts, reduced)
+            kept = contrasts.get_coding_column_names(self.levels, reduced)
+        base = next((code for code, level in enumerate(kept) if level != self.levels[code]), len(kept))
+        codes = self.codes.astype(np.intp)
+        return names, np.where(codes == base, -1, codes - (codes > base)) if reduced else codes
+
+    def _names(self, contrasts: Any, reduced: bool) -> list[str]:
+        form = contrasts.get_factor_format(self.levels, reduced)
+        fields = contrasts.get_coding_column_names(self.levels, reduced)
+        return [form.format(name=self.name, field=field) for field in fields]
+
+    @contextmanager
+    def _coding(self) -> Iterator[Any]:
+        """The contrasts as formulaic's object, and its complaints as ours."""
+        from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
+
         contrasts = TreatmentContrasts if self.contrasts is None else self.contrasts
         try:
             contrasts = contrasts() if inspect.isclass(contrasts) else contrasts
-            contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
-            coding = contrasts.get_coding_matrix(self.levels, reduced)
+            yield contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
         except (TypeError, ValueError, IndexError) as error:
             raise DataError(f"Cannot code the labels of {self.name}: {error}") from None
-        form, rows = contrasts.get_factor_format(self.levels, reduced), coding.to_numpy(float).T
-        fields = contrasts.get_coding_column_names(self.levels, reduced)
-        names = [form.format(name=self.name, field=field) for field in fields]
-        return [(name, row.take(self.codes)) for name, row in zip(names, rows, strict=True)]
 
 
 def read_columns(table: Table, names: Sequence[str], rows: Array | None) -> tuple[dict[str, Array], int]:
@@ -173,7 +199,7 @@ def _coded(name: str, labels: Labels, levels: Sequence[Any] | None, size: int, s
 
     if isinstance(getattr(labels.values, "dtype", None), pandas.CategoricalDtype):
         ordered = pandas.Categorical(labels.values).remove_unused_categories()
-        seen, codes = list(ordered.categories), ordered.codes
+        seen, codes = ordered.categories.tolist(), ordered.codes
     else:
         seen, codes = encode(of_one_type(np.asarray(labels.values)))
     if (missing := _require_column(codes, size, subject) < 0).any():

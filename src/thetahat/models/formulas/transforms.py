@@ -20,7 +20,8 @@ from thetahat.aliases import Array
 from thetahat.errors import DataError
 from thetahat.models.formulas.formula import CONTRASTS, called, refuse_sum_of_truths, syntax_tree, value_names
 
-MOST_COLUMNS = 1000
+MOST_COLUMNS = 1000  # of a formula, besides those of its widest factor
+MOST_LEVELS = 100_000  # of that factor
 ELEMENTARY: dict[str, Callable[[Any], Any]] = {
     **{name: getattr(np, name) for name in ("log", "log2", "log10", "log1p", "exp", "exp2", "sqrt", "sin", "cos")},
     "exp10": lambda x: np.power(10.0, x),
@@ -44,10 +45,10 @@ def _labels(values: Any, contrasts: Any = None, *, levels: Any = None, spans_int
     return Labels(values, contrasts, None if levels is None else list(levels), spans_intercept)
 
 
-def too_wide(what: str, columns: int) -> DataError:
+def too_wide(what: str, columns: int, most: int = MOST_COLUMNS) -> DataError:
     """The refusal of a design with too many columns."""
     return DataError(
-        f"{what} makes {columns:,} columns or more; the limit is {MOST_COLUMNS:,}. Use a smaller df or degree; if a "
+        f"{what} makes {columns:,} columns or more; the limit is {most:,}. Use a smaller df or degree; if a "
         "column of numbers was read as labels, convert it; for one fit per label, use by=."
     )
 

@@ -23,6 +23,7 @@ from thetahat.objective.terms.term import Term, pack, unpack
 
 BLOCK_ENTRIES = 2**20  # of the largest array that a block of rows makes
 STEP = 2e-3  # of a difference, in the coordinates' natural units
+MOST_COEFFICIENTS = 300  # each Newton step costs the rows times their number cubed
 MOST_DIFFERENCED = 40  # coordinates; each Newton step then costs their number squared in passes over the data
 
 
@@ -45,9 +46,9 @@ class Firth(Term):
             raise DataError(f"{rows.family} has a corner, so Firth's penalty is not defined. Give normal priors.")
         plain = len(rows.designs) == 1 and not self.layout.free and not rows.sample.censored
         self.exact = plain and self.layout.regressed[0] == rows.model.hints.linear_in_y
-        if not self.exact and self.size > MOST_DIFFERENCED:
+        if self.size > (most := MOST_COEFFICIENTS if self.exact else MOST_DIFFERENCED):
             raise DataError(
-                f"Firth's penalty for this {rows.family} model is limited to {MOST_DIFFERENCED} parameters, and it has "
+                f"Firth's penalty for this {rows.family} model is limited to {most} parameters, and it has "
                 f"{self.size}. Give normal priors to the coefficients that run away."
             )
 
@@ -110,7 +111,7 @@ class _Sums:
             eta = linear_predictor(name, theta, some)
             given = [some[f"given:{other}"] for other in self.layout.column]
             terms = np.array(np.broadcast_arrays(eta, *kernel.numpy(*self.constants[member], *given, eta))[1:])
-            yield some[f"design:{name}"], terms * some.get("weights", 1.0)
+            yield np.asarray(some[f"design:{name}"]), terms * some.get("weights", 1.0)
 
     def __call__(self, theta: Array, member: int, whiten: Array | None) -> Array:
         """The information; or, given its inverse root, the sums for the log determinant's derivatives, side by side."""

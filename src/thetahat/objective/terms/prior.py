@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
+import scipy
 
 from thetahat.aliases import Array
+from thetahat.numerics.arrowhead import Arrowhead
+from thetahat.objective.model_parameters import ModelParameters
 from thetahat.objective.named_values import curvature, transposed
 from thetahat.objective.problem import Problem
 from thetahat.objective.terms.prior_densities import Density
@@ -53,25 +56,35 @@ class Prior(Term):
         known = {**getattr(self.base.likelihood.model, "given", {}), **self.parameters.held, **self.moved}
         return np.broadcast_to(known[name], self.count)[which]
 
-    def in_names(self, values: Array, which: Array) -> tuple[Array, Array, Array]:
-        """The log prior for each row of named values, with its gradient and Hessian in them."""
-        rows, size = values.shape
-        total, slopes, bends = np.zeros(rows), np.zeros((rows, size)), np.zeros((rows, size, size))
+    def _in_names(self, values: Array, which: Array) -> tuple[Array, Array, Array]:
+        """The log prior for each row of named values, its gradient in them, and its Hessian's `_entries`."""
+        total, slopes, bends = np.zeros(len(values)), np.zeros(values.shape), []
         for density in self.densities:
             columns = [values[:, self.places[n]] if n in self.places else self.held(n, which) for n in density.names]
             value, slope, bend = density(np.column_stack(columns), self.rounding)
             own = [i for i, name in enumerate(density.names) if name in self.places]
-            places = np.array([self.places[density.names[i]] for i in own], int)
             total += value
-            slopes[:, places], bends[:, places[:, None], places] = slope[:, own], bend[:, own][:, :, own]
-        return self.share * total, self.share * slopes, self.share * bends
+            slopes[:, [self.places[density.names[i]] for i in own]] = slope[:, own]
+            bends.append(bend[:, own][:, :, own].reshape(len(values), -1))
+        return self.share * total, self.share * slopes, self.share * np.hstack([slopes[:, :0], *bends])
+
+    @cached_property
+    def _entries(self) -> tuple[Array, Array]:
+        """The row and column of each entry of the Hessian in the names that a density gives."""
+        groups = [[self.places[name] for name in density.names if name in self.places] for density in self.densities]
+        rows, columns = np.array([(i, j) for group in groups for i in group for j in group], int).reshape(-1, 2).T
+        return rows, columns
 
     def value(self, theta: Array, which: Array) -> Array:
-        return self.in_names(self.parameters.report(theta, which)[0], which)[0]
+        return self._in_names(self.parameters.named(theta, which), which)[0]
 
     def evaluate(self, theta: Array, which: Array) -> Array:
-        values, jacobian = self.parameters.report(theta, which)
-        value, slopes, bends = self.in_names(values, which)
+        parameters = self.parameters
+        values, jacobian = (
+            (parameters.named(theta, which), None) if parameters.levels else parameters.report(theta, which)
+        )
+        value, slopes, entries = self._in_names(values, which)
+        diagonal = np.zeros(values.shape)
         for place, at, side, _ in self.stops if self.barrier else ():
             if side:
                 # The barrier levels off far from its wall, so that it cannot push a value to infinity.
@@ -79,9 +92,34 @@ class Prior(Term):
                 far = room + self.reach[place][which]
                 value += self.barrier * np.log(room / far)
                 slopes[:, place] += self.barrier * side * (1 / room - 1 / far)
-                bends[:, place, place] += self.barrier * (1 / far**2 - 1 / room**2)
-        hessian = transposed(jacobian) @ bends @ jacobian + curvature(self.parameters, theta, which, slopes)
+                diagonal[:, place] += self.barrier * (1 / far**2 - 1 / room**2)
+        if jacobian is None:
+            return np.array(list(map(self._with_levels, theta, which, value, slopes, entries, diagonal)))
+        bends = np.where(np.eye(values.shape[1], dtype=bool), diagonal[:, None], 0.0)
+        bends[(slice(None), *self._entries)] += entries
+        hessian = transposed(jacobian) @ bends @ jacobian + curvature(parameters, theta, which, slopes)
         return pack(value, (slopes[:, None] @ jacobian)[:, 0], hessian)
+
+    def _with_levels(
+        self, theta: Array, member: int, value: float, slopes: Array, entries: Array, diagonal: Array
+    ) -> Array:
+        """The chain rule at one point, in sparse matrices."""
+        parameters = cast(ModelParameters, self.parameters)
+        jacobian, curved, size = parameters.jacobian(theta, member), parameters.curved, len(slopes)
+        bends = scipy.sparse.coo_array((entries, self._entries), (size, size)) + scipy.sparse.diags_array(diagonal)
+        hessian = Arrowhead.from_sparse((jacobian.T @ bends @ jacobian).tocsr(), self._levels)
+        free = theta[None, :curved], np.array([member]), slopes[None, parameters.free_places]
+        hessian.border[:curved, :curved] += curvature(parameters.free, *free)[0]
+        return np.concatenate([[value], slopes @ jacobian, hessian.entries()])
+
+    @property
+    def _levels(self) -> int:
+        """The size of the Hessian's diagonal block. It has none if a density joins the factor's formula to others."""
+        parameters = cast(ModelParameters, self.parameters)
+        place = parameters.places[list(parameters.slots)[-1]]
+        rows, columns = self._entries
+        joined = (rows != columns) & (rows >= place.start) & (rows < place.stop)
+        return 0 if joined.any() else parameters.levels
 
     @cached_property
     def walls(self) -> list[Stop]:
@@ -124,8 +162,10 @@ class Prior(Term):
     def reach(self) -> Array:
         """(names, count): a natural step in each name."""
         theta, members = self.base.plan.starts()[0], np.arange(self.count)
-        unit = self.base.units(theta, members)[:, None]
-        return np.linalg.norm(self.parameters.report(theta, members)[1] * unit, axis=2).T
+        unit = self.base.units(theta, members)
+        if self.parameters.levels:
+            return np.sqrt([self.parameters.jacobian(theta[b], b) ** 2 @ unit[b] ** 2 for b in range(self.count)]).T
+        return np.linalg.norm(self.parameters.report(theta, members)[1] * unit[:, None], axis=2).T
 
 
 def prior_of(problem: Problem) -> Prior | None:

@@ -25,6 +25,7 @@ from thetahat.numerics.differences import central_differences
 from thetahat.objective.named_values import in_names, independent, locate
 from thetahat.objective.problem import Problem
 from thetahat.objective.terms.term import Softening
+from thetahat.text import listed
 
 Derivatives = tuple[Array, Array, Array]
 SHARP = 1e-12  # the width of a corner that counts as not rounded, in units of the prior's spread
@@ -201,6 +202,7 @@ class Learnt:
 
 def read_prior(prior: Any, problem: Problem) -> list[Density]:
     """The densities of a `prior=` argument, checked against a problem's names."""
+    domains = dict(zip(problem.parameters.names, problem.parameters.domains, strict=True))
     if isinstance(prior, Learnt):
         densities = prior.as_densities()
     elif isinstance(prior, Mapping):
@@ -213,7 +215,7 @@ def read_prior(prior: Any, problem: Problem) -> list[Density]:
         densities = [density for belief in whole.values() for density in belief.as_densities()]
         for key, belief in prior.items():
             if id(belief) not in whole or key not in belief.parameters:
-                densities += _densities_for(key, belief, _members(key, problem))
+                densities += _densities_for(key, belief, [key] if key in domains else _members(key, problem))
     else:
         raise DataError(
             f"prior is {prior!r}, but must be 'firth', a posterior, or a distribution for each of some parameters, "
@@ -222,12 +224,12 @@ def read_prior(prior: Any, problem: Problem) -> list[Density]:
     seen: set[str] = set()
     for density in densities:
         for name, (low, high) in zip(density.names, density.ends.T, strict=True):
-            if name not in problem.parameters.names:
+            if name not in domains:
                 raise _not_estimated(name, problem)
             if name in seen:
                 raise DataError(f"prior gives {name} two distributions. Keep one.")
             seen.add(name)
-            _require_overlap(name, low, high, problem.parameters.domains[problem.parameters.names.index(name)])
+            _require_overlap(name, low, high, domains[name])
     return densities
 
 
@@ -240,9 +242,7 @@ def _require_overlap(name: str, low: float, high: float, domain: Domain) -> None
 
 
 def _members(key: Any, problem: Problem) -> list[str]:
-    """The names that a key stands for: itself, or the entries of an array or of a set of probabilities."""
-    if key in problem.parameters.names:
-        return [key]
+    """The names that a key stands for: the entries of an array or of a set of probabilities."""
     entries = [name for name in problem.parameters.names if re.match(re.escape(str(key)) + r"(\[\d+\]|_)", name)]
     if not entries or any(name.startswith(f"{key}.") for name in problem.parameters.names):
         raise _not_estimated(key, problem)
@@ -251,7 +251,7 @@ def _members(key: Any, problem: Problem) -> list[str]:
 
 def _not_estimated(name: Any, problem: Problem) -> DataError:
     if coefficients := [other for other in problem.parameters.names if other.startswith(f"{name}.")]:
-        return DataError(f"{name} has a formula, so put priors on its coefficients: {', '.join(coefficients)}.")
+        return DataError(f"{name} has a formula, so put priors on its coefficients: {listed(coefficients)}.")
     if name in getattr(problem.likelihood.model, "given", ()):
         return DataError(f"{name} is fixed in the model, so it cannot have a prior. Leave it out of one of the two.")
     return unknown("parameter in prior=", name, problem.parameters.names)

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
 
-from thetahat.aliases import Array
+from thetahat.aliases import Array, Sparse
 from thetahat.data.sample import Part, Sample
 from thetahat.data.ties import collapse_ties
 from thetahat.kernels.runners.kernel import BoundSums
 from thetahat.kernels.runners.threads import spread
+from thetahat.models.formulas.coded import Block, CodedMatrix, add_product, side_by_side
 from thetahat.objective.layout import Layout
-from thetahat.objective.terms.term import unpack
+from thetahat.objective.terms.term import gradient_of, hessian_of
 
 Objective = Callable[[Array, Array], Array]
 
@@ -22,13 +24,14 @@ PIECE = 32_768  # rows of a regression that one thread adds up
 BLOCK = 4096  # rows of a wide design that stay in cache together
 WIDE = 20  # columns; a narrower design takes longer blocks
 SHORT = 256  # rows whose arithmetic costs less than the calls that would add them up alone
+LONG = 3 * BLOCK  # rows past which BLAS would start threads for even the thinnest product
 STRIP = 256  # rows in one product: too few for BLAS to start threads, which would fight with ours
 
 
-def bind(layout: Layout, constants: Array, sample: Sample) -> Objective:
-    """The objective of rows that are in memory."""
+def bind(layout: Layout, slots: Mapping[str, slice], constants: Array, sample: Sample) -> Objective:
+    """The objective of rows that are in memory. `slots` has the coordinates of each regression."""
     if layout.regressed:
-        pieces: list[Objective] = [Regression(layout, constants, part) for part in sample.parts]
+        pieces: list[Objective] = [Regression(layout, slots, constants, part) for part in sample.parts]
     else:
         pieces = [_plain(layout, constants, part) for part in sample.parts]
     if len(pieces) == 1:
@@ -50,6 +53,8 @@ def _plain(layout: Layout, constants: Array, part: Part) -> Objective:
 
 def _product(left: Array, right: Array) -> Array:
     """`left @ right.T` in the last two axes. Long rows are multiplied strip by strip, in one call."""
+    if left.shape[-1] > LONG and len(left) * len(right) <= 16:
+        return np.einsum("...ir,...jr->...ij", left, right)
     if left.ndim > 2 or left.shape[1] % STRIP or not 16 < len(left) * len(right) < 2500:
         return left @ right.swapaxes(-1, -2)
     left, right = (matrix.reshape(len(matrix), -1, STRIP) for matrix in (left, right))
@@ -57,58 +62,94 @@ def _product(left: Array, right: Array) -> Array:
 
 
 class Regression:
-    """The kernel gives derivatives in each row's linear predictors, and BLAS applies the designs, block by block."""
+    """The kernel gives derivatives in each row's linear predictors, and BLAS applies the designs, block by block.
 
-    def __init__(self, layout: Layout, constants: Array, part: Part) -> None:
+    The coordinates fall into `slots`: one for each free parameter, and for each piece of each design.
+    """
+
+    def __init__(self, layout: Layout, slots: Mapping[str, slice], constants: Array, part: Part) -> None:
         self.part, self.constants, self.scalars = part, constants, len(layout.theta)
         self.columns = [part.columns[name] for name in layout.column_names(part.kind)]
-        self.designs = [part.columns[f"design:{name}"] for name in layout.regressed]
-        self.offsets = [part.columns.get(f"offset:{name}") for name in layout.regressed]
+        self.regressions = [
+            (part.columns[f"design:{name}"], part.columns.get(f"offset:{name}"), slots[name])
+            for name in layout.regressed
+        ]
         self.weights, self.sizes = part.columns.get("weights"), np.diff(part.offsets)
         self.kernel = layout.row_kernel(part.kind)
         self.run = self.kernel.runner(len(self.columns[0]))
-        ends = np.cumsum([0] + [1] * self.scalars + [len(design) for design in self.designs]).tolist()
-        self.slots = [slice(first, last) for first, last in pairwise(ends)]
-        self.size = ends[-1]
-        self.above = np.arange(self.size)[:, None] <= np.arange(self.size)
+        self.slots, self.inputs = [slice(i, i + 1) for i in range(self.scalars)], list(range(self.scalars))
+        self.size, self.levels, self.is_coded = max([self.scalars, *(slot.stop for slot in slots.values())]), 0, False
+        for i, (design, _, slot) in enumerate(self.regressions, self.scalars):
+            own = [slice(0, len(design))]
+            if isinstance(design, CodedMatrix):
+                own, self.is_coded = design.slots, True
+                self.levels = len(design.blocks[-1]) if slot.stop == self.size else self.levels
+            self.slots += [slice(slot.start + some.start, slot.start + some.stop) for some in own]
+            self.inputs += [i] * len(own)
+        self.order = sorted(range(len(self.slots)), key=lambda k: (self.slots[k].start, self.slots[k].stop))
+        # Each pair of slots in the upper half of the Hessian, and the kernel's output that weighs their product.
+        count = self.scalars + len(self.regressions)
+        seconds = {pair: k for k, pair in enumerate(combinations_with_replacement(range(count), 2), 1 + count)}
+        self.pairs = [
+            (i, j, seconds[min(self.inputs[i], self.inputs[j]), max(self.inputs[i], self.inputs[j])])
+            for i, j in combinations_with_replacement(self.order, 2)
+        ]
+        border = self.size - self.levels
+        self.width = 1 + self.size + border * self.size + self.levels
+        self.above = np.arange(border)[:, None] <= np.arange(border)
+        # A piece has at least as many rows as sums, so that the sums of all the pieces take no more room than a column.
+        self.piece = max(PIECE, self.width) if self.is_coded else PIECE
+        self.length = PIECE if self.is_coded else min(BLOCK * max(WIDE // max(self.size, 1), 1), LONG)
 
-    def _inputs(self, theta: Array, rows: slice | Array) -> tuple[list[Array], list[Array]]:
+    def _inputs(self, theta: Array, rows: slice | Array) -> tuple[list[Array], list[Any]]:
         """The kernel's columns for some rows, and for each slot the matrix, (..., coordinates, rows), that it scales.
 
         With a row of `theta` for each of many runs, `rows` is a matrix with a row of row numbers for each.
         """
         columns = [column[rows] for column in self.columns]
-        matrices = [np.ones_like(columns[0])[..., None, :]] * self.scalars
-        for design, offset, slot in zip(self.designs, self.offsets, self.slots[self.scalars :], strict=True):
-            matrices.append(design[:, rows] if isinstance(rows, slice) else design.take(rows, axis=1).swapaxes(0, 1))
-            predictor = (theta[..., None, slot] @ matrices[-1])[..., 0, :]
+        matrices: list[Any] = [np.ones_like(columns[0])[..., None, :]] * self.scalars
+        for design, offset, slot in self.regressions:
+            some = design[:, rows] if isinstance(rows, slice) else design.take(rows, axis=1).swapaxes(0, 1)
+            matrices += some.pieces if isinstance(some, CodedMatrix) else [some]
+            predictor = (theta[..., None, slot] @ some)[..., 0, :]
             columns.append(predictor if offset is None else predictor + offset[rows])
         return columns, matrices
 
-    def _terms(self, theta: Array, member: int, rows: slice) -> tuple[Array, list[Array]]:
+    def _terms(self, theta: Array, member: int, rows: slice) -> tuple[Array, list[Any]]:
         columns, matrices = self._inputs(theta, rows)
         return self.run(np.concatenate((theta[: self.scalars], self.constants[member])), columns), matrices
 
-    def row_scores(self, theta: Array) -> Array:
-        """Each row's gradient in the coordinates."""
+    def row_scores(self, theta: Array) -> Array | Sparse:
+        """Each row's gradient in the coordinates. It is sparse if a design has codes."""
         terms, matrices = self._terms(theta, 0, slice(None))
-        return np.concatenate([matrix * terms[1 + i] for i, matrix in enumerate(matrices)]).T
+        scores = [matrices[k] * terms[1 + self.inputs[k]] for k in self.order]
+        return side_by_side(scores) if self.is_coded else np.concatenate(scores).T
 
-    def _accumulate(self, total: Array, terms: Array, matrices: Sequence[Array]) -> None:
+    def _accumulate(self, total: Array, terms: Array, matrices: Sequence[Any]) -> None:
         """Add the rows' terms to the value, the gradient and the upper half of the Hessian."""
-        value, gradient, hessian = unpack(total, self.size)
-        value += terms[0].sum(axis=-1)
-        second = iter(terms[1 + len(self.slots) :, ..., None, :])
-        for i, (left, slot) in enumerate(zip(matrices, self.slots, strict=True)):
-            gradient[..., slot] += (left @ terms[1 + i, ..., None])[..., 0]
-            for right, other in zip(matrices[i:], self.slots[i:], strict=True):
-                hessian[..., slot, other] += _product(left * next(second), right)
+        gradient, (border, diagonal) = gradient_of(total, self.size), hessian_of(total, self.size)
+        total[..., 0] += terms[0].sum(axis=-1)
+        for matrix, slot, i in zip(matrices, self.slots, self.inputs, strict=True):
+            slopes = terms[1 + i]
+            if type(matrix) is Block:
+                gradient[slot] += matrix.totals(slopes)
+            elif self.is_coded:
+                gradient[slot] += np.einsum("pr,r->p", matrix, slopes)
+            else:
+                gradient[..., slot] += (matrix @ slopes[..., None])[..., 0]
+        for i, j, second in self.pairs:
+            left, right, entries = matrices[i], matrices[j], border[..., self.slots[i], self.slots[j]]
+            if type(left) is not Block and type(right) is not Block:
+                entries += _product(left * terms[second, ..., None, :], right)
+            elif self.levels and i == self.order[-1]:
+                diagonal += left.totals(left.values * terms[second])
+            else:
+                add_product(entries, left, terms[second], right)
 
     def _add_piece(self, theta: Array, member: int, first: int) -> Array:
-        total, last = np.zeros(1 + self.size + self.size**2), min(first + PIECE, self.part.offsets[member + 1])
-        length = BLOCK * min(max(WIDE // self.size, 1), 3)
-        for start in range(first, last, length):
-            rows = slice(start, min(start + length, last))
+        total, last = np.zeros(self.width), min(first + self.piece, self.part.offsets[member + 1])
+        for start in range(first, last, self.length):
+            rows = slice(start, min(start + self.length, last))
             terms, matrices = self._terms(theta, member, rows)
             if self.weights is not None:
                 terms *= self.weights[rows]
@@ -125,13 +166,13 @@ class Regression:
         terms = np.empty((len(self.kernel.outputs), *rows.shape))
         for j, term in enumerate(self.kernel.numpy(*scalars.T[..., None], *columns)):
             terms[j] = term if self.weights is None else term * self.weights[rows]
-        terms[:, ~real], total = 0, np.zeros((len(theta), 1 + self.size + self.size**2))
+        terms[:, ~real], total = 0, np.zeros((len(theta), self.width))
         self._accumulate(total, terms, matrices)
         return total
 
     def __call__(self, theta: Array, which: Array) -> Array:
-        out, alone = np.zeros((len(theta), 1 + self.size + self.size**2)), list(range(len(theta)))
-        if len(theta) > 3 and (together := self.sizes[which] <= SHORT).any():
+        out, alone = np.zeros((len(theta), self.width)), list(range(len(theta)))
+        if len(theta) > 3 and not self.is_coded and (together := self.sizes[which] <= SHORT).any():
             short, alone = np.flatnonzero(together), np.flatnonzero(~together).tolist()
             width = 2 * BLOCK // max(self.sizes[which[short]].max(), 1)
             for runs in np.split(short, range(width, len(short), width)):
@@ -139,7 +180,7 @@ class Regression:
         for k in alone:
             add = partial(self._add_piece, theta[k], which[k])
             first, last = self.part.offsets[which[k] : which[k] + 2].tolist()
-            out[k] = add(first) if last - first <= PIECE else sum(spread(add, range(first, last, PIECE)))
-        hessian = unpack(out, self.size)[2]
-        hessian[:] = np.where(self.above, hessian, hessian.swapaxes(1, 2))
+            out[k] = add(first) if last - first <= self.piece else sum(spread(add, range(first, last, self.piece)))
+        corner = hessian_of(out, self.size).border[..., : len(self.above)]
+        corner[:] = np.where(self.above, corner, corner.swapaxes(1, 2))
         return out

@@ -6,11 +6,13 @@ from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
+import scipy
 
-from thetahat.aliases import Array, Real
-from thetahat.data.sample import Sample
+from thetahat.aliases import Array, Real, Sparse
+from thetahat.data.sample import Part, Sample
 from thetahat.families.model import Model
 from thetahat.families.registry import users_families
+from thetahat.numerics.arrowhead import require_dense
 from thetahat.objective.model_parameters import ModelParameters
 from thetahat.objective.problem import Problem
 from thetahat.objective.terms.row_sums import Objective, Regression, bind
@@ -38,7 +40,7 @@ class Rows(Likelihood):
 
     @cached_property
     def _objective(self) -> Objective:
-        return self.sample.total(partial(bind, self.layout, self.constants))
+        return self.sample.total(partial(bind, self.layout, self.parameters.slots, self.constants))
 
     def evaluate(self, theta: Array, which: Array) -> Array:
         return self._objective(theta, which)
@@ -50,11 +52,22 @@ class Rows(Likelihood):
         return type(self)(self.parameters, self.sample, smoothing)
 
     def unit_scores(self, theta: Array) -> tuple[Array, Array]:
+        if self.parameters.levels:
+            require_dense(self.parameters.size)
+            return self.sparse_scores(theta).toarray(), self.weights
         scores = np.empty((self.sample.size, self.parameters.size))
         for part in self.sample.parts:
-            rows = slice(None) if part.rows is None else part.rows
-            scores[rows] = Regression(self.layout, self.constants, part).row_scores(theta)
+            scores[slice(None) if part.rows is None else part.rows] = self._scores(part, theta)
         return scores, self.weights
+
+    def sparse_scores(self, theta: Array) -> Sparse:
+        """Each row's unweighted gradient, where a design has codes."""
+        parts = self.sample.parts
+        scores = scipy.sparse.vstack([self._scores(part, theta) for part in parts], format="csr")
+        return scores[np.r_[tuple(part.rows for part in parts)].argsort()] if len(parts) > 1 else scores
+
+    def _scores(self, part: Part, theta: Array) -> Array | Sparse:
+        return Regression(self.layout, self.parameters.slots, self.constants, part).row_scores(theta)
 
     @property
     def weights(self) -> Array:

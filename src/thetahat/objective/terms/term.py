@@ -9,6 +9,7 @@ import numpy as np
 
 from thetahat.aliases import Array, Real
 from thetahat.errors import DataError
+from thetahat.numerics.arrowhead import Arrowhead
 
 
 class Softening(NamedTuple):
@@ -26,7 +27,7 @@ class Term:
     has_corners = False  # whether a maximum can lie where the slope is not zero
 
     def evaluate(self, theta: Array, which: Array) -> Array:
-        """For each row of coordinates, what `pack` makes of the value, the gradient and the Hessian."""
+        """For each row of coordinates: the value, the gradient, and the entries of the Hessian as an `Arrowhead`."""
         raise NotImplementedError
 
     def value(self, theta: Array, which: Array) -> Array:
@@ -71,5 +72,22 @@ def pack(value: Array, gradient: Array, hessian: Array) -> Array:
 
 
 def unpack(sums: Array, size: int) -> tuple[Array, Array, Array]:
-    """The inverse of `pack`, as views."""
-    return sums[..., 0], sums[..., 1 : 1 + size], sums[..., 1 + size :].reshape(*sums.shape[:-1], size, size)
+    """The inverse of `pack`: views, unless the Hessian has a diagonal block and must be written out."""
+    return sums[..., 0], gradient_of(sums, size), hessian_of(sums, size).dense()
+
+
+def gradient_of(sums: Array, size: int) -> Array:
+    """A view of the gradient."""
+    return sums[..., 1 : 1 + size]
+
+
+def hessian_of(sums: Array, size: int) -> Arrowhead:
+    """A view of the Hessian."""
+    return Arrowhead.of(sums[..., 1 + size :], size)
+
+
+def added(first: Array, second: Array, size: int) -> Array:
+    """The total of two terms' sums. Its Hessian has a diagonal block only if both have."""
+    if first.shape == second.shape:
+        return first + second
+    return pack(*unpack(first, size)) + pack(*unpack(second, size))

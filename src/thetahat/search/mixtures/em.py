@@ -15,6 +15,7 @@ from thetahat.families.hints import At, Values
 from thetahat.models.composites.components import normalise, numbered, unnumbered
 from thetahat.models.composites.mixture import Mixture
 from thetahat.models.composites.truncated import Truncated
+from thetahat.models.predictors import tiled
 from thetahat.objective.layout import stack
 from thetahat.search.climb import climb
 from thetahat.search.plans.model import ModelSearch
@@ -83,7 +84,7 @@ def _weight_search(search: MixtureSearch, name: str, shares: Array) -> ModelSear
     """The regression of a weight: each row is both a success and a failure, weighted by its responsibilities."""
     columns, (runs, _, rows) = search.sample.columns, shares.shape
     own = {
-        f"{kind}:p": np.tile(columns[key], 2 * runs)
+        f"{kind}:p": tiled(columns[key], 2 * runs)
         for kind in ("design", "offset")
         if (key := f"{kind}:{name}") in columns
     }

@@ -22,6 +22,7 @@ from thetahat.models.composites.mixture import Mixture
 from thetahat.models.composites.mixture_hints import MixtureHints, holds
 from thetahat.models.composites.spikes import FEW, counted, spiked
 from thetahat.models.formulas.design import Design
+from thetahat.models.predictors import mixed, stacked
 from thetahat.objective.layout import columns_of, stack
 from thetahat.objective.plan import Edge, SearchPlan, never, no_pilot
 from thetahat.objective.problem import Problem
@@ -374,8 +375,8 @@ class MixtureSearch(ModelSearch):
         for j in np.flatnonzero(self.shrinks).tolist():
             if slots := unnumbered(self.slots, j):
                 # Unless two rows are equal, a sum of their cells in no simple ratio tells them apart.
-                cells = np.concatenate([columns[f"design:{name}_{j + 1}"] for name in slots])
-                keys = x + np.tensordot(np.sqrt(np.arange(len(cells)) + np.pi), cells, 1) * np.max(self.unit)
+                cells = stacked([columns[f"design:{name}_{j + 1}"] for name in slots])
+                keys = x + mixed(cells) * np.max(self.unit)
                 held = np.sort(np.where(shares[:, j] > 0.5, keys, np.nan), axis=1)
                 distinct = (np.diff(held, axis=1, prepend=-np.inf) > 0).sum(axis=1)
                 size = sum(slot.stop - slot.start for slot in slots.values()) + 1

@@ -12,6 +12,7 @@ from thetahat.aliases import Array
 from thetahat.data.condensed import condense
 from thetahat.families.hints import At, Values
 from thetahat.families.summary import Summary
+from thetahat.models import predictors
 from thetahat.models.composites.components import normalise
 from thetahat.models.composites.spikes import spiked
 from thetahat.search.mixtures.em import assemble, component_logs, expect, for_all_runs, maximise
@@ -190,8 +191,7 @@ def refitted(search: MixtureSearch, rng: np.random.Generator, count: int) -> Arr
     weights = columns.get("weights", np.ones(len(x)))
     shares = Partitions(x[None], weights, k, rng).fresh(count)
     if designs := [column for key, column in columns.items() if key.startswith("design:")]:
-        design = np.vstack([np.ones(len(x)), *designs])
-        residuals = x - np.linalg.lstsq(design.T, x)[0] @ design
+        residuals = predictors.residuals(predictors.stacked([np.ones((1, len(x))), *designs]), x)
         # Lines that cross share no slice of the values or the residuals, so some start from a few random rows each.
         few = rng.random((count, k, len(x))) < (3 + max(map(len, designs))) / len(x)
         shares = np.concatenate(

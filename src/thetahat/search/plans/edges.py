@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy
 
 from thetahat.aliases import Array, Real
 from thetahat.data.sample import Sample
 from thetahat.families.hints import At, Limit
 from thetahat.families.model import Model
+from thetahat.numerics.covariance import Covariance, without
 from thetahat.objective.plan import Edge
 
 if TYPE_CHECKING:
@@ -102,41 +104,54 @@ def _renamed(values: Mapping[str, Real], rename: Mapping[str, str]) -> dict[str,
 
 
 def carry_held(
-    names: Sequence[str], inner: Sequence[str], held: Mapping[str, Real], values: Array, cov: Array, members: Array
-) -> tuple[Array, Array]:
+    names: Sequence[str], inner: Sequence[str], held: Mapping[str, Real], values: Array, cov: Any, members: Array
+) -> tuple[Array, Any]:
     """The `carry` of an edge that only holds some values still. A name that is neither held nor inner is NaN."""
-    places = np.array([names.index(name) for name in inner], int)
-    whole, whole_cov = (
-        np.full((len(values), len(names)), np.nan),
-        np.full((len(values), len(names), len(names)), np.nan),
-    )
-    whole[:, places], whole_cov[:, places[:, None], places] = values, cov
+    place_of = {name: place for place, name in enumerate(names)}
+    places = np.array([place_of[name] for name in inner], int)
+    whole = np.full((len(values), len(names)), np.nan)
+    whole[:, places] = values
     for name in held.keys() & set(names) - set(inner):
-        whole[:, names.index(name)] = held[name][members] if np.ndim(held[name]) else held[name]
-    return whole, whole_cov
+        whole[:, place_of[name]] = held[name][members] if np.ndim(held[name]) else held[name]
+    slopes = {(i, j): np.ones(len(values)) for j, i in enumerate(places.tolist())}
+    return whole, _carried(cov, slopes, ~np.isin(np.arange(len(names)), places))
 
 
 def _carry(
-    names: Sequence[str], inner: Sequence[str], limit: Limit, values: Array, cov: Array, members: Array
-) -> tuple[Array, Array]:
+    names: Sequence[str], inner: Sequence[str], limit: Limit, values: Array, cov: Any, members: Array
+) -> tuple[Array, Any]:
     """The estimates and covariance under the original names, from those of the limit."""
-    result, slopes = np.empty((len(values), len(names))), np.zeros((len(values), len(names), len(inner)))
-    unknown = np.zeros(result.shape, bool)
+    result, unknown = np.empty((len(values), len(names))), np.zeros(len(names), bool)
+    slopes, place_of = {}, {name: place for place, name in enumerate(inner)}
     for i, name in enumerate(names):
         parameter, dot, column = name.partition(".")
         if name in limit.moves:
-            result[:, i], unknown[:, i] = limit.moves[name], True
+            result[:, i], unknown[i] = limit.moves[name], True
         elif parameter in limit.moves and column == "Intercept":
-            result[:, i], unknown[:, i] = np.log(limit.moves[parameter]), True
+            result[:, i], unknown[i] = np.log(limit.moves[parameter]), True
         elif name in limit.derives:
             # A complex step gives the derivative of these small formulas exactly.
-            for j, nudge in enumerate(1e-100j * np.eye(len(inner))):
-                derived = limit.derives[name](At(**dict(zip(inner, (values + nudge).T, strict=True))))
-                result[:, i], slopes[:, i, j] = derived.real, derived.imag * 1e100
+            plain = {other: values[:, j] + 0j for other, j in place_of.items() if "." not in other}
+            for other, value in plain.items():
+                derived = limit.derives[name](At(**plain | {other: value + 1e-100j}))
+                result[:, i], slopes[i, place_of[other]] = derived.real, derived.imag * 1e100 + np.zeros(len(values))
         else:
             target, sign = limit.slopes.get(parameter, (limit.renames.get(parameter, parameter), 1))
-            j = inner.index(target + dot + column)
-            result[:, i], slopes[:, i, j] = sign * values[:, j], sign
-    unknown |= ((slopes != 0) & np.isnan(np.diagonal(cov, axis1=1, axis2=2))[:, None]).any(axis=2)
-    carried = slopes @ np.nan_to_num(cov) @ slopes.transpose(0, 2, 1)
-    return result, np.where(unknown[:, None] | unknown[:, :, None], np.nan, carried)
+            j = place_of[target + dot + column]
+            result[:, i], slopes[i, j] = sign * values[:, j], np.full(len(values), float(sign))
+    return result, _carried(cov, slopes, unknown)
+
+
+def _carried(cov: Any, slopes: Mapping[tuple[int, int], Array], unknown: Array) -> Any:
+    """The covariance of values that have these slopes in the limit's, for each member."""
+    if cov is None:
+        return None
+    if isinstance(cov, Covariance):
+        entries = np.concatenate(list(slopes.values())), tuple(np.transpose(list(slopes)))
+        return without(cov.mapped(scipy.sparse.csr_array(entries, (len(unknown), len(cov)))), unknown)
+    matrix = np.zeros((len(cov), len(unknown), cov.shape[1]))
+    for (i, j), slope in slopes.items():
+        matrix[:, i, j] = slope
+    unknown = unknown | ((matrix != 0) & np.isnan(np.diagonal(cov, axis1=1, axis2=2))[:, None]).any(axis=2)
+    carried = matrix @ np.nan_to_num(cov) @ matrix.transpose(0, 2, 1)
+    return np.where(unknown[:, None] | unknown[:, :, None], np.nan, carried)

@@ -13,8 +13,11 @@ from thetahat.families.domains import Domain
 from thetahat.families.hints import At
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
+from thetahat.models.formulas.coded import CodedMatrix
+from thetahat.models.predictors import least_squares
 from thetahat.objective.layout import Layout
 
+REWEIGHTINGS = 20
 TRIALS = 300  # random subsets of rows from which a resistant trend is chosen
 
 
@@ -88,8 +91,7 @@ def _detrend(layout: Layout, sample: Sample, values: Array) -> tuple[Array, dict
         target = (
             np.log(np.maximum(values, 1e-3 * values.mean()) if model.support.has_low else values) if logged else values
         ) - offset
-        weighted = design * sample.columns.get("weights", 1.0)
-        trend = np.linalg.lstsq(weighted @ design.T, weighted @ target, rcond=None)[0]
+        trend = least_squares(design, target, sample.columns.get("weights", 1.0))
         residuals = target - trend @ design
         return np.exp(residuals) if logged else residuals, {name: trend}
     return values, {}
@@ -100,6 +102,10 @@ def resistant_trends(model: Model, sample: Sample, name: str) -> list[tuple[Arra
     design, rng = sample.columns[f"design:{name}"], np.random.default_rng(0)
     target = stand_ins(sample.columns, model.support) - sample.columns.get(f"offset:{name}", 0.0)
     centred = At(**dict.fromkeys(model.parameters, 0.0))
+    if isinstance(design, CodedMatrix):  # a few rows would miss most levels
+        trend = _least_absolute(design, target, sample.columns.get("weights", 1.0))
+        residuals = model.canonical(target - trend @ design, centred)
+        return [(trend, residuals, float(np.median(np.abs(residuals))))]
     # Rows are drawn by rank, so that their order does not matter.
     order = target.argsort()
     rows = order[rng.integers(len(target), size=(TRIALS if len(design) < 30 else 20, len(design)))]
@@ -118,6 +124,15 @@ def resistant_trends(model: Model, sample: Sample, name: str) -> list[tuple[Arra
         for width in widths
         for best in _least_distinct(width)
     ]
+
+
+def _least_absolute(design: CodedMatrix, target: Array, weights: Array | float) -> Array:
+    """Nearly the trend with the least absolute residuals, by reweighted least squares."""
+    trend = least_squares(design, target, weights)
+    for _ in range(REWEIGHTINGS):
+        misfits = np.abs(target - trend @ design)
+        trend = least_squares(design, target, weights / np.maximum(misfits, 0.1 * np.median(misfits) or 1.0))
+    return trend
 
 
 def _least_distinct(misfit: Array) -> Array:

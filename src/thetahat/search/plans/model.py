@@ -16,7 +16,7 @@ from thetahat.families.hints import At, Values
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
 from thetahat.models.formulas.design import Design
-from thetahat.models.predictors import linear_predictor
+from thetahat.models.predictors import least_squares, linear_predictor
 from thetahat.objective.layout import columns_of, stack
 from thetahat.objective.model_parameters import ModelParameters
 from thetahat.objective.plan import FAR, Edge, Flags, SearchPlan
@@ -172,8 +172,8 @@ class ModelSearch:
     @cached_property
     def _constants_of_designs(self) -> dict[str, Array]:
         """For each regression, the coordinates that come nearest to a predictor of 1 in every row."""
-        designs = {name: self.small.columns[f"design:{name}"] for name in self.slots}
-        return {name: np.linalg.lstsq(x @ x.T, x.sum(axis=1), rcond=None)[0] for name, x in designs.items()}
+        ones = np.ones(self.small.size)
+        return {name: least_squares(self.small.columns[f"design:{name}"], ones) for name in self.slots}
 
     @cached_property
     def _first_guesses(self) -> list[Values]:
@@ -186,16 +186,17 @@ class ModelSearch:
     def _guessed(self, default: Array) -> Array:
         """The user's start, completed by the family's."""
         names = self.parameters.names
+        domains = dict(zip(names, self.parameters.domains, strict=True))
         for name, value in self.guess.items():
-            require_choice("parameter in start=", name, names)
-            if not (domain := self.parameters.domains[names.index(name)]).contains(value):
+            require_choice("parameter in start=", name, domains)
+            if not (domain := domains[name]).contains(value):
                 raise DataError(f"start gives {name} the value {show(value)}, but it must be {domain.rule}.")
         theta = self.locate({**self._first_guesses[0], **self.guess})
-        values = self.parameters.report(default, np.arange(self.count))[0]
+        values = self.parameters.named(default, np.arange(self.count))
         for name, slot in self.slots.items():
             place = self.parameters.places[name]
             wanted = [self.guess.get(key, value) for key, value in zip(names[place], values[:, place].T, strict=True)]
-            theta[:, slot] = np.linalg.solve(self.designs[name].basis, stack(wanted, self.count).T).T
+            theta[:, slot] = self.designs[name].coordinates_of(stack(wanted, self.count))
         return theta
 
     def more_starts(self) -> tuple[Array, int | None]:

@@ -18,6 +18,7 @@ import numpy as np
 from thetahat.aliases import Array, Real
 from thetahat.data.arrays import show
 from thetahat.errors import DataError, Error, NoMaximum, require_choice
+from thetahat.objective.model_parameters import ModelParameters
 from thetahat.objective.named_values import independent, locate
 from thetahat.objective.plan import Edge, Flags, never
 from thetahat.objective.problem import Problem
@@ -99,10 +100,13 @@ class PriorSearch:
     def _moved_to(self, theta: Array, wanted: Mapping[int, Real]) -> Array:
         """Coordinates, one row for each member in turn, with some names changed and the others as they were."""
         parameters, which = self.parameters, np.arange(len(theta)) % self.count
-        values, jacobian = parameters.report(theta, which)
+        values = parameters.named(theta, which)
         for place, value in wanted.items():
             values[:, place] = value
-        places = independent(jacobian[0], list(wanted))
+        if parameters.levels and isinstance(parameters, ModelParameters):
+            moved = parameters.locate(values, which)
+            return np.where(np.isfinite(moved), moved, theta)
+        places = independent(parameters.jacobian(theta[0], 0), list(wanted))
         moved = locate(parameters, places, values[:, places], theta, which)
         if len(places) < len(parameters.names):  # probabilities that cannot stay as they were
             places = [place for place in places if place in wanted]
@@ -116,7 +120,7 @@ class PriorSearch:
             return starts
         theta = starts.reshape(-1, self.size)
         which = np.arange(len(theta)) % self.count
-        values, wanted = self.parameters.report(theta, which)[0], {}
+        values, wanted = self.parameters.named(theta, which), {}
         for place in {wall.place for wall in prior.walls}:
             (low, high), value = prior.ranges[:, which, place], values[:, place]
             believed = prior.believed.get(self.parameters.names[place])
@@ -138,7 +142,7 @@ class PriorSearch:
         theta, gaps = runs.theta[best * self.count + members], []
         for softness in SOFTNESS[1:]:
             theta = climb(self._softened(softness), theta[None], flat=1e-4 * softness).theta
-            values = self.parameters.report(theta, members)[0]
+            values = self.parameters.named(theta, members)
             gaps.append(np.column_stack([np.abs(values[:, stop.place] - stop.at) for stop in stops]))
         touching = np.column_stack([1e-11 * self.prior.reach[stop.place] + 1e-14 * np.abs(stop.at) for stop in stops])
         return theta, gaps[-1] <= np.maximum(0.5 * gaps[-2], touching)
@@ -177,7 +181,7 @@ class PriorSearch:
 
     def doubtful(self, theta: Array, which: Array) -> Flags:
         """Where the prior and the data disagree, each may hold a peak of its own."""
-        doubt, values = self.base.plan.doubtful(theta, which), self.parameters.report(theta, which)[0]
+        doubt, values = self.base.plan.doubtful(theta, which), self.parameters.named(theta, which)
         for name, (density, i) in self.prior.believed.items():
             if name in self.prior.places:
                 apart = np.abs(values[:, self.prior.places[name]] - density.typical[1, i]) > 1.5 * density.spread[i]
@@ -223,8 +227,8 @@ class PriorSearch:
         prior, inner = self.prior, edge.problem.parameters.names
         # Two sets of marked values show which names the limit keeps, and where it sends the others.
         marks = np.sqrt(np.arange(2, 2 + len(inner)) * np.pi) * [[0.01], [0.02]]
-        carried = edge.carry(marks, np.zeros((2, len(inner), len(inner))), np.zeros(2, int))[0]
-        moved, densities = dict(prior.moved), []
+        carried = edge.carry(marks, None, np.zeros(2, int))[0]
+        moved, densities, marked = dict(prior.moved), [], dict(zip(marks[0], inner, strict=True))
         for density in prior.densities:
             names = list(density.names)
             for i, name in enumerate(density.names):
@@ -235,8 +239,8 @@ class PriorSearch:
                     moved[names[i]] = value[0]
                     continue
                 first, second = carried[:, prior.places[name]]
-                if first in marks[0]:
-                    names[i] = inner[list(marks[0]).index(first)]
+                if first in marked:
+                    names[i] = marked[first]
                     continue
                 settles = first == second and np.isfinite(first) and density.ends[0, i] <= first <= density.ends[1, i]
                 if not settles or density.powers[:, i][density.ends[:, i] == first].any():

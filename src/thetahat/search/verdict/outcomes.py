@@ -7,14 +7,19 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
-from thetahat.aliases import Array
+from thetahat.aliases import Array, Sparse
 from thetahat.errors import Error, NoMaximum, NotConverged, NotIdentified
+from thetahat.numerics.arrowhead import Arrowhead
+from thetahat.numerics.covariance import Covariance, covariance, inverse, without
 from thetahat.objective.plan import Edge
 from thetahat.objective.problem import Problem, is_singular, resolution
-from thetahat.objective.terms.term import unpack
+from thetahat.objective.terms.firth import MOST_COEFFICIENTS
+from thetahat.objective.terms.term import hessian_of, unpack
 from thetahat.search.newton import Runs
 from thetahat.search.newton_step import CONSTRAINED
+from thetahat.text import listed
 
 # The first three are estimates: an interior peak, a declared limit, and an edge that a run drifted to.
 PEAK, AT_LIMIT, DRIFTED, RUNAWAY, RIDGE, UNBOUNDED, UNSETTLED, IMPOSSIBLE, OVERFLOWED, REFUSED = range(10)
@@ -47,8 +52,8 @@ class Outcomes:
         count, size = problem.count, problem.size
         kinds, blank = np.full(count, kind), np.full((count, size), np.nan)
         kinds[list(refused)] = REFUSED
-        sums = np.full((count, 1 + size + size * size), np.nan)
-        return cls(problem, kinds, blank, sums, sums[:, 0], blank, refused=refused)
+        sums = np.broadcast_to(np.nan, (count, 1 + size + size * size))
+        return cls(problem, kinds, blank, sums, sums[:, 0].copy(), blank, refused=refused)
 
     @classmethod
     def at(cls, problem: Problem, theta: Array) -> Outcomes:
@@ -109,13 +114,12 @@ class Outcomes:
 
     def running(self, member: int) -> Array:
         """For each name, 1 or -1 if it moves that way along the member's heading, and 0 if it stays."""
-        problem, theta, which = self.problem, self.theta[[member]], np.array([member])
-        jacobian, unit = (
-            problem.parameters.report(theta, which)[1][0],
-            problem.plan.frame(theta, which)[0, : problem.size],
-        )
-        jacobian = jacobian / np.maximum(np.abs(jacobian).max(axis=1, keepdims=True), 1e-300)
-        pace = np.nan_to_num(jacobian @ self.heading[member] / np.linalg.norm(jacobian * unit, axis=1))
+        problem, theta = self.problem, self.theta[member]
+        jacobian, unit = problem.parameters.jacobian(theta, member), problem.units(theta[None], np.array([member]))[0]
+        largest = abs(jacobian).max(axis=1)
+        largest = largest.toarray().ravel() if problem.parameters.levels else largest
+        jacobian = jacobian * (1 / np.maximum(largest, 1e-300))[:, None]
+        pace = np.nan_to_num(jacobian @ self.heading[member] / np.sqrt(jacobian**2 @ unit**2))
         return np.where(np.abs(pace) > min(0.02, 0.02 * np.abs(pace).max()), np.sign(pace), 0)
 
     @cached_property
@@ -130,6 +134,40 @@ class Outcomes:
             return "Fit with method='spacings', and use its confint(method='bootstrap')."
         return "Use confint(method='bootstrap'), or fix the shape or the threshold."
 
+    @property
+    def values(self) -> Array:
+        """The named estimates, (count, names). NaN where there is none."""
+        if not self.problem.parameters.levels:
+            return self.estimates[0]
+        blank = np.full(len(self.problem.parameters.names), np.nan)
+        return np.array([self.estimate(member)[0] if found else blank for member, found in enumerate(self.found())])
+
+    def estimate(self, member: int) -> tuple[Array, Array | Covariance]:
+        """The named values of a member that has them, and their covariance, which for a factor is not written out."""
+        parameters, which = self.problem.parameters, np.array([member])
+        if not parameters.levels:
+            values, cov = self.estimates
+            return values[member], cov[member]
+        if self.kind[member] == AT_LIMIT:
+            edge, limit = self.limits[self.limit[member]]
+            return edge.carry_one(*limit.estimate(member), member)
+        values = parameters.named(self.theta[which], which)[0]
+        if self.kind[member] == DRIFTED:
+            return values, self._at_edge(values, member)
+        unknown = np.broadcast_to(self.irregular[0], self.problem.count)[member] or self.status[member] == CONSTRAINED
+        return values, without(covariance(*self.linearised(member)), np.full(len(values), unknown))
+
+    def linearised(self, member: int) -> tuple[Array | Sparse, Arrowhead]:
+        """The named values' Jacobian and the information, with a coordinate that runs away held still."""
+        problem, moves = self.problem, np.ones(self.problem.size)
+        if self.kind[member] == DRIFTED:
+            moves[np.abs(self.heading[member]).argmax()] = 0
+        jacobian = problem.parameters.jacobian(self.theta[member], member)
+        jacobian = (
+            jacobian @ scipy.sparse.diags_array(moves) if problem.parameters.levels else np.where(moves, jacobian, 0)
+        )
+        return jacobian, hessian_of(self.sums[member], problem.size).information(moves)
+
     @cached_property
     def estimates(self) -> tuple[Array, Array]:
         """The named estimates, (count, names), and their covariance. NaN where there is none."""
@@ -138,7 +176,7 @@ class Outcomes:
         information = -unpack(self.sums, problem.size)[2]
         if others := self.kind.any():
             information = np.where(peaks[:, None, None], information, np.eye(problem.size))
-        cov = jacobian @ _inverse(information) @ jacobian.transpose(0, 2, 1)
+        cov = jacobian @ inverse(information) @ jacobian.transpose(0, 2, 1)
         if self.irregular[0] is not False:
             cov[np.broadcast_to(self.irregular[0], problem.count)] = np.nan
         if problem.plan.constrained:
@@ -147,28 +185,20 @@ class Outcomes:
             return values, cov
         values, cov[~peaks] = np.where(self.found()[:, None], values, np.nan), np.nan
         for member in np.flatnonzero(self.kind == DRIFTED).tolist():
-            running = self.running(member)
-            cov[member] = np.where(
-                running[:, None] ** 2 + running**2, np.nan, self._cov_at_edge(member, jacobian[member])
-            )
-            for i in np.flatnonzero(running).tolist():
-                values[member, i] = (
-                    problem.parameters.domains[i].high if running[i] > 0 else problem.parameters.domains[i].low
-                )
+            cov[member] = self._at_edge(values[member], member)
         for index, (edge, limit) in enumerate(self.limits):
             if len(there := np.flatnonzero((self.kind == AT_LIMIT) & (self.limit == index) & limit.found())):
                 values[there], cov[there] = edge.carry(limit.estimates[0][there], limit.estimates[1][there], there)
         return values, cov
 
-    def _cov_at_edge(self, member: int, jacobian: Array) -> Array:
-        """The covariance with the coordinate that runs away held still."""
-        problem, which = self.problem, np.array([member])
+    def _at_edge(self, values: Array, member: int) -> Array | Covariance:
+        """Put each of a member's values that runs away at the end of its range, and return the others' covariance."""
+        problem, running, which = self.problem, self.running(member), np.array([member])
+        for i in np.flatnonzero(running).tolist():
+            values[i] = problem.parameters.domains[i].high if running[i] > 0 else problem.parameters.domains[i].low
         # At a sharp edge, a few rows hold the estimate and the curvature says nothing of its error.
-        if is_singular(problem, self.theta[which], self.sums[which], which, 1e4 * problem.likelihood.rows[member])[0]:
-            return np.full((len(jacobian), len(jacobian)), np.nan)
-        rest = np.delete(np.arange(problem.size), np.abs(self.heading[member]).argmax())
-        information = -unpack(self.sums[member], problem.size)[2][np.ix_(rest, rest)]
-        return jacobian[:, rest] @ _inverse(information) @ jacobian[:, rest].T
+        sharp = is_singular(problem, self.theta[which], self.sums[which], which, 1e4 * problem.likelihood.rows[member])
+        return without(covariance(*self.linearised(member)), (running != 0) | sharp)
 
     def path(self) -> list[tuple[Array, float]]:
         """The coordinates and values that a lone problem's solver moved through."""
@@ -197,8 +227,8 @@ class Outcomes:
                 + (problem.plan.overflow or self._extreme_scale(member))
             )
         moving = [(name, way) for name, way in zip(problem.parameters.names, self.running(member), strict=True) if way]
-        names = ", ".join(name for name, _ in moving) or ", ".join(problem.parameters.names)
-        ways = ", ".join(f"{name} {'rises' if way > 0 else 'falls'}" for name, way in moving) or "the solver goes on"
+        names = listed([name for name, _ in moving] or problem.parameters.names)
+        ways = listed([f"{name} {'rises' if way > 0 else 'falls'}" for name, way in moving]) or "the solver goes on"
         if kind == RIDGE:
             return NotIdentified(
                 f"The data cannot tell apart the values of {names}: many fit equally well. Fix one of them, or use "
@@ -219,19 +249,13 @@ class Outcomes:
                 )
             return NoMaximum(f"The likelihood of {family} has no maximum: {cause}")
         if any(name in problem.parameters.coefficients for name, _ in moving):
+            prior = "prior='firth' or another prior" if problem.size <= MOST_COEFFICIENTS else "a prior on each of them"
             return NoMaximum(
                 f"No finite estimate exists for {names}: the likelihood keeps rising as {ways}, taking some rows to "
                 "the edge of the parameter's range. Where columns predict an outcome perfectly, this is separation. "
-                "Use prior='firth' or another prior, or drop or merge those columns."
+                f"Use {prior}, or drop or merge those columns."
             )
         return NoMaximum(
             f"The likelihood of {family} keeps rising as {ways}, and the limit is not a distribution. Fix "
             "one of those parameters, or give a prior."
         )
-
-
-def _inverse(matrices: Array) -> Array:
-    try:
-        return np.linalg.inv(matrices)
-    except np.linalg.LinAlgError:
-        return np.linalg.pinv(np.nan_to_num(matrices), hermitian=True)

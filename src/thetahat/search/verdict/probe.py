@@ -5,14 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.numerics.arrowhead import Arrowhead
 from thetahat.objective.problem import Problem, resolution
-from thetahat.objective.terms.term import unpack
+from thetahat.objective.terms.term import gradient_of, hessian_of
 from thetahat.search.climb import climb
 from thetahat.search.newton import Runs, newton
 from thetahat.search.newton_step import CONVERGED, ESCAPED, FLAT, RUNNING, STALLED, WEAK
 from thetahat.search.verdict.outcomes import AT_LIMIT, DRIFTED, PEAK, RIDGE, RUNAWAY, UNSETTLED, Outcomes
 
 TIE = 1e-7  # log-likelihoods closer than this are equal
+LEVEL = 1e-9  # curvatures below this share of the greatest are equally level
 PLATEAU = 0.1  # the most that hundreds of steps gain on the way to a limit
 # Distances from the first start, in units: a run is far out; it is surely at an edge.
 FAR_OUT, AT_EDGE = 8, 15
@@ -46,7 +48,7 @@ def _fate(problem: Problem, runs: Runs, gain: Array) -> Array:
     far = (np.abs(travelled).max(axis=1) > FAR_OUT) & np.isin(runs.status, (RUNNING, STALLED))
     level = far & (gain < 1e-4 * scale)
     # Stuck with the slope still steep the way it came, a run has used up the floating-point numbers on a spike.
-    slope = (unpack(runs.sums, problem.size)[1] * unit * travelled).sum(axis=1) / np.linalg.norm(travelled, axis=1)
+    slope = (gradient_of(runs.sums, problem.size) * unit * travelled).sum(axis=1) / np.linalg.norm(travelled, axis=1)
     spike = level & (np.abs(slope) > 0.1 * scale) & (runs.status == STALLED)
     spike |= far & (gain > 0.1 * scale) & bool(problem.plan.unbounded)
     return np.where(spike & (not problem.likelihood.is_probability), ESCAPED, np.where(level, FLAT, runs.status))
@@ -60,7 +62,7 @@ def probe(problem: Problem, found: Outcomes) -> None:
     frame = problem.plan.frame(theta, members)
     unit = frame[:, :size].copy()
     heading, travelled = found.heading[members] / unit, (theta - problem.plan.starts()[0][members]) / unit
-    direction = _level_direction(unpack(found.sums[members], size)[2] * unit[:, None] * unit[:, :, None], heading)
+    direction = _level_direction(hessian_of(found.sums[members], size), unit, heading)
 
     # Hold the coordinate that leads, most of the way back and then a little further on, and refit the rest.
     held = np.abs(direction).argmax(axis=1)
@@ -77,7 +79,7 @@ def probe(problem: Problem, found: Outcomes) -> None:
     # A run that is stuck on a corner has levelled off too, but loses on both sides.
     cornered = np.isfinite(loss_ahead) & (loss_ahead > 1e-3) & ((distance < AT_EDGE) | problem.plan.has_poles)
     # So does one on a peak with no curvature, but there the slope is zero.
-    blunt = cornered & (np.abs(unpack(found.sums[members], size)[1] * unit).max(axis=1) < 1e-4 * scale)
+    blunt = cornered & (np.abs(gradient_of(found.sums[members], size) * unit).max(axis=1) < 1e-4 * scale)
     # The run's own last step may have been a correction across the ridge. The step ahead shows its course or,
     # where that fell off the ridge, the part of the level direction along which it has already come far.
     journey = np.where((np.abs(travelled) > FAR_OUT / 2) & (np.abs(onward / unit) > 1e-3), np.sign(travelled), 0) * unit
@@ -103,10 +105,27 @@ def _ended_level(problem: Problem, found: Outcomes) -> Array:
     return level | ((found.kind == AT_LIMIT) & exactly & (flat | weak))
 
 
-def _level_direction(hessian: Array, heading: Array) -> Array:
-    """The way that a run was drifting or, if it was not, the direction of least curvature. All are in units."""
-    curvatures, axes = np.linalg.eigh(hessian)
-    flattest = axes[np.arange(len(axes)), :, np.abs(curvatures).argmin(axis=1)]
+def _level_direction(hessian: Arrowhead, unit: Array, heading: Array) -> Array:
+    """The way that a run was drifting or, if it was not, the direction of least curvature. Both are in units."""
+    if hessian.diagonal.size:
+        each = [Arrowhead(*parts).information(own) for *parts, own in zip(*hessian, unit, strict=True)]
+        curvatures = np.array([information.whole_diagonal() for information in each])
+        flattest = np.array(list(map(_flattest, each, heading)))
+    else:
+        curvatures, axes = np.linalg.eigh(hessian.border * unit[:, None] * unit[:, :, None])
+        flattest = axes[np.arange(len(axes)), :, np.abs(curvatures).argmin(axis=1)]
     along_it = np.abs((heading * flattest).sum(axis=1)) > 0.3 * np.linalg.norm(heading, axis=1)
     drifting = (along_it | (np.abs(curvatures).max(axis=1) < 1e-5)) & heading.any(axis=1)
     return np.where(drifting[:, None], heading, flattest)
+
+
+def _flattest(information: Arrowhead, heading: Array) -> Array:
+    """A direction of least curvature, by inverse iteration. Of several that are level, it keeps the heading's mix."""
+    shift = LEVEL * np.abs(information.whole_diagonal()).max()
+    rows = len(information.border)
+    shifted = Arrowhead(information.border + shift * np.eye(rows, len(heading)), information.diagonal + shift)
+    axis = heading if heading.any() else np.random.default_rng(0).normal(size=len(heading))
+    for _ in range(4):
+        axis = shifted.solve(axis)
+        axis /= np.linalg.norm(axis)
+    return axis
