@@ -167,6 +167,17 @@ def test_a_folder_as_other_tools_write_it(any_size):
         means("set")
 
 
+def test_a_workbook_that_a_folder_passes_over_is_named_and_a_glob_reads_it():
+    Path("set").mkdir()
+    Path("set/jan.csv").write_text("y\n1\n2\n")
+    book = openpyxl.Workbook()
+    for value in ("y", 5, 7):
+        book.active.append([value])
+    book.save("set/feb.xlsx")
+    assert "To read feb.xlsx too, use a glob" in th.read_table("set").notes[0]
+    assert th.read_table("set/*").numbers("y").tolist() == [5, 7, 1, 2]
+
+
 def test_a_compressed_file_that_is_cut_short_is_refused():
     Path("a.csv.gz").write_bytes(gzip.compress(Path(csv(["a", "b"], "b.csv")).read_bytes())[:-20])
     with pytest.raises(th.DataError, match="Cannot unpack"):

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from thetahat.data.files.delimited import decoded, delimited_parts, packer
 from thetahat.data.files.dialect import HEAD_CHARACTERS
 from thetahat.data.files.parts import File, Part, ReadOptions
-from thetahat.data.files.paths import PARQUET_SUFFIXES, TEXT_SUFFIXES, PathName, find_files
+from thetahat.data.files.paths import PARQUET_SUFFIXES, TEXT_SUFFIXES, PathName, as_path, find_files
 from thetahat.data.files.records import read_json, read_line, read_workbook
 from thetahat.data.files.table import FileTable
 from thetahat.errors import DataError, NoRows
@@ -66,13 +66,21 @@ def read_whole(path: PathName | BinaryIO, **options: Any) -> FileTable:
 def files_at(path: PathName, options: ReadOptions) -> list[File]:
     """The files that a path, a glob or a folder stands for."""
     found, files = find_files(path), []
+    notes = _passed_over(as_path(path)) if os.path.isdir(as_path(path)) else ()
     for own, constants in found.items():
         with File(own, options, str(own)).opened() as binary:
             status = os.fstat(binary.fileno())
             stamp = (status.st_size, status.st_mtime_ns) if own.is_file() else None  # a pipe can be read only once
             source = own.absolute() if stamp else _drained(binary)
-        files.append(File(source, options, str(own), len(found) == 1, constants, stamp))
+        files.append(File(source, options, str(own), len(found) == 1, constants, stamp, notes))
     return files
+
+
+def _passed_over(folder: Path) -> tuple[str, ...]:
+    """A note on a folder's workbooks and JSON files, which are as often copies or results as more rows."""
+    names = [file.name for file in folder.glob("[!._~]*") if file.suffix.lower() in (*JSON_SUFFIXES, ".xlsx")]
+    listed = ", ".join(sorted(names)[:3]) + ", ..." * (len(names) > 3)
+    return (f"A folder gives only text and Parquet files. To read {listed} too, use a glob.",) * bool(names)
 
 
 def text_bytes(files: Sequence[File]) -> int:

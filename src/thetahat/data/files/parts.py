@@ -69,6 +69,7 @@ class File:
     alone: bool = True  # whether it is the whole input
     constants: Mapping[str, str] = field(default_factory=dict)  # the columns that its folders' names give
     stamp: tuple[int, int] | None = None  # its size and time of change
+    notes: tuple[str, ...] = ()  # on how the whole input was found
 
     @contextmanager
     def opened(self) -> Iterator[BinaryIO]:

@@ -39,7 +39,7 @@ class FileInput:
         self.kinds: dict[tuple[str, Use], Kind] = {}
         self.derived: dict[str, Callable[[FileTable], Array]] = {}
         self.sizes: list[int] = []  # of the parts, once they have been read
-        self.notes: list[str] = []  # what a user should know of how the input was read, so far
+        self.notes = list(parts[0].file.notes)  # what a user should know of how the input was read, so far
         for part in parts:
             self.remark(part.notes, part)
 
