@@ -153,6 +153,7 @@ class SearchPlan(NamedTuple):
     noisy: bool = False  # whether the derivatives are numerical
 
     unbounded: str = ""  # the cause and the remedy, if the likelihood can have no upper limit
+    runaway: str = ""  # the remedy where parameters run away, if it is not a prior
     overflow: str = ""  # the same for a peak that `overflows`, where that is not by a scale
     suits_spacings: Callable[[], bool] = never  # whether method="spacings" can stand in near a pole
 

@@ -62,6 +62,10 @@ class Likelihood(Term):
         """The model with its holes filled, if there is one."""
         return None
 
+    def calibrated(self, drop: Any, degrees: Any) -> Any:
+        """The drop from the maximum that is as rare as `drop` is for half a chi-squared of these degrees."""
+        return drop
+
     def verify(self) -> None:
         """Raise if the data has changed since the term was made."""
 

@@ -248,6 +248,8 @@ class Outcomes:
                     f"zero (see {names}). Fix the spread, or give it a prior such as th.InverseGamma."
                 )
             return NoMaximum(f"The likelihood of {family} has no maximum: {cause}")
+        if problem.plan.runaway:
+            return NoMaximum(f"The fit of {family} keeps improving as {ways}. {problem.plan.runaway}")
         if any(name in problem.parameters.coefficients for name, _ in moving):
             prior = "prior='firth' or another prior" if problem.size <= MOST_COEFFICIENTS else "a prior on each of them"
             return NoMaximum(
