@@ -62,9 +62,10 @@ def maximize(
 
 def _reweighted(own: FunctionLikelihood, start: dict[str, float], options: Options, weights: Array) -> Fit:
     """The fit with each row counted this many times, for the bootstrap."""
-    ranges = dict(zip(own.names, own.domains, strict=True))
     with np.errstate(all="ignore"):
-        return _fit(FunctionLikelihood(own.function, start, ranges, own.fixed, weights=weights), options, len(weights))
+        return _fit(
+            FunctionLikelihood(own.function, start, own.ranges, own.fixed, weights=weights), options, len(weights)
+        )
 
 
 def _fit(own: FunctionLikelihood, options: Options, nobs: float) -> Fit:

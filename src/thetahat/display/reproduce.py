@@ -12,6 +12,7 @@ import numpy as np
 
 from thetahat.display.plots.observed import sample_of
 from thetahat.families.model import Model
+from thetahat.inference.curves import curve_of
 from thetahat.inference.pipeline import Options
 from thetahat.objective.terms.prior_densities import spelled
 
@@ -116,10 +117,10 @@ def fit_code(fit: Fit) -> str:
     fixed = [f"fixed={_spelled(fit.extras['fixed'])}"] if fit.extras.get("fixed") else []
     if fit.outcomes is None:
         lines = ["fit = th.load(path)  # the file in which this fit was saved, without its data"]
-    elif "curve" in fit.extras:
-        bars = ["sigma=sigma"] * (fit.extras["curve"][3] is not None)
+    elif curve := curve_of(fit):
+        bars = ["sigma=sigma"] * curve.errors.known
         lines = [
-            "# f is your curve, and x and y are your data.",
+            "# f is your curve, and x and y are your data." + " Give its bounds= too." * curve.is_bounded,
             _call("fit_curve", "f, x, y", f"start={near}", *bars, *fixed),
         ]
     elif fit.model is None:

@@ -10,17 +10,18 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.alignment import has_rows, indexed
-from thetahat.data.arrays import as_floats
 from thetahat.data.table import Table, as_table
 from thetahat.errors import DataError
 from thetahat.families.continuous.symmetric import Normal
 from thetahat.families.model import Model
 from thetahat.families.multivariate.joint import Joint
+from thetahat.inference.curves import curve_at, curve_of, scatter
 from thetahat.inference.result import fit_from
 from thetahat.inference.sparse_inputs import Inputs, SparseInputs
 from thetahat.models.formulas.coded import Column, Level, scattered
 from thetahat.models.formulas.design import Design
 from thetahat.objective.problem import Problem
+from thetahat.objective.terms.curve_rows import Curve
 from thetahat.search.verdict.outcomes import AT_LIMIT
 
 if TYPE_CHECKING:
@@ -197,7 +198,7 @@ def new_rows(data: Any, argument: str) -> Table:
 
 def require_family(fit: Fit, purpose: str) -> None:
     """Refuse a fit that is not of a distribution of single numbers."""
-    if fit.model is None and fit.family == "curve" and "curve" not in fit.extras:
+    if fit.model is None and fit.family == "curve" and fit.outcomes is None:
         raise DataError(
             f"{purpose} needs the curve's function, but a saved fit holds no code. Call f(x, **fit.params)."
         )
@@ -214,19 +215,15 @@ def filled(fit: Fit) -> dict[str, Any]:
     return {name: source[name] for name in fit.model.parameters if name in source and name not in fit.model.given}
 
 
-def curve_at(fit: Fit, params: Mapping[str, Any], x: Any) -> Array:
-    """The curve of `fit_curve` with these parameters, at new values of x."""
-    function, fitted = fit.extras["curve"][:2]
-    with np.errstate(all="ignore"):
-        heights = function(np.array(fitted if x is None else as_floats(x, "x")), **params, **fit.extras["fixed"])
-    return as_floats(heights, "The curve")[()]
-
-
-def _scatter(fit: Fit) -> Any:
+def _new_error(curve: Curve, fit: Fit) -> float:
     """The standard deviation of a new point about a curve."""
-    bars, spare = fit.extras["curve"][3], fit.nobs - len(fit.params)
-    if bars is None:
-        return float(np.sqrt(fit.rss / spare)) if spare else np.nan
+    if curve.errors.factor is not None:
+        raise DataError(
+            "The errors are correlated, so that of a new point depends on the others. For the curve, use "
+            "fit.mean(at=x)."
+        )
+    if (bars := curve.errors.bars) is None:
+        return scatter(curve, fit)
     if np.ptp(bars):
         raise DataError("The error bars differ, so that of a new point is unknown. For the curve, use fit.mean(at=x).")
     return float(bars.flat[0])
@@ -234,8 +231,8 @@ def _scatter(fit: Fit) -> Any:
 
 def predict(fit: Fit, data: Any) -> Model:
     """The fitted model with a value of each parameter for each new row."""
-    if "curve" in fit.extras:
-        return Normal().replaced({"mu": curve_at(fit, fit.params, data), "sigma": _scatter(fit)})
+    if curve := curve_of(fit):
+        return Normal().replaced({"mu": curve_at(curve, fit.params, data), "sigma": _new_error(curve, fit)})
     if isinstance(fit.model, Joint):
         raise DataError(f"A fit of {fit.family} has no formula, so every row has the same distribution: fit.dist.")
     require_family(fit, "predict")

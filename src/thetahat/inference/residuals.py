@@ -11,7 +11,8 @@ from thetahat.aliases import Array
 from thetahat.data.arrays import require_whole_number
 from thetahat.errors import DataError
 from thetahat.families.model import Model
-from thetahat.inference.predict import curve_at, require_family
+from thetahat.inference.curves import curve_of, scatter, whitened_residuals
+from thetahat.inference.predict import require_family
 from thetahat.inference.resampling.refits import Recipe
 from thetahat.inference.resampling.simulation import on_rows
 
@@ -23,10 +24,9 @@ SLIVER = 1e-5  # of the typical length of a tail, which is its probability over 
 
 def residuals(fit: Fit, seed: int = 0) -> Array:
     """One residual for each row that was fitted. A count or a censored row gets a random place within its range."""
-    if "curve" in fit.extras:
-        _, x, y, bars = fit.extras["curve"]
+    if curve := curve_of(fit):
         with np.errstate(all="ignore"):
-            return (y - curve_at(fit, fit.params, x)) / (fit.predict(x).given["sigma"] if bars is None else bars)
+            return whitened_residuals(curve, fit) / scatter(curve, fit)
     require_family(fit, "A quantile residual")
     if fit.extras.get("rss") == 0 and "sigma" in fit.params:
         raise DataError("This fit is exact, so its errors have no spread and no distribution. Plot its 'regression'.")

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, Literal
 from weakref import WeakValueDictionary
@@ -22,6 +23,8 @@ Rule = Callable[..., Real]
 
 # What a NumPy or scipy.special function, by name, does when it meets a symbol.
 TRACEABLE: dict[str, Rule] = {}
+# What turns an array into a symbol, while a function that may read arrays of its own is traced.
+CAPTURE: ContextVar[Callable[[Any], Node] | None] = ContextVar("capture", default=None)
 
 
 class Untraceable(Exception):
@@ -114,6 +117,7 @@ class Node:
     digest: int  # the same in every process, so generated source is too
 
     __hash__ = object.__hash__
+    __pandas_priority__ = 5000  # so that a series leaves its arithmetic with a node to the node
 
     def __add__(self, other: Real) -> Real:
         return add.node(self, other)
@@ -179,6 +183,10 @@ class Node:
     def __invert__(self) -> Real:
         return where(self, 0.0, 1.0)
 
+    def sum(self) -> Real:
+        """The total over the rows."""
+        return TRACEABLE["sum"](self)
+
     def __bool__(self) -> bool:
         raise Untraceable("the function branches on a value")
 
@@ -227,6 +235,8 @@ def as_node(value: Real) -> Node:
         return value
     if isinstance(value, int | float) or np.ndim(value) == 0:
         return constant(value)
+    if capture := CAPTURE.get():
+        return capture(value)
     raise Untraceable("the function uses an array that is not one of its arguments")
 
 

@@ -17,6 +17,7 @@ from thetahat.display.plots.observed import Observed, observe, sample_of, varies
 from thetahat.display.plots.posterior import plot_posterior
 from thetahat.errors import require_choice
 from thetahat.families.model import Model
+from thetahat.inference.curves import curve_of
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -77,7 +78,7 @@ OTHER_NAMES = {"histogram": "density", "bars": "density", "components": "density
 
 def kinds_for(fit: Fit) -> dict[str, Kind]:
     """Every kind of plot that has a meaning for this kind of fit."""
-    if "curve" in fit.extras:
+    if curve_of(fit):
         return OF_CURVES | OF_ANY
     if fit.model is None or isinstance(fit.model, Model):
         return OF_ANY if fit.model is None else OF_NUMBERS | OF_ANY
@@ -88,7 +89,7 @@ def kinds_for(fit: Fit) -> dict[str, Kind]:
 
 def diagnostics(fit: Fit) -> list[str]:
     """The kinds that a fit shows unasked, the most telling first."""
-    if "curve" in fit.extras:
+    if curve_of(fit):
         return list(OF_CURVES)
     if not isinstance(fit.model, Model):
         return ["likelihood" if fit.model is None else next(iter(kinds_for(fit)))]

@@ -56,7 +56,7 @@ def _curve(ax: Axes, profile: Profile, level: float) -> None:
     if _crowds_towards_zero(x):
         logarithmic(ax)
     ax.set_ylim(2.6 * line, -0.8 * line)
-    what = "log-likelihood" if profile.fit.method == "mle" else "penalised log-likelihood"
+    what = "penalised log-likelihood" if profile.fit.method in ("map", "firth") else "log-likelihood"
     label(ax, "Likelihood", literal(profile.name), f"{what} less its peak", "upper right")
 
 

@@ -12,7 +12,7 @@ from thetahat.data.sample import spread_rows
 from thetahat.display.plots.canvas import BAND, DATA, MODEL, MUTED, label, literal, logarithmic, remark
 from thetahat.display.plots.observed import finite_residuals, response_label, sample_of
 from thetahat.errors import DataError
-from thetahat.inference.predict import curve_at
+from thetahat.inference.curves import curve_at, curve_of, whitened_residuals
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
@@ -105,15 +105,17 @@ def coefficients(ax: Axes, fit: Fit) -> None:
 
 def curve(ax: Axes, fit: Fit) -> None:
     """A fitted curve through its data; with several explanatory values, the data against the fitted values."""
-    _, x, y, sigma = fit.extras["curve"]
+    own = curve_of(fit)
+    assert own
+    x, y, sigma = own.x, own.y, own.errors.bars
     if simple := x.ndim == y.ndim == 1:
         grid = np.linspace(x.min(), x.max(), 400)
         try:
-            line = grid, np.broadcast_to(curve_at(fit, fit.params, grid), grid.shape)
+            line = grid, np.broadcast_to(curve_at(own, fit.params, grid), grid.shape)
         except (ValueError, IndexError):  # the function is tied to the data's own rows
-            line = np.sort(x), np.broadcast_to(curve_at(fit, fit.params, x), x.shape)[x.argsort()]
+            line = np.sort(x), np.broadcast_to(curve_at(own, fit.params, x), x.shape)[x.argsort()]
     else:
-        x = np.broadcast_to(curve_at(fit, fit.params, x), y.shape).ravel()
+        x = np.broadcast_to(curve_at(own, fit.params, x), y.shape).ravel()
         line = (np.array([x.min(), x.max()]),) * 2
     if sigma is not None and y.size <= 300:
         ax.errorbar(x, y.ravel(), sigma.ravel(), linestyle="", color=DATA, linewidth=0.8)
@@ -124,8 +126,10 @@ def curve(ax: Axes, fit: Fit) -> None:
 
 def curve_residuals(ax: Axes, fit: Fit) -> None:
     """What a fitted curve leaves unexplained, in error bars if there are any."""
-    _, x, y, sigma = fit.extras["curve"]
-    fitted, simple = np.broadcast_to(curve_at(fit, fit.params, x), y.shape), x.ndim == y.ndim == 1
+    own = curve_of(fit)
+    assert own
+    simple = own.x.ndim == own.y.ndim == 1
     ax.axhline(0, color=MUTED, linewidth=0.8)
-    scatter(ax, x if simple else fitted.ravel(), ((y - fitted) / (1 if sigma is None else sigma)).ravel())
-    label(ax, "Residuals", "x" if simple else "fitted value", "residual" if sigma is None else "residual / error bar")
+    scatter(ax, own.x if simple else own.fitted(fit.vector), whitened_residuals(own, fit).ravel())
+    scaled = "residual / error bar" if own.errors.factor is None else "decorrelated residual"
+    label(ax, "Residuals", "x" if simple else "fitted value", scaled if own.errors.known else "residual")

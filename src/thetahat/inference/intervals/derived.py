@@ -19,13 +19,13 @@ from thetahat.families.links import Scale
 from thetahat.families.model import Model
 from thetahat.families.multivariate.categorical import Categorical
 from thetahat.families.multivariate.joint import Joint
+from thetahat.inference.curves import curve_at, curve_of
 from thetahat.inference.intervals.faces import Face
 from thetahat.inference.intervals.functions import Function, OfFunction
 from thetahat.inference.intervals.methods import chosen_method, critical_value, interval, one_sided, refitted
 from thetahat.inference.intervals.quantities import Formula, Quantities
 from thetahat.inference.predict import (
     RowParameters,
-    curve_at,
     filled,
     held_values,
     is_one_row,
@@ -239,8 +239,8 @@ def sf(fit: Fit, t: Any, at: Any) -> Estimate:
 
 def mean(fit: Fit, at: Any) -> Estimate:
     """The mean of the distribution; for `fit_curve`, the height of the curve at the values `at`."""
-    if "curve" in fit.extras:
-        return _of_function(fit, "mean", partial(curve_at, fit, x=at))
+    if curve := curve_of(fit):
+        return _of_function(fit, "mean", partial(curve_at, curve, x=at))
     if isinstance(fit.model, Joint) and at is None:
         fit.dist.mean()  # labels that are not numbers have none
         return _of_function(fit, "mean", partial(_joint_mean, fit.dist))

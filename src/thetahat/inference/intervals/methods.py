@@ -12,6 +12,7 @@ import scipy
 from thetahat.aliases import Array
 from thetahat.errors import DataError, require_choice
 from thetahat.families.links import Scale
+from thetahat.inference.curves import curve_of
 from thetahat.inference.intervals.ends import NO_EVENTS, degrees_of_freedom, profile_ends
 from thetahat.inference.intervals.quantities import Formula, OfParameters, Quantities
 from thetahat.inference.sparse_inputs import choosing
@@ -41,11 +42,20 @@ def chosen_method(fit: Fit, method: str) -> str:
     if method != "auto":
         return method
     profiled = fit.outcomes is not None and fit.covariance == "information" and fit.method in BY_LIKELIHOOD
-    return "profile" if profiled and not _is_too_wide(fit) else "wald_link"
+    return "profile" if (profiled and not _is_too_wide(fit)) or _has_curve_profile(fit) else "wald_link"
 
 
 def _is_too_wide(fit: Fit) -> bool:
     return bool(fit.designs) and len(fit.domains) > MOST_PROFILED_BY_DEFAULT
+
+
+def _has_curve_profile(fit: Fit) -> bool:
+    """Whether a fit is of a curve without jumps, whose errors are known or are more than rounding."""
+    if (curve := curve_of(fit)) is None or fit.covariance != "classical":
+        return False
+    if fit.status == "converged" and np.isnan(fit.cov).any():  # at a jump
+        return False
+    return curve.errors.known or (curve.y.size > curve.size and np.sqrt(fit.rss) > 1e5 * curve.rounding)
 
 
 def confint(fit: Fit, level: float, method: str, side: str) -> dict[str, Any]:
@@ -95,7 +105,14 @@ def one_sided(ends: Array, scale: Scale, side: str) -> Array:
 
 def profiled(fit: Fit) -> Outcomes:
     """The search behind a fit whose likelihood may be profiled."""
-    if fit.method not in BY_LIKELIHOOD:
+    if _has_curve_profile(fit):
+        return fit.search("A profile")
+    if curve_of(fit) and fit.covariance == "classical":
+        raise DataError(
+            "This curve has no profile: it jumps, or it fits exactly. For a jump, use confint(method='bootstrap'); "
+            "for an exact fit, give the errors as sigma=."
+        )
+    if fit.method not in BY_LIKELIHOOD and not curve_of(fit):
         raise DataError(
             f"A profile needs a maximum of the likelihood, but this fit's method is {fit.method!r}. Use "
             "confint(method='wald_link'), which takes the method's own covariance, or method='bootstrap'."
@@ -140,5 +157,6 @@ def profile_interval(fit: Fit, quantities: Quantities, level: float, side: str) 
         raise DataError(f"level is {level!r}, but a one-sided profile bound needs a level above 0.5, such as 0.95.")
     if not len(quantities.values):
         return np.empty((2, 0))
-    drop = cutoff(level, degrees_of_freedom(outcomes, fit.member, quantities), side)
+    degrees = degrees_of_freedom(outcomes, fit.member, quantities)
+    drop = outcomes.problem.likelihood.calibrated(cutoff(level, degrees, side), degrees)
     return profile_ends(outcomes, fit.member, quantities, drop, side)

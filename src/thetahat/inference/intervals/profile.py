@@ -27,6 +27,13 @@ OPEN_SPAN = 4.0  # how far an open end is drawn: in link units, or in widths of 
 class _Plotted:
     loglik: Array
     maximum: float
+    degrees: int
+    fit: Fit
+
+    def cutoff(self, level: float = 0.95) -> float:
+        """The log-likelihood at the edge of the interval, or the joint region, of this level."""
+        likelihood = self.fit.search("A profile").problem.likelihood
+        return self.maximum - float(likelihood.calibrated(cutoff(level, self.degrees), self.degrees))
 
     @property
     def deviance(self) -> Array:
@@ -55,10 +62,6 @@ class Profile(_Plotted):
     degrees: int  # of the chi-squared law of the deviance
     fit: Fit = field(repr=False)
 
-    def cutoff(self, level: float = 0.95) -> float:
-        """The log-likelihood at the ends of the interval of this level."""
-        return self.maximum - float(cutoff(level, self.degrees))
-
     def confint(self, level: float = 0.95, side: str = "both") -> tuple[float, float]:
         """The profile interval, as (low, high)."""
         with np.errstate(all="ignore"):
@@ -77,10 +80,7 @@ class Surface(_Plotted):
     estimate: tuple[float, float]
     maximum: float
     degrees: int
-
-    def cutoff(self, level: float = 0.95) -> float:
-        """The log-likelihood on the contour of the joint region of this level."""
-        return self.maximum - float(cutoff(level, self.degrees))
+    fit: Fit = field(repr=False)
 
 
 def _selected(fit: Fit, names: list[str]) -> OfParameters:
@@ -117,7 +117,7 @@ def profile(fit: Fit, name: str, other: str | None = None) -> Profile | Surface:
     if other is None:
         return Profile(name, values[0], loglik, estimates[0], maximum, degrees, fit)
     return Surface(
-        (name, other), values[0], values[1], loglik.reshape(SURFACE_POINTS, -1), tuple(estimates), maximum, degrees
+        (name, other), values[0], values[1], loglik.reshape(SURFACE_POINTS, -1), tuple(estimates), maximum, degrees, fit
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,9 +12,13 @@ from thetahat.aliases import Array
 from thetahat.errors import DataError, NoMaximum, require_choice
 from thetahat.families.links import Scale
 from thetahat.families.model import Model
+from thetahat.inference.curve_result import curve_fit
+from thetahat.inference.curves import curve_of, scatter, whitened_residuals
 from thetahat.inference.intervals.methods import BY_LIKELIHOOD, critical_value
 from thetahat.inference.resampling.refits import Plan, Recipe, attempt, nearest_turn, one_by_one, undebiased, vector
 from thetahat.inference.resampling.simulation import clustered, require_replicates, resampled, simulate
+from thetahat.objective.terms.curve_rows import Curve
+from thetahat.search.least_squares import inside
 from thetahat.text import aligned, counted, number, printable
 
 if TYPE_CHECKING:
@@ -149,7 +153,7 @@ def bootstrap(fit: Fit, n: int = 1000, kind: str = "parametric", seed: Any = 0) 
             "family of single numbers."
         )
     if fit.model is None:
-        plan = _curve if "curve" in fit.extras else _own_likelihood
+        plan = partial(_curve, curve) if (curve := curve_of(fit)) else _own_likelihood
     else:
         plan = _family if isinstance(fit.model, Model) else _joint
     source, measure, most = plan(plain, kind == "parametric")
@@ -198,19 +202,19 @@ def _joint(fit: Fit, parametric: bool) -> Plan:
     return one_by_one(lambda rng: vector(attempt(resample, fit, kind, rng), len(fit.vector)))
 
 
-def _curve(fit: Fit, parametric: bool) -> Plan:
+def _curve(curve: Curve, fit: Fit, parametric: bool) -> Plan:
     """`x` may have any shape, so it stays as it is, and the errors are drawn again."""
-    f, x, y, sigma = fit.extras["curve"]
-    mean, bars = np.broadcast_to(f(x, *fit.params.values()), np.shape(y)), 1.0 if sigma is None else sigma
-    errors = np.ravel((y - mean) / bars)
-    if (spare := errors.size - len(fit.params)) < 1:
+    fit.search("The bootstrap")
+    mean, errors = curve.fitted(fit.vector), whitened_residuals(curve, fit).ravel()
+    if (spare := errors.size - curve.size) < 1:
         raise DataError("The bootstrap needs more points than the curve has parameters.")
-    spread = np.sqrt(errors @ errors / spare) if sigma is None else 1.0
+    spread, start = scatter(curve, fit), inside(curve, fit.vector, 0.1)
     errors = (errors - errors.mean()) * np.sqrt(errors.size / spare)
 
     def refit(rng: np.random.Generator) -> Array:
         noise = rng.normal(0, spread, mean.shape) if parametric else rng.choice(errors, mean.shape)
-        return vector(attempt(fit.extras["refit"], mean + bars * noise), len(fit.vector))
+        y = (mean + curve.errors.coloured(np.asarray(noise))).reshape(curve.y.shape)
+        return vector(attempt(lambda: curve_fit(curve.changed(start, y=y), wide=False)), curve.size)
 
     return one_by_one(refit)
 

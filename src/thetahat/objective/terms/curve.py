@@ -1,121 +1,147 @@
-"""A curve that the user wrote, with its data."""
+"""The normal log-likelihood of a curve. Without error bars, the variance is the mean squared residual."""
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from thetahat.aliases import Array
-from thetahat.errors import DataError
-from thetahat.families.custom.function import call, name_of, read_only
 from thetahat.kernels.ops import LOG_ROOT_2PI
-from thetahat.numerics.differences import Stencil
-from thetahat.objective.plan import plan_from
-from thetahat.objective.problem import Problem
-from thetahat.objective.terms.function import UserFunction
+from thetahat.objective.parameters import LinkedParameters
+from thetahat.objective.terms.curve_rows import Curve, Tangent
+from thetahat.objective.terms.term import Likelihood
 
-MOST_MAGNITUDE = 1e140  # squared residuals must be numbers
-# The most that a step may change a curve, as a share of its height; and bend it, as a share of that change.
-MOVE, BEND = 1e-2, 1e-3
-UNSEEN = 1e-14  # a bend that the rounding of the height explains
+CORNER_WIDTH = 1e-6  # over which a corner is rounded, in standard errors
+JUMP = 1e-3  # in a row's slopes over that width, as a share of the steepest, from which the row has a corner
 
 
-class CurveStencil(Stencil):
-    """Steps over which the curve moves visibly and is still nearly straight."""
+class ShearedParameters(LinkedParameters):
+    """Linked values that are `centre + shear @ theta`, so that coordinates can be uncorrelated where values are not."""
 
-    @cached_property
-    def _height(self) -> float:
-        return float(np.abs(self.value).max()) + 1e-300
+    def __init__(self, curve: Curve, centre: Array, shear: Array) -> None:
+        super().__init__({name: curve.ranges[name] for name in curve.names})
+        self.centre, self.shear = centre, shear
 
-    def excess(self, below: Array, above: Array) -> Array:
-        moved, bent = np.abs(above - below).max(), np.abs(above + below).max()
-        crooked = np.fmin(bent / moved / BEND, np.sqrt(bent / self._height / UNSEEN))
-        return np.maximum(moved / self._height / MOVE, crooked)
+    def linked(self, theta: Array) -> Array:
+        """The values on their links' scales."""
+        return self.centre + theta @ self.shear.T
+
+    def locate(self, values: Array) -> Array:
+        """The coordinates of each row of values."""
+        return np.linalg.solve(self.shear, (self.scale.forward(values)[0] - self.centre).T).T
+
+    def report(self, theta: Array, which: Array) -> tuple[Array, Array]:
+        values, jacobian = super().report(self.linked(theta), which)
+        return values, jacobian @ self.shear
 
 
-class Curve(UserFunction):
-    """The normal log-likelihood of a curve. Without error bars, the variance is the mean squared residual."""
+class CurveLikelihood(Likelihood):
+    """The Hessian is Gauss and Newton's, as in the classical covariance, plus the curvature of any corner.
 
-    def __init__(self, x: Array, y: Array, sigma: Array | None, *args: Any) -> None:
-        super().__init__(*args)
-        self.x, self.y, self.sigma = x, y, sigma
-        self.rows, self.nobs = np.array([y.size]), np.array([float(y.size)])
-        self.scale = np.ones(y.size) if sigma is None else sigma.ravel()
-        self.target = y.ravel() / self.scale
-        if (size := np.abs(self.target).max()) and not 1 / MOST_MAGNITUDE < size < MOST_MAGNITUDE:
-            raise DataError(
-                f"The largest value of {'y' if sigma is None else 'y / sigma'} is {size:.3g} in size; a curve takes "
-                f"sizes from {1 / MOST_MAGNITUDE:g} to {MOST_MAGNITUDE:g}. Change the units."
-            )
-        self.rounding = 4e-16 * float(np.linalg.norm(self.target))
-        self.at_start = self.heights(*self.first)
-        if len(wrong := np.flatnonzero(~np.isfinite(self.at_start))):
-            raise DataError(
-                f"The result of {name_of(self.function)} is {str(self.at_start[wrong[0]]).replace('nan', 'NaN')} in "
-                f"row {wrong[0]} at the start ({self.place(self.first)}), but must be finite. Try another start."
-            )
+    With `full_hessian` it includes the curvature of the curve itself, for a minimum that their steps do not settle on.
+    """
 
-    def heights(self, *theta: float) -> Array:
-        """The curve at each row, in units of its error bar."""
-        values = call(self.function, read_only(self.x), **self.named(theta))
-        if values.shape != self.y.shape and values.ndim:
-            raise DataError(
-                f"The result of {name_of(self.function)} has shape {values.shape} and y has shape {self.y.shape}; "
-                "they must be the same."
-            )
-        return values.ravel() / self.scale  # a copy, in case the function reuses its array
+    def __init__(self, curve: Curve, parameters: ShearedParameters, full_hessian: bool) -> None:
+        self.full_hessian = full_hessian
+        self.curve, self.parameters, self.family = curve, parameters, curve.family
+        self.rows, self.nobs = np.array([curve.y.size]), np.array([float(curve.y.size)])
+        self._near: Tangent | None = None
 
-    def residuals(self, theta: Array) -> Array:
-        """The data less the curve, in units of the error bars."""
-        return self.target - self.heights(*theta)
+    def tangent(self, theta: Array) -> tuple[Tangent, Array]:
+        """The curve's linear approximation, and the derivative of its parameters in the coordinates."""
+        linked, scale = self.parameters.linked(theta), self.parameters.scale
+        self._near = self.curve.tangent(scale.inverse(linked), self._near)
+        if not self.curve.is_bounded:
+            return self._near, self.parameters.shear
+        return self._near, np.exp(scale.log_slope(linked))[:, None] * self.parameters.shear
 
-    def rss(self, theta: Array) -> float:
-        """The residual sum of squares; inf where the curve is not finite."""
-        residuals = self.residuals(theta)
-        return float(np.fmin(residuals @ residuals, np.inf))
-
-    def around(self, theta: Array, like: Stencil | None = None) -> Stencil:
-        """The curve near some coordinates. The steps of a stencil close by save a search."""
-        steps = self.first_steps(theta) if like is None else [like.axis(i)[0] for i in range(self.size)]
-        return CurveStencil(self.heights, list(theta), list(self.ceilings), steps)
-
-    def jacobian(self, stencil: Stencil) -> Array:
-        """The derivative of each row's height in each coordinate."""
-        slopes = np.array([stencil.slope(i) for i in range(self.size)]).reshape(self.size, self.y.size).T
-        return slopes if np.isfinite(slopes).all() else np.nan_to_num(slopes, posinf=0, neginf=0)
-
-    def _variance(self, residuals: Array) -> float:
-        return 1.0 if self.sigma is not None else max(float(residuals @ residuals) / len(residuals), 1e-300)
-
-    def _linearised(self, theta: Array) -> tuple[Array, Array]:
-        stencil = self.around(theta)
-        return self.target - stencil.value, self.jacobian(stencil)
-
-    def sums(self, residuals: Array, jacobian: Array) -> Array:
-        """A row of `evaluate`. The Hessian is Gauss and Newton's, as in the classical covariance."""
-        variance = self._variance(residuals)
-        value = -len(residuals) * (LOG_ROOT_2PI + np.log(variance) / 2) - residuals @ residuals / variance / 2
-        value -= 0.0 if self.sigma is None else np.log(self.scale).sum()
-        return np.concatenate([[value], residuals @ jacobian / variance, -(jacobian.T @ jacobian).ravel() / variance])
+    def loglik(self, rss: float) -> float:
+        """The log-likelihood for a residual sum of squares."""
+        curve, count, variance = self.curve, self.curve.y.size, self.curve.variance(rss)
+        misfit = rss if curve.errors.known else count
+        return -count * (LOG_ROOT_2PI + np.log(variance) / 2) - misfit / 2 - curve.errors.log_scale
 
     def evaluate(self, theta: Array, which: Array) -> Array:
-        return np.array([self.sums(*self._linearised(point)) for point in theta])
+        return np.array([self._sums(point) for point in theta])
 
-    @property
-    def problem(self) -> Problem:
-        """The problem of maximising this likelihood."""
-        return Problem(self.parameters, self, plan_from(self.first[None])._replace(frame=self._frame))
+    def _sums(self, theta: Array) -> Array:
+        tangent, change = self.tangent(theta)
+        tangent, corners = self.rounded(tangent)
+        if tangent.least_singular_value > 1e-3:
+            gradient, information = tangent.pull @ change, change.T @ tangent.gram @ change
+        else:  # the products must be taken after the shear, or they lose what it is there to keep
+            slopes = change.T @ tangent.slopes
+            gradient, information = slopes @ tangent.residuals, slopes @ slopes.T
+        if corners is not None:
+            information += change.T @ corners @ change
+        elif tangent.offset < 8 * tangent.rounding:  # no step could show a gain
+            gradient = 0 * gradient
+        elif self.full_hessian:
+            information -= change.T @ self._curvature(tangent, change)
+        if self.curve.is_bounded:  # on the way to a bound, the link's own curvature is all that is left
+            _, slope, bend = self.parameters.scale.forward(tangent.values)
+            information += np.diag(np.fmax(tangent.pull * bend / slope**3, 0))
+        variance = self.curve.variance(tangent.rss)
+        return np.concatenate([[self.loglik(tangent.rss)], gradient / variance, -information.ravel() / variance])
 
-    def _frame(self, theta: Array, which: Array) -> Array:
-        unit = [np.sqrt(self._variance(r) / (slopes**2).mean(axis=0)) for r, slopes in map(self._linearised, theta)]
-        return np.concatenate([np.where(np.isfinite(unit), unit, 1.0), theta - np.inf, theta + np.inf], axis=1)
+    def _curvature(self, tangent: Tangent, change: Array) -> Array:
+        """The residuals times the curve's second derivatives: in each parameter, and along each column of `change`."""
+        curve, columns = self.curve, []
+        for axis in change.T:
+            step = 1e-5 / np.abs(axis / (np.abs(tangent.values) + np.abs(curve.near_start))).max()
+            ahead, behind = (curve.tangent(tangent.values + way * step * axis, tangent).slopes for way in (1, -1))
+            smooth = np.abs(axis @ (ahead - behind)) <= JUMP * (np.abs(axis) @ np.abs(ahead)).max()
+            columns.append((ahead - behind) @ (smooth * tangent.residuals) / (2 * step))
+        return np.nan_to_num(np.column_stack(columns))
+
+    def rounded(self, tangent: Tangent) -> tuple[Tangent, Array | None]:
+        """The tangent with any corner close by rounded off, and what that adds to J'J.
+
+        A row with a corner is the greater, or the lesser, of its tangents on either side. Where those nearly meet, a
+        parabola joins them, on which Newton's method can come to rest. This needs only the curve's values.
+        """
+        curve = self.curve
+        if tangent.steps is None and curve.trace and not curve.trace.kernels.has_corners:
+            return tangent, None
+        height = max(CORNER_WIDTH * np.sqrt(curve.variance(tangent.rss)), 1e6 * tangent.rounding)
+        move = height / tangent.lengths / np.sqrt(np.arange(curve.size) + 0.7)  # in no simple ratio
+        room = np.minimum(tangent.values - curve.low, curve.high - tangent.values)
+        size = np.abs(tangent.values) + np.abs(curve.start)
+        move = np.where((move < np.minimum(room / 2, np.where(size, 1e-3 * size, 1e-3))), move, 0)
+        # Numerical steps shrink until they clear any corner.
+        if not np.isfinite(tangent.rss) or (tangent.steps is not None and (tangent.steps > 4 * move).all()):
+            return tangent, None
+        ahead, behind = (curve.tangent(tangent.values + way * move, tangent) for way in (1, -1))
+        jumps = ahead.slopes - behind.slopes
+        rise = move @ jumps
+        rows = np.flatnonzero(np.abs(rise) > JUMP * (move @ np.abs(ahead.slopes)).max())
+        if not len(rows):
+            return tangent, None
+        jumps, width, way = jumps[:, rows], np.abs(rise[rows]) / 2, np.sign(rise[rows])
+        front = -ahead.residuals[rows] - move @ ahead.slopes[:, rows]
+        back = -behind.residuals[rows] + move @ behind.slopes[:, rows]
+        gap = front - back
+        side = np.clip(gap / width, -1, 1)
+        misses, slopes = -tangent.residuals, (ahead.slopes + behind.slopes) / 2
+        misses[rows] += way * width * (1 - np.abs(side)) ** 2 / 4
+        slopes[:, rows] += way * side * jumps / 2
+        bends = np.maximum(way * misses[rows], 0) * (np.abs(side) < 1) / (2 * width)
+        return Tangent(curve, tangent.values, curve.target + misses, slopes, None), (jumps * bends) @ jumps.T
 
     def unit_scores(self, theta: Array) -> tuple[Array, Array]:
-        residuals, jacobian = self._linearised(theta)
-        return jacobian * (residuals / self._variance(residuals))[:, None], np.ones(self.y.size)
+        tangent, change = self.tangent(theta)
+        scores = (tangent.slopes * tangent.residuals).T @ change / self.curve.variance(tangent.rss)
+        return scores, np.ones(self.curve.y.size)
+
+    def calibrated(self, drop: Any, degrees: Any) -> Any:
+        """With an estimated variance, the drop of the F test, which is exact for a curve that is linear."""
+        count, spare = self.curve.y.size, self.curve.y.size - self.curve.size
+        if self.curve.errors.known:
+            return drop
+        tail = scipy.special.gammaincc(degrees / 2, drop)
+        return -count / 2 * np.log(scipy.special.betaincinv(spare / 2, degrees / 2, tail))
 
     def verify(self) -> None:
-        if not np.array_equal(self.heights(*self.first), self.at_start):
-            raise DataError(f"{self.family} reads a value that has changed since the fit. Restore it, or fit again.")
+        self.curve.verify()

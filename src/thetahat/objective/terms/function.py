@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from thetahat.aliases import Array
+from thetahat.aliases import Array, Real
 from thetahat.errors import DataError
 from thetahat.families.custom.function import call, name_of
 from thetahat.families.domains import Domain
@@ -18,8 +19,8 @@ from thetahat.objective.terms.term import Likelihood
 LINKED_STEP = 1 / 32  # the largest step in a logarithm or logit
 
 
-class UserFunction(Likelihood):
-    """A user's function of named parameters, each searched for through the link of its range."""
+class UserFunction:
+    """A user's function of named parameters, each with a range and a start."""
 
     def __init__(
         self,
@@ -27,50 +28,53 @@ class UserFunction(Likelihood):
         start: Mapping[str, float],
         ranges: Mapping[str, Domain],
         fixed: Mapping[str, Any],
+        may_trace: bool = True,
     ) -> None:
-        self.function, self.fixed, self.family = function, dict(fixed), name_of(function, "custom")
+        self.function, self.ranges, self.fixed, self.may_trace = function, ranges, dict(fixed), may_trace
         self.parameters = LinkedParameters({name: ranges[name] for name in start})
-        self.names, self.domains, self.size = self.parameters.names, self.parameters.domains, len(start)
-        self.links = [domain.link for domain in self.domains]
-        self.linear = self.parameters.linear
-        self.first = np.array([link.forward(value) for link, value in zip(self.links, start.values(), strict=True)])
-        self.ceilings = np.where(self.linear, np.inf, LINKED_STEP)
+        self.names, self.size, self.start = list(start), len(start), np.array([*start.values()], float)
+        self.low, self.high, self.linear = self.parameters.scale.low, self.parameters.scale.high, self.parameters.linear
+        self.is_bounded = not self.linear.all()
 
-    def named(self, theta: Any) -> dict[str, Any]:
-        """The function's arguments at some coordinates."""
-        arguments = self.fixed.copy()
-        for name, link, t in zip(self.names, self.links, theta, strict=True):
-            arguments[name] = np.float64(link.inverse(t))
-        return arguments
+    def named(self, values: Iterable[Real]) -> dict[str, Any]:
+        """The function's arguments, with these values of its parameters."""
+        return dict(zip(self.names, values, strict=True), **self.fixed)
 
-    def place(self, theta: Array) -> str:
-        """Some coordinates, in words."""
-        return ", ".join(f"{name}={value:.6g}" for name, value in self.named(theta).items() if name in self.names)
+    def place(self, values: Array) -> str:
+        """Some values, in words."""
+        return ", ".join(f"{name}={value:.6g}" for name, value in zip(self.names, values, strict=True))
 
-    def first_steps(self, theta: Array) -> list[float]:
-        """Where the search for each coordinate's numerical step begins."""
-        return list(np.where(self.linear & (theta != 0), 1e-3 * np.abs(theta), 1e-3))
+    @cached_property
+    def near_start(self) -> Array:
+        """Values close to the start, of which none is zero or equal to another, as those of a start often are."""
+        room = np.minimum(np.where(self.start, np.abs(self.start), 1.0), self.high - self.start)
+        return self.start + 0.01 * room / np.sqrt(np.arange(self.size) + 1.3)
+
+    @staticmethod
+    def agrees(traced: Array, own: Array) -> bool:
+        """Whether a trace gives the function's own values. A function can notice symbols, and do something else."""
+        return bool(np.abs(traced - own).max() <= 1e-11 * np.abs(own).max() < np.inf)
 
     def __getstate__(self) -> bytes:
         import cloudpickle
 
-        # pickle cannot write a lambda or a local function.
-        return cloudpickle.dumps({name: value for name, value in vars(self).items() if name != "links"})
+        # pickle cannot write a lambda or a local function. The trace is made again when it is needed.
+        return cloudpickle.dumps({name: value for name, value in vars(self).items() if name not in ("trace", "_sums")})
 
     def __setstate__(self, state: bytes) -> None:
         import cloudpickle
 
         vars(self).update(cloudpickle.loads(state))
-        self.links = [domain.link for domain in self.domains]
 
 
-class FunctionLikelihood(UserFunction):
+class FunctionLikelihood(UserFunction, Likelihood):
     """A function that gives the log-likelihood of each row, or their sum."""
 
     def __init__(self, *args: Any, weights: Array | None = None) -> None:
         super().__init__(*args)
-        self.weights = weights
-        self.at_start = call(self.function, **self.named(self.first)).copy()
+        self.weights, self.family = weights, name_of(self.function, "custom")
+        self.first = self.parameters.scale.forward(self.start)[0]
+        self.at_start = call(self.function, **self.named(self.start)).copy()
         self.by_row = self.at_start.ndim > 0 and self.at_start.size > 1
         self.rows = np.array([self.at_start.size])
         self.nobs = self.rows * 1.0
@@ -82,25 +86,27 @@ class FunctionLikelihood(UserFunction):
         if len(wrong := np.flatnonzero(~np.isfinite(self.at_start))):
             found = str(self.at_start.flat[wrong[0]]).replace("nan", "NaN") + f" in row {wrong[0]}" * self.by_row
             raise DataError(
-                f"The result of {name_of(self.function)} is {found} at the start ({self.place(self.first)}), but must "
+                f"The result of {name_of(self.function)} is {found} at the start ({self.place(self.start)}), but must "
                 "be finite there. Check the data for missing values, or choose another start."
             )
 
     def terms(self, *theta: float) -> Array:
         """Each row's log-likelihood, or the sum alone."""
-        values = call(self.function, **self.named(theta))
+        point = self.parameters.scale.inverse(np.array(theta))
+        values = call(self.function, **self.named(point))
         if values.shape == self.at_start.shape:
             return values.ravel() * (1.0 if self.weights is None else self.weights)
         if values.size == 1:  # an early return, for parameters that are not allowed
             return np.full(self.at_start.size, np.nan)
         raise DataError(
-            f"The result of {name_of(self.function)} has shape {values.shape} at {self.place(np.array(theta))} and "
+            f"The result of {name_of(self.function)} has shape {values.shape} at {self.place(point)} and "
             f"{self.at_start.shape} at the start, but must always have the same rows."
         )
 
     def around(self, theta: Array) -> Stencil:
         """The function near some coordinates."""
-        return CheckedStencil(self.terms, list(theta), list(self.ceilings), self.first_steps(theta))
+        steps = np.where(self.linear & (theta != 0), 1e-3 * np.abs(theta), 1e-3)
+        return CheckedStencil(self.terms, list(theta), list(np.where(self.linear, np.inf, LINKED_STEP)), list(steps))
 
     def evaluate(self, theta: Array, which: Array) -> Array:
         size = self.size
@@ -121,7 +127,7 @@ class FunctionLikelihood(UserFunction):
         return np.column_stack([stencil.slope(i) for i in range(self.size)]), np.ones(self.rows[0])
 
     def verify(self) -> None:
-        if not np.array_equal(call(self.function, **self.named(self.first)), self.at_start):
+        if not np.array_equal(call(self.function, **self.named(self.start)), self.at_start):
             raise DataError(
                 f"The result of {name_of(self.function)} is not what it was when it was fitted: it is random, or the "
                 "data that it reads has changed. Fix its seed or restore the data, and fit again."
