@@ -37,6 +37,10 @@ class Problem:
             sums = added(sums, penalty.evaluate(theta, which), self.size)
         return sums
 
+    def value(self, theta: Array, which: Array) -> Array:
+        """The value alone, for each row."""
+        return np.sum([term.value(theta, which) for term in self.terms], axis=0)
+
     def loglik(self, theta: Array, which: Array, value: Array) -> Array:
         """The log-likelihood where the objective has this value."""
         for penalty in self.penalties:

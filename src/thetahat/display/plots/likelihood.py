@@ -113,8 +113,8 @@ def _landscape(ax: Axes, fit: Fit, places: list[int]) -> None:
     mesh = np.meshgrid(*np.linspace(theta.min(axis=0) - margin, theta.max(axis=0) + margin, 41).T)
     points = np.stack([part.ravel() for part in mesh], axis=1)
     which = np.zeros(len(points), np.int64)
-    heights = problem.evaluate(points, which)[:, 0].reshape(mesh[0].shape)
-    peak, start = problem.evaluate(theta[[-1, 0]], which[:2])[:, 0]
+    heights = problem.value(points, which).reshape(mesh[0].shape)
+    peak, start = problem.value(theta[[-1, 0]], which[:2])
     if (climb := (peak - start) * fit.nobs / problem.likelihood.nobs[0]) > 10 and np.isfinite(heights).any():
         x, y = problem.parameters.report(points, which)[0][:, places].T.reshape(2, *heights.shape)
         drops = np.geomspace(3 * climb, max(climb / 200, 8), 9) * (peak - start) / climb

@@ -63,7 +63,7 @@ class Face:
 
     def heights(self, theta: Array) -> Array:
         """The objective at each row of coordinates."""
-        return self.problem.evaluate(theta, self.which(len(theta)))[:, 0]
+        return self.problem.value(theta, self.which(len(theta)))
 
     def on_spike(self, theta: Array) -> Array:
         """Whether each row of coordinates is on a spike of an unbounded likelihood."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError, require_choice
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 CURVE_POINTS, SURFACE_POINTS = 61, 25
 CURVE_LEVEL, SURFACE_LEVEL = 0.997, 0.9995  # the intervals that they span; the second holds the 99% joint region
+KNOT_SPACING = 5  # in points of a curve
+SPLINE_ERROR = 0.01  # in log-likelihood, with half the knots; with all of them it is some sixteen times less
 OPEN_SPAN = 4.0  # how far an open end is drawn: in link units, or in widths of the other side
 
 
@@ -109,7 +112,7 @@ def profile(fit: Fit, name: str, other: str | None = None) -> Profile | Surface:
         held = np.array([mesh.ravel() for mesh in np.meshgrid(*axes)])
         if other is not None and np.linalg.matrix_rank(_directions(whole), 1e-7) < 2:
             raise DataError(f"{name} and {other} fix each other, so they have no surface. Use profile({name!r}).")
-        loglik = np.fmax.reduce([hold(m, held) for m in measures if m is whole or _can_hold(m, maximum)])
+        loglik = np.fmax.reduce([_heights(m, held) for m in measures if m is whole or _can_hold(m, maximum)])
         values = [chosen.scale.inverse(axis, i) for i, axis in enumerate(axes)]
         each = degrees_of_freedom(outcomes, member, chosen)
         degrees = int(np.maximum(each, 1).sum() if each.any() else NO_EVENTS)
@@ -119,6 +122,18 @@ def profile(fit: Fit, name: str, other: str | None = None) -> Profile | Surface:
     return Surface(
         (name, other), values[0], values[1], loglik.reshape(SURFACE_POINTS, -1), tuple(estimates), maximum, degrees, fit
     )
+
+
+def _heights(measure: Measure, held: Array) -> Array:
+    """The profile at the held values. Where each costs much, a spline fills in a curve that proves to be smooth."""
+    if len(held) == 1 and measure.face.problem.likelihood.is_costly:
+        knots = held[0, ::KNOT_SPACING]
+        heights = hold(measure, knots[None])
+        if np.isfinite(heights).all() and (np.diff(knots) > 0).all():
+            coarse = scipy.interpolate.CubicSpline(knots[::2], heights[::2])
+            if np.abs(coarse(knots) - heights).max() < SPLINE_ERROR:
+                return scipy.interpolate.CubicSpline(knots, heights)(held[0])
+    return hold(measure, held)
 
 
 def _directions(measure: Measure) -> Array:

@@ -50,6 +50,11 @@ class Likelihood(Term):
     designs: Mapping[str, Any] = {}
 
     @property
+    def is_costly(self) -> bool:
+        """Whether its derivatives take many calls of a user's function."""
+        return False
+
+    @property
     def original(self) -> Likelihood:
         """The same likelihood in the coordinates in which it was written."""
         return self
