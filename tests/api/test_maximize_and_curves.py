@@ -2,6 +2,7 @@ import pickle
 from contextlib import suppress
 
 import numpy as np
+import pandas
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
@@ -221,3 +222,41 @@ def test_noise_is_no_peak_for_a_shape_without_a_range():
     y = np.random.default_rng(0).uniform(size=200)
     with pytest.raises(th.NoMaximum, match="as df rises"):
         th.maximize(lambda m, s, df: student(y, m, s, df), START | {"df": 5})
+
+
+def counted(function):
+    def wrapper(*args, **named):
+        wrapper.calls += 1
+        return function(*args, **named)
+
+    wrapper.calls = 0
+    return wrapper
+
+
+@pytest.mark.parametrize("total", [np.sum, lambda rows: rows.sum() - 3, lambda rows: rows])
+@pytest.mark.parametrize("column", [np.asarray, pandas.Series])
+def test_a_traced_function_is_seldom_called_and_gives_the_same_answer(total, column):
+    y, z = column(Y), column(Z)
+    function = counted(lambda a, b, s: total(normal(y, a + b * z, s)))
+    start = {"a": 0, "b": 0, "s": 1}
+    traced = th.maximize(lambda a, b, s: function(a, b, s), start, BOUNDS)
+    profile = traced.profile("s")
+    assert function.calls < 20
+    plain = th.maximize(lambda a, b, s: function(float(a), b, s), start, BOUNDS)
+    assert_allclose(traced.vector[1::-1], np.polyfit(Z, Y, 1), rtol=1e-9)
+    assert_allclose(traced.cov, plain.cov, atol=1e-7)
+    assert traced.loglik == pytest.approx(plain.loglik, abs=1e-9)
+    function.calls = 0
+    assert_allclose(plain.profile("s").loglik, profile.loglik, atol=1e-3)
+    assert function.calls < 2500
+
+
+def test_a_trace_that_differs_from_its_function_is_not_used():
+    squares = th.maximize(lambda m: -40 * np.log(np.sum((Y - m) ** 2)), {"m": 0})
+    assert (squares.params["m"], squares.se["m"]) == pytest.approx((Y.mean(), Y.std() / np.sqrt(80)), rel=1e-6)
+
+    def twice(value):  # the same as a symbol only at the start
+        return 2 * value if isinstance(value, float) else value
+
+    assert th.maximize(lambda m: normal(Y, twice(m), 2), {"m": 0}).params["m"] == pytest.approx(Y.mean() / 2)
+    assert th.fit_curve(lambda x, a: twice(a) * x, X, 3 * X, {"a": 0}).params["a"] == pytest.approx(1.5)

@@ -20,10 +20,13 @@ from thetahat.inference.fit import Fit
 from thetahat.inference.pipeline import Options
 from thetahat.inference.result import fit_from
 from thetahat.objective.terms.function import FunctionLikelihood
+from thetahat.objective.terms.term import unpack
 from thetahat.search.plans.function import function_problem
 from thetahat.search.solve import solve
 from thetahat.search.verdict.noise import retreat_from_noise
-from thetahat.search.verdict.outcomes import DRIFTED
+from thetahat.search.verdict.outcomes import DRIFTED, PEAK, Outcomes
+
+LEVEL = 1e-3  # a curvature, in the units of the start, below which a peak may be only a slope lost in rounding
 
 
 def maximize(
@@ -50,7 +53,8 @@ def maximize(
     free, ranges, held = read_parameters(loglik, 0, start, bounds, fixed)
     with np.errstate(all="ignore"):
         own = FunctionLikelihood(loglik, free, ranges, held)
-        own.verify()
+        if not own.traced:  # a trace that agrees has shown already that the function is not random
+            own.verify()
     count = require_whole_number(nobs, "nobs", 1) if nobs is not None else int(own.rows[0]) if own.by_row else np.nan
     fit = _fit(own, Options(prior=prior, solver=solver, start=free), count)
     if not own.by_row:
@@ -69,18 +73,25 @@ def _reweighted(own: FunctionLikelihood, start: dict[str, float], options: Optio
 
 
 def _fit(own: FunctionLikelihood, options: Options, nobs: float) -> Fit:
-    problem = function_problem(own)
+    with np.errstate(all="ignore"):
+        problem = function_problem(own)
     if options.prior is not None:
         from thetahat.search.plans.prior import penalise
 
         problem = penalise(problem, options.prior)
     outcomes = solve(problem, options.solver)
+    if own.traced and not _is_confirmed(own, outcomes):
+        start = dict(zip(own.names, own.start.tolist(), strict=True))
+        with np.errstate(all="ignore"):
+            plain = FunctionLikelihood(own.function, start, own.ranges, own.fixed, weights=own.weights, may_trace=False)
+        return _fit(plain, options, nobs)
     if outcomes.kind[0] == DRIFTED:
         # Noise in the function can tilt the last step, but a parameter that stayed near its start is at no edge.
         travelled = np.where(own.linear, 0.0, np.abs(outcomes.theta - own.first))
         outcomes.heading = np.where(travelled < 0.1 * travelled.max(), 0.0, outcomes.heading)
-    with np.errstate(all="ignore"):
-        retreat_from_noise(outcomes)
+    if not own.traced:
+        with np.errstate(all="ignore"):
+            retreat_from_noise(outcomes)
     return fit_from(
         outcomes,
         0,
@@ -89,6 +100,21 @@ def _fit(own: FunctionLikelihood, options: Options, nobs: float) -> Fit:
         method="mle" if options.prior is None else "map",
         extras={"options": options, "fixed": own.fixed},
     )
+
+
+def _is_confirmed(own: FunctionLikelihood, outcomes: Outcomes) -> bool:
+    """Whether a trace has led to a peak at which the function agrees with it.
+
+    Towards an edge a formula loses its digits, and there only the function itself can say what it does.
+    """
+    if outcomes.kind[0] != PEAK:
+        return False
+    with np.errstate(all="ignore"):
+        unit = outcomes.problem.units(own.first[None], np.zeros(1, int))[0]
+        if not np.linalg.eigvalsh(-unpack(outcomes.sums[0], own.size)[2] * np.outer(unit, unit))[0] > LEVEL:
+            return False
+        retreat_from_noise(outcomes)
+        return outcomes.kind[0] == PEAK and own.adds_up_to(own.terms(*outcomes.theta[0]), outcomes.loglik()[0])
 
 
 def read_parameters(

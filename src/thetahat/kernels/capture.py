@@ -22,7 +22,7 @@ from thetahat.kernels.graph import (
     walk,
 )
 from thetahat.kernels.ops import absolute
-from thetahat.kernels.runners.kernel import RowKernel, SumKernel
+from thetahat.kernels.runners.kernel import BoundSums, RowKernel, SumKernel
 from thetahat.kernels.runners.program import dependents
 
 MOST_NODES = 600  # beyond which, as in a recursion over the rows, derivatives cost more to write than to difference
@@ -94,6 +94,23 @@ class Trace(NamedTuple):
         kernel = self.kernels.slopes if slopes else self.kernels.values
         return kernel.runner(count)(np.append(values, count), self.columns)
 
+    def totals(self, weights: Array | None) -> Callable[[Array], Array]:
+        """A function from rows of parameters to the value, gradient and Hessian, added over the data's rows."""
+        count, kernels = len(self.columns[0]), self.kernels
+        if weights is None:
+            kernel, columns, total = kernels.sums, self.columns, float(count)
+        else:
+            kernel, columns, total = kernels.weighted_sums, [*self.columns, weights], weights.sum()
+        sums = BoundSums(kernel, columns, np.array([0, count]), np.array([[float(count)]]), np.array([total]))
+        share = 1 / count if kernels.is_summed else 1.0
+
+        @lru_cache(maxsize=16)  # the check of the trace, the frames and the first step all ask for the start
+        def at(points: bytes) -> Array:
+            parameters = np.frombuffer(points).reshape(-1, len(kernels.parameters))
+            return share * sums(parameters, np.zeros(len(parameters), np.int64))
+
+        return lambda parameters: at(parameters.tobytes()).copy()
+
 
 def capture(function: Callable[..., Real], size: int) -> Trace | None:
     """The trace of a function of `size` numbers, if it treats the entries of its arrays one by one."""
@@ -113,7 +130,7 @@ def capture(function: Callable[..., Real], size: int) -> Trace | None:
     finally:
         CAPTURE.reset(token)
     read = [array for _, array in arrays.values()]
-    if graph is None or len({array.shape for array in read}) != 1 or not read[0].size:
+    if graph is None or not size or len({array.shape for array in read}) != 1 or not read[0].size:
         return None
     kernels = _kernels(graph, size, len(read))
     return Trace(kernels, [np.ascontiguousarray(a, float).ravel() for a in read]) if kernels.is_usable else None

@@ -63,6 +63,10 @@ class CurveLikelihood(Likelihood):
         misfit = rss if curve.errors.known else count
         return -count * (LOG_ROOT_2PI + np.log(variance) / 2) - misfit / 2 - curve.errors.log_scale
 
+    @property
+    def is_costly(self) -> bool:
+        return not self.curve.trace
+
     def evaluate(self, theta: Array, which: Array) -> Array:
         return np.array([self._sums(point) for point in theta])
 

@@ -1,4 +1,4 @@
-"""A log-likelihood that the user wrote, with numerical derivatives."""
+"""A log-likelihood that the user wrote, with exact derivatives if it can be traced and numerical ones if not."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from thetahat.aliases import Array, Real
 from thetahat.errors import DataError
 from thetahat.families.custom.function import call, name_of
 from thetahat.families.domains import Domain
+from thetahat.kernels.capture import capture
 from thetahat.numerics.differences import CheckedStencil, Stencil
 from thetahat.objective.parameters import LinkedParameters
 from thetahat.objective.terms.term import Likelihood
@@ -59,7 +60,7 @@ class UserFunction:
         import cloudpickle
 
         # pickle cannot write a lambda or a local function. The trace is made again when it is needed.
-        return cloudpickle.dumps({name: value for name, value in vars(self).items() if name not in ("trace", "_sums")})
+        return cloudpickle.dumps({name: value for name, value in vars(self).items() if name not in ("trace", "traced")})
 
     def __setstate__(self, state: bytes) -> None:
         import cloudpickle
@@ -70,8 +71,9 @@ class UserFunction:
 class FunctionLikelihood(UserFunction, Likelihood):
     """A function that gives the log-likelihood of each row, or their sum."""
 
-    def __init__(self, *args: Any, weights: Array | None = None) -> None:
+    def __init__(self, *args: Any, weights: Array | None = None, may_trace: bool = True) -> None:
         super().__init__(*args)
+        self.may_trace = may_trace
         self.weights, self.family = weights, name_of(self.function, "custom")
         self.first = self.parameters.scale.forward(self.start)[0]
         self.at_start = call(self.function, **self.named(self.start)).copy()
@@ -108,7 +110,44 @@ class FunctionLikelihood(UserFunction, Likelihood):
         steps = np.where(self.linear & (theta != 0), 1e-3 * np.abs(theta), 1e-3)
         return CheckedStencil(self.terms, list(theta), list(np.where(self.linear, np.inf, LINKED_STEP)), list(steps))
 
+    @cached_property
+    def traced(self) -> Callable[[Array], Array] | None:
+        """`evaluate` by the function's graph, if it has a smooth one that gives its own value at the start."""
+        links = [domain.link for domain in self.parameters.domains]
+
+        def function(*theta: Real) -> Real:
+            return self.function(**self.named(link.inverse(t) for link, t in zip(links, theta, strict=True)))
+
+        trace = capture(function, self.size) if self.may_trace else None
+        # At a corner, exact derivatives say nothing of the other side; numerical ones see across it.
+        if trace is None or trace.kernels.has_corners or trace.kernels.is_summed == self.by_row:
+            return None
+        if self.by_row and len(trace.columns[0]) != self.at_start.size:
+            return None
+        sums = trace.totals(self.weights)
+        at_start = self.at_start.ravel() if self.weights is None else self.at_start.ravel() * self.weights
+        return sums if self.adds_up_to(at_start, sums(self.first[None])[0, 0]) else None
+
+    @staticmethod
+    def adds_up_to(terms: Array, total: float) -> bool:
+        """Whether the function's own terms have the total that its trace gives."""
+        miss = abs(terms.sum() - total)
+        return bool(miss < 1e-11 * (1 + abs(total)) or miss < 1e-11 * np.abs(terms).sum())
+
+    @property
+    def is_costly(self) -> bool:
+        return not self.traced
+
+    def value(self, theta: Array, which: Array) -> Array:
+        return self.traced(theta)[:, 0] if self.traced else np.array([self.terms(*point).sum() for point in theta])
+
     def evaluate(self, theta: Array, which: Array) -> Array:
+        if self.traced:
+            return self.traced(theta)
+        points, places = np.unique(theta, axis=0, return_inverse=True) if len(theta) > 1 else (theta, slice(None))
+        return self._differenced(points)[places]
+
+    def _differenced(self, theta: Array) -> Array:
         size = self.size
         out = np.full((len(theta), 1 + size + size * size), np.nan)
         for row, point in zip(out, theta, strict=True):

@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.objective.plan import FAR, Flags, plan_from
+from thetahat.objective.plan import FAR, Flags, plan_from, regular
 from thetahat.objective.problem import Problem
 from thetahat.objective.terms.function import FunctionLikelihood
+from thetahat.objective.terms.term import unpack
 from thetahat.search.newton import newton
 from thetahat.search.newton_step import RUNNING
 
@@ -23,7 +24,7 @@ def function_problem(likelihood: FunctionLikelihood) -> Problem:
         frame=partial(_frame, likelihood),
         degenerate=partial(_degenerate, likelihood),
         may_end_at_edge=partial(_may_end_at_edge, likelihood),
-        irregular=partial(_irregular, likelihood),
+        irregular=regular if likelihood.traced else partial(_irregular, likelihood),
         unbounded=UNBOUNDED,
     )
     return Problem(likelihood.parameters, likelihood, plan)
@@ -31,6 +32,11 @@ def function_problem(likelihood: FunctionLikelihood) -> Problem:
 
 def _frame(likelihood: FunctionLikelihood, theta: Array, which: Array) -> Array:
     unit, reach = np.ones_like(theta), np.where(likelihood.linear, np.inf, FAR)
+    if likelihood.traced:
+        _, slope, hessian = unpack(likelihood.traced(theta) / likelihood.rows[0], likelihood.size)
+        exact = (np.abs(np.diagonal(hessian, axis1=1, axis2=2)) + slope**2 * likelihood.by_row) ** -0.5
+        if np.isfinite(exact[:, likelihood.linear]).all():
+            return np.concatenate([np.where(likelihood.linear, exact, 1.0), theta - reach, theta + reach], axis=1)
     for row, point in zip(unit, theta, strict=True):
         stencil = likelihood.around(point)
         for j in np.flatnonzero(likelihood.linear).tolist():
