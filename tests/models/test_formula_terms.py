@@ -10,6 +10,7 @@ import pytest
 
 import thetahat as th
 from thetahat.data.table import Table
+from thetahat.models.formulas.coded import scattered
 from thetahat.models.formulas.design import build_design
 
 approx = pytest.approx
@@ -34,7 +35,9 @@ def same(one, other):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_random_formulas_have_the_columns_that_formulaic_gives(seed):
+@pytest.mark.parametrize("many_levels", [2, 10**6])
+def test_random_formulas_have_the_columns_that_formulaic_gives(seed, many_levels, monkeypatch):
+    monkeypatch.setattr("thetahat.models.formulas.terms.MANY_LEVELS", many_levels)
     rng = np.random.default_rng(seed)
     pool = rng.choice(FACTORS, 4, replace=False)
     terms = [rng.choice([":", "*"]).join(rng.choice(pool, rng.integers(1, 4), replace=False)) for _ in range(3)]
@@ -42,7 +45,8 @@ def test_random_formulas_have_the_columns_that_formulaic_gives(seed):
     expected = formulaic.model_matrix(formula, DATA, context={})
     design = build_design(formula, Table(DATA))[0]
     assert design.names == list(expected.columns)
-    assert np.transpose(design.encode(Table(DATA[7:9]))[0]) == approx(expected.to_numpy(float)[7:9])
+    columns = dict(enumerate(design.encode(Table(DATA[7:9]))[0]))
+    assert scattered(columns, 2, len(columns)).toarray() == approx(expected.to_numpy(float)[7:9])
 
 
 @pytest.mark.parametrize("term", ["C(g, {'ab': [1, -1, 0], 'c': [0, 0, 1]})", "2:x", "scale(bs(x, df=3))"])

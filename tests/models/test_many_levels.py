@@ -119,6 +119,8 @@ METHODS = {
     "robust mean": lambda fit, rows: fit.sandwich().mean(at=rows[:9]).se,
     "profiled mean": lambda fit, rows: fit.mean(at=rows[:1]).confint(),
     "derive": lambda fit, rows: fit.derive(lambda p: np.exp(fit.vector[0] + p[fit.labels[3]])).se,
+    "score": lambda fit, rows: fit.score().round(4),
+    "level function": lambda fit, rows: fit.derive(lambda p: 0 * p[fit.labels[3]]).se,
     "information": lambda fit, rows: fit.information(),
     "residuals": lambda fit, rows: fit.residuals(),
     "bootstrap": lambda fit, rows: fit.bootstrap(4, "nonparametric").estimates,

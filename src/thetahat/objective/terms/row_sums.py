@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from itertools import combinations_with_replacement
-from typing import Any
+from functools import lru_cache, partial
+from itertools import accumulate, combinations_with_replacement, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,42 +61,51 @@ def _product(left: Array, right: Array) -> Array:
     return np.matmul(left.transpose(1, 0, 2), right.transpose(1, 2, 0)).sum(axis=0)
 
 
-class Regression:
-    """The kernel gives derivatives in each row's linear predictors, and BLAS applies the designs, block by block.
+class _Slots(NamedTuple):
+    """The coordinates in stretches: one for each free parameter, and one for each piece of each design."""
 
-    The coordinates fall into `slots`: one for each free parameter, and for each piece of each design.
-    """
+    slots: list[slice]
+    inputs: list[int]  # for each, the kernel's input that it moves
+    order: list[int]  # in which they stand among the coordinates
+    pairs: list[tuple[int, int, int]]  # those of the Hessian's upper half, and the kernel's output for their product
+    above: Array  # which entries of the Hessian's dense corner are in its upper half
+
+
+@lru_cache(maxsize=64)
+def _slots(scalars: int, designs: tuple[tuple[int, ...], ...], border: int) -> _Slots:
+    """For designs that are each given as the first coordinate and the widths of the pieces."""
+    slots, inputs, count = [slice(i, i + 1) for i in range(scalars)], list(range(scalars)), scalars + len(designs)
+    for i, design in enumerate(designs, scalars):
+        slots += [slice(*ends) for ends in pairwise(accumulate(design))]
+        inputs += [i] * (len(design) - 1)
+    order = sorted(range(len(slots)), key=lambda k: (slots[k].start, slots[k].stop))
+    seconds = {frozenset(pair): k for k, pair in enumerate(combinations_with_replacement(range(count), 2), 1 + count)}
+    pairs = [(i, j, seconds[frozenset((inputs[i], inputs[j]))]) for i, j in combinations_with_replacement(order, 2)]
+    return _Slots(slots, inputs, order, pairs, ~np.tri(border, k=-1, dtype=bool))
+
+
+class Regression:
+    """The kernel gives derivatives in each row's linear predictors, and BLAS applies the designs, block by block."""
 
     def __init__(self, layout: Layout, slots: Mapping[str, slice], constants: Array, part: Part) -> None:
         self.part, self.constants, self.scalars = part, constants, len(layout.theta)
         self.columns = [part.columns[name] for name in layout.column_names(part.kind)]
-        self.regressions = [
+        self.regressions: list[tuple[Any, Array | None, slice]] = [
             (part.columns[f"design:{name}"], part.columns.get(f"offset:{name}"), slots[name])
             for name in layout.regressed
         ]
         self.weights, self.sizes = part.columns.get("weights"), np.diff(part.offsets)
         self.kernel = layout.row_kernel(part.kind)
         self.run = self.kernel.runner(len(self.columns[0]))
-        self.slots, self.inputs = [slice(i, i + 1) for i in range(self.scalars)], list(range(self.scalars))
-        self.size, self.levels, self.is_coded = max([self.scalars, *(slot.stop for slot in slots.values())]), 0, False
-        for i, (design, _, slot) in enumerate(self.regressions, self.scalars):
-            own = [slice(0, len(design))]
-            if isinstance(design, CodedMatrix):
-                own, self.is_coded = design.slots, True
-                self.levels = len(design.blocks[-1]) if slot.stop == self.size else self.levels
-            self.slots += [slice(slot.start + some.start, slot.start + some.stop) for some in own]
-            self.inputs += [i] * len(own)
-        self.order = sorted(range(len(self.slots)), key=lambda k: (self.slots[k].start, self.slots[k].stop))
-        # Each pair of slots in the upper half of the Hessian, and the kernel's output that weighs their product.
-        count = self.scalars + len(self.regressions)
-        seconds = {pair: k for k, pair in enumerate(combinations_with_replacement(range(count), 2), 1 + count)}
-        self.pairs = [
-            (i, j, seconds[min(self.inputs[i], self.inputs[j]), max(self.inputs[i], self.inputs[j])])
-            for i, j in combinations_with_replacement(self.order, 2)
-        ]
+        self.size, self.levels, self.is_coded = self.scalars + sum(len(one[0]) for one in self.regressions), 0, False
+        designs = []
+        for design, _, slot in self.regressions:
+            if coded := isinstance(design, CodedMatrix):
+                self.is_coded, self.levels = True, len(design.blocks[-1]) if slot.stop == self.size else self.levels
+            designs.append((slot.start, *map(len, design.pieces if coded else [design])))
         border = self.size - self.levels
+        self.slots, self.inputs, self.order, self.pairs, self.above = _slots(self.scalars, tuple(designs), border)
         self.width = 1 + self.size + border * self.size + self.levels
-        self.above = np.arange(border)[:, None] <= np.arange(border)
         # A piece has at least as many rows as sums, so that the sums of all the pieces take no more room than a column.
         self.piece = max(PIECE, self.width) if self.is_coded else PIECE
         self.length = PIECE if self.is_coded else min(BLOCK * max(WIDE // max(self.size, 1), 1), LONG)
