@@ -105,7 +105,8 @@ JOBS = {
 @pytest.mark.parametrize("name", JOBS)
 def test_codes_give_what_dense_columns_give(some, monkeypatch, name):
     y, model, options = JOBS[name]
-    coded, dense = both(monkeypatch, lambda: th.fit(y, model, data=some, **options))
+    rows = some[:1100] if name in ("student", "mixture") else some  # these climb from many starts
+    coded, dense = both(monkeypatch, lambda: th.fit(y, model, data=rows, **options))
     assert any(design.levels for design in coded.designs.values())
     assert not any(design.levels for design in dense.designs.values())
     assert_same(coded, dense)

@@ -73,12 +73,14 @@ class Arrowhead(NamedTuple):
 
     def eliminated(self) -> tuple[Array, Array]:
         """The Schur complement of the diagonal block, and the border's other columns divided by that block."""
-        corner, arm = np.split(self.border, [len(self.border)], axis=1)
+        corner, arm = self.border[:, : len(self.border)], self.border[:, len(self.border) :]
         ratios = arm / np.where(self.diagonal == 0, np.inf, self.diagonal)
         return corner - ratios @ arm.T, ratios
 
     def solve(self, target: Array) -> Array:
         """The vector that the matrix takes to `target`; where it is singular, one of those that come nearest."""
+        if not self.diagonal.size:
+            return np.linalg.lstsq(self.border, target)[0]
         rows, (schur, ratios) = len(self.border), self.eliminated()
         first = np.linalg.lstsq(schur, target[:rows] - ratios @ target[rows:])[0]
         return self._completed(first, target, ratios)

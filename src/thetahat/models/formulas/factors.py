@@ -53,10 +53,12 @@ class Coded:
     @property
     def has_indicators(self) -> bool:
         """Whether each of its columns marks one level, as those of treatment contrasts do."""
+        if self.contrasts is None:
+            return True
         from formulaic.transforms.contrasts import TreatmentContrasts
 
         kind = self.contrasts if inspect.isclass(self.contrasts) else type(self.contrasts)
-        return self.contrasts is None or issubclass(kind, TreatmentContrasts)
+        return issubclass(kind, TreatmentContrasts)
 
     def columns(self, reduced: bool) -> list[tuple[str, Array]]:
         """The factor's columns, each with its name. Those of a reduced factor are contrasts between its levels."""

@@ -73,11 +73,10 @@ def _indicated(part: Part, values: Values) -> dict[Factor, Coded]:
 
 def _levels(part: Part, values: Values) -> int:
     """The width of each of a part's blocks of codes, or 0 if its columns are dense."""
-    if math.prod(len(values[factor]) for factor, _ in part) < MANY_LEVELS:
+    if not (indicated := _indicated(part, values)):
         return 0
-    indicated = _indicated(part, values)
     width = math.prod(len(values[factor]) - reduced for factor, reduced in part if factor in indicated)
-    return width if indicated and width >= MANY_LEVELS else 0
+    return width if width >= MANY_LEVELS else 0
 
 
 def _merged(parts: Sequence[Part]) -> list[Part]:
@@ -123,9 +122,10 @@ def _columns(part: Part, scale: float, values: Values, size: int) -> Iterator[tu
 
 
 def _product(columns: Sequence[Array], scale: float) -> Array:
+    if len(columns) == 1 and scale == 1:
+        return columns[0]
     with np.errstate(all="ignore"):
-        product = math.prod(columns[1:], start=columns[0])
-        return product if scale == 1 else scale * product
+        return scale * math.prod(columns[1:], start=columns[0])
 
 
 def _coded_columns(part: Part, scale: float, values: Values, size: int) -> Iterator[tuple[str, Level]]:

@@ -16,7 +16,7 @@ from thetahat.kernels.runners.kernel import BoundSums
 from thetahat.kernels.runners.threads import spread
 from thetahat.models.formulas.coded import Block, CodedMatrix, add_product, side_by_side
 from thetahat.objective.layout import Layout
-from thetahat.objective.terms.term import gradient_of, hessian_of
+from thetahat.objective.terms.term import gradient_of
 
 Objective = Callable[[Array, Array], Array]
 
@@ -134,9 +134,13 @@ class Regression:
         scores = [matrices[k] * terms[1 + self.inputs[k]] for k in self.order]
         return side_by_side(scores) if self.is_coded else np.concatenate(scores).T
 
+    def _border(self, sums: Array) -> Array:
+        """A view of the Hessian's full rows."""
+        return sums[..., 1 + self.size : self.width - self.levels].reshape(*sums.shape[:-1], len(self.above), self.size)
+
     def _accumulate(self, total: Array, terms: Array, matrices: Sequence[Any]) -> None:
         """Add the rows' terms to the value, the gradient and the upper half of the Hessian."""
-        gradient, (border, diagonal) = gradient_of(total, self.size), hessian_of(total, self.size)
+        gradient, border = gradient_of(total, self.size), self._border(total)
         total[..., 0] += terms[0].sum(axis=-1)
         for matrix, slot, i in zip(matrices, self.slots, self.inputs, strict=True):
             slopes = terms[1 + i]
@@ -151,7 +155,7 @@ class Regression:
             if type(left) is not Block and type(right) is not Block:
                 entries += _product(left * terms[second, ..., None, :], right)
             elif self.levels and i == self.order[-1]:
-                diagonal += left.totals(left.values * terms[second])
+                total[-self.levels :] += left.totals(left.values * terms[second])
             else:
                 add_product(entries, left, terms[second], right)
 
@@ -190,6 +194,6 @@ class Regression:
             add = partial(self._add_piece, theta[k], which[k])
             first, last = self.part.offsets[which[k] : which[k] + 2].tolist()
             out[k] = add(first) if last - first <= self.piece else sum(spread(add, range(first, last, self.piece)))
-        corner = hessian_of(out, self.size).border[..., : len(self.above)]
+        corner = self._border(out)[..., : len(self.above)]
         corner[:] = np.where(self.above, corner, corner.swapaxes(1, 2))
         return out
