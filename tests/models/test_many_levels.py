@@ -187,7 +187,6 @@ def test_partitions_give_the_fit_in_memory(many, right):
         lambda fit: fit.confint(method="profile"),
         lambda fit: fit.profile("rate.x"),
         lambda fit: fit.information(),
-        lambda fit: fit.debiased(),
         lambda fit: fit.posterior(),
     ],
 )
@@ -197,6 +196,15 @@ def test_what_needs_a_full_matrix_is_refused_with_advice(wide, method):
     low, high = wide.confint(method="wald_link")["rate.x"]
     assert (low, high) == wide.confint()["rate.x"]
     assert high - low == pytest.approx(2 * 1.959964 * wide.se["rate.x"])
+
+
+def test_the_bias_and_a_surface_of_hundreds_of_levels_are_refused():
+    fit = th.fit("count ~ x + g", "poisson", data=table(3200, 320))
+    with pytest.raises(th.DataError, match=r"limited to 300 .* fit.bootstrap"):
+        fit.debiased()
+    assert abs(fit.bootstrap(20).bias["rate.x"]) < fit.se["rate.x"]
+    with pytest.raises(th.DataError, match="the limit is 200"):
+        fit.profile("rate.x", "rate.Intercept")
 
 
 @pytest.mark.parametrize(("y", "family", "value"), [("count", "poisson", 0), ("flag", "bernoulli", 1)])

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
 
 STEP = 1e-3  # of a finite difference, in standard errors
+MOST_COEFFICIENTS = 300  # with a factor; the work is the rows times their number squared
 MOST_IDEAL_CELLS = 40_000  # rows times parameters; beyond it, averages over the rows are as good as expectations
 
 
@@ -37,6 +38,11 @@ def debiased(fit: Fit) -> Fit:
     problem, theta = interior(fit, "The Cox-Snell bias")
     if not fit.params:
         return fit
+    if problem.parameters.levels and problem.size > MOST_COEFFICIENTS:
+        raise DataError(
+            f"The Cox-Snell bias is limited to {MOST_COEFFICIENTS} coefficients, and this fit has {problem.size:,}. "
+            "Estimate the bias from fit.bootstrap()."
+        )
     with np.errstate(all="ignore"):
         smooth = not problem.plan.kink and np.isfinite(fit.cov).all()
         values = fit.vector - _bias(_averaged(problem, theta), theta) if smooth else np.full(1, np.nan)

@@ -16,10 +16,12 @@ from thetahat.inference.intervals.faces import faces
 from thetahat.inference.intervals.methods import cutoff, interval, profile_interval, profiled
 from thetahat.inference.intervals.penalty_method import DEEPEST, hold, with_origins
 from thetahat.inference.intervals.quantities import Formula, Measure, OfParameters
+from thetahat.numerics.arrowhead import require_dense
 
 if TYPE_CHECKING:
     from thetahat.inference.fit import Fit
 
+MOST_FOR_CURVE, MOST_FOR_SURFACE = 1000, 200  # coefficients: the Hessians of all the points are held together
 CURVE_POINTS, SURFACE_POINTS = 61, 25
 CURVE_LEVEL, SURFACE_LEVEL = 0.997, 0.9995  # the intervals that they span; the second holds the 99% joint region
 KNOT_SPACING = 5  # in points of a curve
@@ -101,6 +103,10 @@ def profile(fit: Fit, name: str, other: str | None = None) -> Profile | Surface:
     chosen, member, maximum = _selected(fit, names), fit.member, float(outcomes.value[fit.member])
     if name == other:
         raise DataError(f"A surface needs two parameters, but both are {name!r}. For its curve, use profile({name!r}).")
+    if outcomes.problem.parameters.levels:
+        require_dense(
+            outcomes.problem.size, "Each point of a profile", MOST_FOR_CURVE if other is None else MOST_FOR_SURFACE
+        )
     with np.errstate(all="ignore"):
         ends = profile_interval(fit, chosen, CURVE_LEVEL if other is None else SURFACE_LEVEL, "both")
         measures = [chosen.measure(face) for top in faces(outcomes, member, -np.inf) for face in with_origins(top)]
