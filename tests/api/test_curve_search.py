@@ -121,3 +121,10 @@ def test_nearly_collinear_parameters_keep_their_digits():
     fit = th.fit_curve(lambda x, a, b, c, d: a + b * x + c * x**2 + d * x**3, years, y, dict.fromkeys("abcd", 0))
     best, cov = np.polyfit(years - 2010, y, 3, cov=True)
     assert (fit.params["d"], fit.se["d"]) == pytest.approx((best[0], cov[0, 0] ** 0.5), rel=1e-5)
+
+
+def test_an_exact_fit_has_a_profile_only_with_known_errors():
+    with pytest.raises(th.DataError, match="sigma="):
+        th.fit_curve(line, X, 1 + 2 * X, {"a": 0, "b": 0}).profile("b")
+    known = th.fit_curve(line, X, 1 + 2 * X, {"a": 0, "b": 0}, sigma=0.1)
+    assert_allclose(known.confint()["b"], stats.norm.interval(0.95, 2, 0.1 / (X.std() * np.sqrt(30))))

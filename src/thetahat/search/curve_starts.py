@@ -52,8 +52,8 @@ class CurveSearch:
 
     def starts(self) -> Array:
         """The best values, then those of any descent that stopped close behind it and short of a minimum."""
-        margin = self.curve.variance(self.best.rss)
-        stopped = [each for each in self.rivals if each.rss < self.best.rss + margin and not each.is_level]
+        ceiling = self.best.rss + self.curve.variance(self.best.rss)
+        stopped = [each for each in self.rivals if each.rss < ceiling and not (each.is_level or self._is_far(each))]
         if self.best.is_level:  # the same minimum again is no news
             stopped = [each for each in stopped if each.rss > self.best.rss * (1 + 1e-7)]
         stopped.sort(key=lambda each: each.rss)
@@ -147,8 +147,12 @@ class CurveSearch:
         best, error = self.best, np.sqrt(self.curve.variance(self.best.rss))
         if np.linalg.norm(point.residuals - best.residuals) > ALIAS * error:
             return False
-        far = np.linalg.norm((point.values - best.values) @ best.slopes) > 10 * REACH * error
-        return bool(far) and self._is_regular(point) and self._is_regular(best)
+        return self._is_far(point) and self._is_regular(point) and self._is_regular(best)
+
+    def _is_far(self, point: Tangent) -> bool:
+        """Whether a point is many standard errors from the best one."""
+        distance = np.linalg.norm((point.values - self.best.values) @ self.best.slopes)
+        return bool(distance > 10 * REACH * np.sqrt(self.curve.variance(self.best.rss)))
 
     def _is_cornered(self, point: Tangent) -> bool:
         """Whether a descent has stopped although the parameters are well told apart, as it does on a corner."""

@@ -8,7 +8,7 @@ import scipy
 from thetahat.aliases import Array
 from thetahat.objective.terms.curve_rows import BLOCK, Curve, Tangent
 
-DIGITS = 1e-11  # a step that is this share of each value is not worth taking
+DIGITS = 1e-10  # a step that is this share of each value is not worth taking
 WILD = 1e60  # stands for a residual or a slope that is not a number, or whose square would not be
 
 
@@ -64,7 +64,7 @@ class Descent:
 
     def quick(self) -> Array:
         """With MINPACK's own differences, which serve unless the units are awkward. It stops at any bound."""
-        options = {"ftol": 1e-10, "xtol": 1e-10, "maxfev": 40 * (self.curve.size + 1), "factor": 1.0}
+        options = {"ftol": 1e-12, "xtol": 1e-10, "maxfev": 40 * (self.curve.size + 1), "factor": 1.0}
         values = self._values(
             scipy.optimize.leastsq(self._misses, self.ones, full_output=True, diag=self.ones, **options)[0]
         )

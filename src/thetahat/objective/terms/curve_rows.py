@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -78,13 +79,23 @@ class CurveStencil(Stencil):
         return axis
 
 
+def _products(rows: Array) -> Array:
+    """`rows @ rows.T`, for which BLAS is slow where the rows are few and long."""
+    if not 0 < len(rows) < 6 or rows.shape[1] < BLOCK // 16:
+        return rows @ rows.T
+    products = np.empty((len(rows), len(rows)))
+    for i, j in combinations_with_replacement(range(len(rows)), 2):
+        products[i, j] = products[j, i] = rows[i] @ rows[j]
+    return products
+
+
 class Tangent:
     """The linear approximation of a curve at some `values`. `slopes` has a row for each parameter."""
 
     def __init__(self, curve: Curve, values: Array, heights: Array, slopes: Array, steps: Array | None) -> None:
         self.values, self.slopes, self.steps, self.residuals = values, slopes, steps, curve.target - heights
         self.rss = float(np.fmin(self.residuals @ self.residuals, np.inf))
-        self.gram, self.pull = slopes @ slopes.T, slopes @ self.residuals
+        self.gram, self.pull = _products(slopes), slopes @ self.residuals
         self.lengths = np.maximum(np.sqrt(self.gram.diagonal()), 1e-300)
         self.rounding = curve.rounding + 4e-16 * float(np.abs(values) @ self.lengths)  # of the heights, as a length
 
