@@ -41,13 +41,14 @@ class CurveSearch:
         self.rivals: list[Tangent] = []
         # If the user's start leads to a minimum, a fit in which parameters run away is taken for a spike.
         self.needs_full_rank = self._is_regular(self.best)
-        is_rough = self._is_rough()
+        first, is_rough = self.best, self._is_rough()
         if wide and (is_rough or curve.size > FEW or not self.needs_full_rank or self._has_pattern()):
             self._search_widely()
             is_rough = self._is_rough()
         if is_rough:
             self._search_closely()
-        if (nearest := self.symmetries.nearest(self.best)) is not self.best.values:
+        may_have_twin = self.best is not first or curve.size >= FEW or (first.values * curve.start <= 0).any()
+        if may_have_twin and (nearest := self.symmetries.nearest(self.best)) is not self.best.values:
             self.best = curve.tangent(nearest)
 
     def starts(self) -> Array:

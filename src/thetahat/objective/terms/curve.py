@@ -43,11 +43,11 @@ class CurveLikelihood(Likelihood):
     With `full_hessian` it includes the curvature of the curve itself, for a minimum that their steps do not settle on.
     """
 
-    def __init__(self, curve: Curve, parameters: ShearedParameters, full_hessian: bool) -> None:
+    def __init__(self, curve: Curve, parameters: ShearedParameters, near: Tangent, full_hessian: bool) -> None:
         self.full_hessian = full_hessian
         self.curve, self.parameters, self.family = curve, parameters, curve.family
         self.rows, self.nobs = np.array([curve.y.size]), np.array([float(curve.y.size)])
-        self._near: Tangent | None = None
+        self._near = near
 
     def tangent(self, theta: Array) -> tuple[Tangent, Array]:
         """The curve's linear approximation, and the derivative of its parameters in the coordinates."""

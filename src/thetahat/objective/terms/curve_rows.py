@@ -178,7 +178,6 @@ class Curve(UserFunction):
                 f"The result of {name_of(self.function)} is {str(self.at_start[wrong[0]]).replace('nan', 'NaN')} in "
                 f"row {wrong[0]} at the start ({self.place(self.start)}), but must be finite. Try another start."
             )
-        self._last: Tangent | None = None
 
     def changed(self, start: Array, held: Mapping[str, float] | None = None, **data: Any) -> Curve:
         """The same curve from another start, with more parameters `held`, or with another `x`, `y` or `errors`."""
@@ -247,9 +246,9 @@ class Curve(UserFunction):
 
     def tangent(self, values: Array, near: Tangent | None = None) -> Tangent:
         """The curve's linear approximation. The numerical steps of one close by save a search."""
-        if (last := self._last) is None or not (last.values == values).all():
-            last = self._last = self._exact(values) or self._differenced(values, near)
-        return last
+        if near and (near.values == values).all():
+            return near
+        return self._exact(values) or self._differenced(values, near)
 
     def _exact(self, values: Array) -> Tangent | None:
         if self.trace is None:

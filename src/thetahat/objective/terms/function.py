@@ -11,12 +11,13 @@ import numpy as np
 from thetahat.aliases import Array, Real
 from thetahat.errors import DataError
 from thetahat.families.custom.function import call, name_of
-from thetahat.families.domains import Domain
+from thetahat.families.domains import Domain, Link
 from thetahat.kernels.capture import capture
 from thetahat.numerics.differences import CheckedStencil, Stencil
 from thetahat.objective.parameters import LinkedParameters
 from thetahat.objective.terms.term import Likelihood
 
+MADE_AGAIN = ("trace", "traced", "links")  # after unpickling, when they are needed
 LINKED_STEP = 1 / 32  # the largest step in a logarithm or logit
 
 
@@ -59,8 +60,8 @@ class UserFunction:
     def __getstate__(self) -> bytes:
         import cloudpickle
 
-        # pickle cannot write a lambda or a local function. The trace is made again when it is needed.
-        return cloudpickle.dumps({name: value for name, value in vars(self).items() if name not in ("trace", "traced")})
+        # pickle cannot write a lambda or a local function.
+        return cloudpickle.dumps({name: value for name, value in vars(self).items() if name not in MADE_AGAIN})
 
     def __setstate__(self, state: bytes) -> None:
         import cloudpickle
@@ -92,16 +93,21 @@ class FunctionLikelihood(UserFunction, Likelihood):
                 "be finite there. Check the data for missing values, or choose another start."
             )
 
+    @cached_property
+    def links(self) -> list[Link]:
+        """The link of each parameter's range."""
+        return [domain.link for domain in self.parameters.domains]
+
     def terms(self, *theta: float) -> Array:
         """Each row's log-likelihood, or the sum alone."""
-        point = self.parameters.scale.inverse(np.array(theta))
+        point = [np.float64(link.inverse(t)) for link, t in zip(self.links, theta, strict=True)]
         values = call(self.function, **self.named(point))
         if values.shape == self.at_start.shape:
             return values.ravel() * (1.0 if self.weights is None else self.weights)
         if values.size == 1:  # an early return, for parameters that are not allowed
             return np.full(self.at_start.size, np.nan)
         raise DataError(
-            f"The result of {name_of(self.function)} has shape {values.shape} at {self.place(point)} and "
+            f"The result of {name_of(self.function)} has shape {values.shape} at {self.place(np.array(point))} and "
             f"{self.at_start.shape} at the start, but must always have the same rows."
         )
 
@@ -113,10 +119,9 @@ class FunctionLikelihood(UserFunction, Likelihood):
     @cached_property
     def traced(self) -> Callable[[Array], Array] | None:
         """`evaluate` by the function's graph, if it has a smooth one that gives its own value at the start."""
-        links = [domain.link for domain in self.parameters.domains]
 
         def function(*theta: Real) -> Real:
-            return self.function(**self.named(link.inverse(t) for link, t in zip(links, theta, strict=True)))
+            return self.function(**self.named(link.inverse(t) for link, t in zip(self.links, theta, strict=True)))
 
         trace = capture(function, self.size) if self.may_trace else None
         # At a corner, exact derivatives say nothing of the other side; numerical ones see across it.

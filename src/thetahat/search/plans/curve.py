@@ -33,7 +33,7 @@ def curve_problem(curve: Curve, wide: bool = True) -> Problem:
     parameters = _parameters(curve, None if ends else best)
     # A start that Gauss-Newton steps could not finish needs the rest of the Hessian.
     unsettled = not ends and best.rank == curve.size and best.offset > 3e-9 * np.sqrt(best.rss) + 8 * best.rounding
-    likelihood = CurveLikelihood(curve, parameters, full_hessian=unsettled)
+    likelihood = CurveLikelihood(curve, parameters, best, full_hessian=unsettled)
     theta = parameters.locate(inside(curve, starts, 0.01))
     plan = plan_from(theta[:1])._replace(
         starts=theta[:, None].copy,
