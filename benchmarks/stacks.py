@@ -11,12 +11,14 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from stack_cases import COSTLY, USERS, Stack, make_stack
 
 import thetahat as th
+from thetahat.models.formulas import terms
 
 SAME_HEIGHT = 1e-5  # in log-likelihood
 SAME_ESTIMATE = 0.01  # in standard errors
@@ -98,6 +100,13 @@ def weight_equals_repeats(trial):
     """A weight of 3 is three copies of the row."""
     if trial.stack.weights:
         return differs(trial.fit, attempt(trial.stack, data=trial.frame.iloc[trial.repeats], weights=None))
+
+
+def codes_equal_columns(trial):
+    """A factor that is kept as codes, as one with many levels is, gives the fit of its columns."""
+    if "+ g" in repr(trial.stack.model):
+        with patch.object(terms, "MANY_LEVELS", 1):
+            return differs(trial.fit, attempt(trial.stack))
 
 
 def flat_prior_equals_none(trial):
@@ -205,7 +214,13 @@ def every_method_answers(trial):
             continue
 
 
-FOR_ANY_RESULT = [data_is_accepted, weight_equals_repeats, any_table_gives_the_same, group_equals_plain]
+FOR_ANY_RESULT = [
+    data_is_accepted,
+    weight_equals_repeats,
+    any_table_gives_the_same,
+    group_equals_plain,
+    codes_equal_columns,
+]
 FOR_A_FIT = [
     loglik_is_that_of_dist,
     no_lower_than_the_truth,

@@ -238,6 +238,12 @@ def test_columns_that_the_levels_determine_are_not_identified(many, right, named
         th.fit(f"count ~ {right}", "poisson", data=rows)
 
 
+def test_a_parameter_that_changes_nothing_is_not_identified(some):
+    model = th.Truncated(th.ZeroInflated(th.Poisson(rate="~ x + g")), lower=0)
+    with pytest.raises(th.NotIdentified, match="values of zero"):
+        th.fit("count", model, data=some[some["count"] > 0])
+
+
 def test_the_limits_are_refused(many):
     with pytest.raises(th.DataError, match="the limit is 100,000"):
         th.fit("y ~ C(k)", "normal", data={"y": np.arange(100_002.0), "k": np.arange(100_002)})

@@ -124,7 +124,8 @@ def _flattest(information: Arrowhead, heading: Array) -> Array:
     shift = LEVEL * np.abs(information.whole_diagonal()).max()
     rows = len(information.border)
     shifted = Arrowhead(information.border + shift * np.eye(rows, len(heading)), information.diagonal + shift)
-    axis = heading if heading.any() else np.random.default_rng(0).normal(size=len(heading))
+    # A run never moves along an axis that is exactly level, so its heading alone would not lead there.
+    axis = heading + 1e-6 * (np.linalg.norm(heading) or 1) * np.random.default_rng(0).normal(size=len(heading))
     for _ in range(4):
         axis = shifted.solve(axis)
         axis /= np.linalg.norm(axis)
