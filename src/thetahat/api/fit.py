@@ -14,7 +14,8 @@ from thetahat.errors import DataError
 from thetahat.families.catalogue import UNIVARIATE
 from thetahat.families.registry import as_model
 from thetahat.inference.fit import Fit
-from thetahat.inference.pipeline import Options, fit_prepared
+from thetahat.inference.origin import Options
+from thetahat.inference.pipeline import fit_prepared
 from thetahat.models.prepare import Prepared, prepare
 
 if TYPE_CHECKING:

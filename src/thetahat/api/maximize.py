@@ -17,7 +17,7 @@ from thetahat.families.custom.family import argument_names, require_domain
 from thetahat.families.custom.function import name_of
 from thetahat.families.domains import Domain
 from thetahat.inference.fit import Fit
-from thetahat.inference.pipeline import Options
+from thetahat.inference.origin import Options
 from thetahat.inference.result import fit_from
 from thetahat.objective.terms.function import FunctionLikelihood
 from thetahat.objective.terms.term import unpack
@@ -60,8 +60,7 @@ def maximize(
     if not own.by_row:
         return fit
     inside = {name: value for name, value in fit.params.items() if ranges[name].contains(value)}
-    refit = partial(_reweighted, own, free | inside, fit.extras["options"])
-    return replace(fit, extras={**fit.extras, "reweighted": refit})
+    return replace(fit, reweighted=partial(_reweighted, own, free | inside, fit.options))
 
 
 def _reweighted(own: FunctionLikelihood, start: dict[str, float], options: Options, weights: Array) -> Fit:
@@ -98,7 +97,8 @@ def _fit(own: FunctionLikelihood, options: Options, nobs: float) -> Fit:
         ("The function gives only a sum, so nobs and BIC are unknown; nobs= gives them.",) * bool(np.isnan(nobs)),
         nobs=nobs,
         method="mle" if options.prior is None else "map",
-        extras={"options": options, "fixed": own.fixed},
+        options=options,
+        fixed=own.fixed,
     )
 
 

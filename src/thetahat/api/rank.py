@@ -19,7 +19,8 @@ from thetahat.families.model import Model
 from thetahat.families.registry import as_model
 from thetahat.inference.comparison.criteria import CRITERIA, Comparison
 from thetahat.inference.fit import Fit
-from thetahat.inference.pipeline import Options, fit_prepared
+from thetahat.inference.origin import Options
+from thetahat.inference.pipeline import fit_prepared
 from thetahat.inference.resampling.progress import progress
 from thetahat.inference.resampling.refits import Recipe
 from thetahat.inference.resampling.simulation import at_hand

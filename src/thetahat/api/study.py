@@ -19,7 +19,8 @@ from thetahat.families.model import Model
 from thetahat.families.multivariate.joint import Joint
 from thetahat.families.registry import as_model
 from thetahat.inference.intervals.methods import critical_value
-from thetahat.inference.pipeline import METHODS, Options, fit_prepared
+from thetahat.inference.origin import METHODS, Options
+from thetahat.inference.pipeline import fit_prepared
 from thetahat.inference.resampling.coverage import covered
 from thetahat.inference.resampling.progress import progress
 from thetahat.inference.resampling.refits import Recipe, attempt, nearest_turn

@@ -86,7 +86,7 @@ def _fit_page(fit: Fit) -> Page:
             summary = summarise(fit, "auto")
     summary = summary or summarise(fit)
     checks, verdict = _checks(fit)
-    subject = fit.extras.get("response", "y")
+    subject = fit.origin.response
     title = f"{fit.family} fitted to {subject}" if subject != "y" else f"{fit.family} fit"
     return Page(printable(title), [*_answer(fit, summary), *verdict], _pictures(fit), summary, checks)
 
@@ -166,7 +166,7 @@ def _pictures(fit: Fit) -> list[Image]:
 
 def _ranking_page(ranking: Ranking) -> Page:
     page, criterion = _fit_page(ranking[0]), ranking.criterion.upper()
-    subject = printable(ranking[0].extras.get("response", "y"))
+    subject = printable(ranking[0].origin.response)
     page.title = f"The families that fit {'the data' if subject == 'y' else subject}"
     lead = printable(f"Of {len(ranking)} fitted, {ranking.names[0]} is best by {criterion}.")
     page.answer = [" ".join([lead, *ranking.notes]), *page.answer]

@@ -13,7 +13,7 @@ import numpy as np
 from thetahat.display.plots.observed import sample_of
 from thetahat.families.model import Model
 from thetahat.inference.curves import curve_of
-from thetahat.inference.pipeline import Options
+from thetahat.inference.origin import Options
 from thetahat.objective.terms.prior_densities import spelled
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def _names(code: str) -> set[str]:
 
 def _keywords(fit: Fit) -> list[str]:
     """The options that differ from their defaults."""
-    options, written = fit.extras.get("options", Options()), []
+    options, written = fit.options, []
     for option in fields(Options):
         if (value := getattr(options, option.name)) != option.default:
             if isinstance(value, Mapping):
@@ -57,7 +57,7 @@ def _keywords(fit: Fit) -> list[str]:
 
 def _table(fit: Fit, with_values: bool) -> tuple[list[str], list[str], Any]:
     """The lines that make `data`, the arguments that refer to it, and the model in terms of its columns."""
-    sample, table, kept = sample_of(fit), fit.extras.get("table"), fit.extras.get("kept")
+    sample, table, kept = sample_of(fit), fit.origin.table, fit.origin.kept
     used = sorted({name for design in fit.designs.values() for name in design.variables})
     with_values = with_values and (not used or (table is not None and fit.search("Code").problem.count == 1))
     columns: dict[str, Any] = dict.fromkeys(used)
@@ -73,7 +73,7 @@ def _table(fit: Fit, with_values: bool) -> tuple[list[str], list[str], Any]:
     if sample.censored:
         arguments = [f"th.Censored({added('lower', 'y')!r}, {added('upper', 'upper')!r})", "data=data"]
     else:
-        arguments = [repr(added(str(fit.extras.get("response", "y")), "y")), "data=data"]
+        arguments = [repr(added(fit.origin.response, "y")), "data=data"]
     if "weights" in sample.columns:
         arguments.append(f"weights={added('weights', 'weights')!r}")
     given = {
@@ -114,7 +114,7 @@ def _program(lines: list[str]) -> str:
 def fit_code(fit: Fit) -> str:
     """Code for one fit. A small data set is written out, so that the code runs as it is."""
     near = {name: float(f"{value:.3g}") for name, value in fit.params.items() if not np.ndim(value)}
-    fixed = [f"fixed={_spelled(fit.extras['fixed'])}"] if fit.extras.get("fixed") else []
+    fixed = [f"fixed={_spelled(fit.fixed)}"] if fit.fixed else []
     if fit.outcomes is None:
         lines = ["fit = th.load(path)  # the file in which this fit was saved, without its data"]
     elif curve := curve_of(fit):
@@ -138,7 +138,7 @@ def fit_code(fit: Fit) -> str:
         lines.append(_call("fit", y, _spelled(model), *arguments, *_keywords(fit)))
         if fit.covariance == "sandwich" and "weight_kind" not in lines[-1]:
             lines.append("fit = fit.sandwich()  # with cluster=, if the rows were clustered")
-        if fit.extras.get("debiased"):
+        if fit.is_debiased:
             lines.append("fit = fit.debiased()")
     return _program([*lines, "print(fit)"])
 

@@ -85,7 +85,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
         if density := getattr(layer, "density", ""):
             label = "probability" if getattr(layer, "discrete", False) else "density"
             facts.append((label if layer is model else layer.name, density))
-    for name, value in {**getattr(model, "given", {}), **fit.extras.get("fixed", {})}.items():
+    for name, value in {**getattr(model, "given", {}), **fit.fixed}.items():
         if isinstance(value, str) and "~" in value:
             link = model.link(name).name
             left = name if link == "identity" else f"{link}({name})"
@@ -96,7 +96,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
             fixed.append(f"{name} = {f'<{np.size(value):,} values>' if np.ndim(value) else format(value, '.10g')}")
     if fixed:
         facts.append(("fixed", ", ".join(fixed)))
-    prior = getattr(fit.extras.get("options"), "prior", None)
+    prior = fit.options.prior
     if isinstance(prior, Mapping):
         facts += [("prior", f"{name} ~ {spelled(belief)}") for name, belief in prior.items()]
     elif prior is not None and fit.method != "firth":
@@ -134,7 +134,7 @@ def _criteria(fit: Fit) -> list[tuple[str, str]]:
     if fit.method == "mle":  # AIC and BIC are defined at the maximum of the likelihood
         criteria += [("AIC", fit.aic, 2), ("BIC", fit.bic, 2)]
     shown = [(name, f"{value + 0.0:.{places}f}") for name, value, places in criteria if value == value]
-    return shown + ([("residual sum of squares", number(fit.rss, digits=6))] if "rss" in fit.extras else [])
+    return shown + ([("residual sum of squares", number(fit.rss, digits=6))] if fit.stored_rss is not None else [])
 
 
 def _conventions(fit: Fit, method: str, hidden: int) -> list[str]:
@@ -155,7 +155,7 @@ def _conventions(fit: Fit, method: str, hidden: int) -> list[str]:
     if fit.designs and np.isfinite(fit.stored_cov.diagonal()).any():
         notes.append("Each p-value is from a Wald test that the coefficient is zero.")
     spread = {"normal": "sigma", "lognormal": "sdlog", "multivariate_normal": "cov"}.get(fit.family)
-    if spread in fit.params and fit.method in ("mle", "moments") and not fit.extras.get("debiased"):
+    if spread in fit.params and fit.method in ("mle", "moments") and not fit.is_debiased:
         location = sum(name != spread for name in fit.params)
         if location and not any(note.startswith("Rows:") for note in fit.notes):
             notes.append(f"{spread} divides by n, not n - {location}.")

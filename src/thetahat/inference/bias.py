@@ -11,7 +11,6 @@ from thetahat.aliases import Array
 from thetahat.data.arrays import show
 from thetahat.errors import DataError
 from thetahat.inference.information import expected_problem, interior
-from thetahat.inference.pipeline import options_of
 from thetahat.numerics.differences import change_along
 from thetahat.objective.problem import Problem
 from thetahat.objective.terms.rows import rows_of
@@ -27,9 +26,9 @@ MOST_IDEAL_CELLS = 40_000  # rows times parameters; beyond it, averages over the
 
 def debiased(fit: Fit) -> Fit:
     """The fit with each estimate, as it is named, less its bias of order 1/n."""
-    if fit.extras.get("debiased"):
+    if fit.is_debiased:
         return fit
-    if fit.method != "mle" or options_of(fit).weight_kind == "sampling":
+    if fit.method != "mle" or fit.options.weight_kind == "sampling":
         kind = "sampling weights" if fit.method == "mle" else f"the method {fit.method!r}"
         raise DataError(
             f"The Cox-Snell bias is that of plain maximum likelihood, but this fit uses {kind}. Estimate its bias from "
@@ -59,8 +58,7 @@ def debiased(fit: Fit) -> Fit:
                 )
         dist = problem.likelihood.distribution(_coordinates(problem, theta, values), 0)
     note = "The estimates are less their first-order bias; the errors, log-likelihood and profiles are the maximum's."
-    extras = {**fit.extras, "debiased": True, "dist": dist}
-    return replace(fit, params=fit.by_name(values), notes=(*fit.notes, note), extras=extras)
+    return replace(fit, params=fit.by_name(values), notes=(*fit.notes, note), is_debiased=True, stored_dist=dist)
 
 
 def _averaged(problem: Problem, theta: Array) -> Problem:

@@ -61,5 +61,6 @@ def curve_fit(curve: Curve, wide: bool = True) -> Fit:
         free=curve.size + (not known),
         method="least_squares",
         covariance="classical",
-        extras={"rss": rss, "fixed": curve.fixed},
+        fixed=curve.fixed,
+        stored_rss=rss,
     )

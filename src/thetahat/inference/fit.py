@@ -12,7 +12,9 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.errors import DataError
 from thetahat.families.domains import Domain
+from thetahat.inference.origin import Options, Origin
 from thetahat.models.formulas.design import Design
+from thetahat.models.prepare import Prepared
 from thetahat.numerics.covariance import Covariance
 from thetahat.search.verdict.outcomes import DRIFTED, Outcomes
 
@@ -55,7 +57,16 @@ class Fit:
     covariance: str = "information"  # where `cov` comes from: "information", "sandwich", or the method's own
     outcomes: Outcomes | None = None  # the search, and through it the data
     member: int = 0  # this fit's place in the search's batch
-    extras: Mapping[str, Any] = field(default_factory=dict)  # what only some kinds of fit have
+    options: Options = field(default=Options())
+    origin: Origin = field(default=Origin())
+    prepared: Prepared | None = None  # the data, for an estimator that may have no search to hold it
+    reweighted: Callable[[Array], Fit] | None = None  # refits a user's function with a weight on each row
+    fixed: Mapping[str, Any] = field(default_factory=dict)  # what is held still in a user's function
+    clusters: Array | None = None  # each row's cluster, for a clustered sandwich
+    is_debiased: bool = False
+    stored_rss: float | None = None
+    stored_dist: Any = None  # `dist`, where the search does not give it
+    stored_limit: Fit | None = None  # likewise, the fit of the family that this one has become at an edge
 
     @cached_property
     def cov(self) -> Array:
@@ -121,8 +132,8 @@ class Fit:
     @cached_property
     def dist(self) -> Any:
         """The model with its holes filled; at a boundary, the limiting distribution."""
-        if self.outcomes is None or "dist" in self.extras:
-            return self.extras.get("dist")
+        if self.outcomes is None or self.stored_dist is not None:
+            return self.stored_dist
         inner = self.outcomes.innermost(self.member)
         with np.errstate(all="ignore"):
             dist = inner.problem.likelihood.distribution(inner.theta[self.member], self.member)
@@ -181,9 +192,9 @@ class Fit:
     @property
     def rss(self) -> float:
         """The residual sum of squares of a least-squares fit."""
-        if "rss" not in self.extras:
+        if self.stored_rss is None:
             raise AttributeError("Only fit_curve and method='least_squares' have a residual sum of squares.")
-        return self.extras["rss"]
+        return self.stored_rss
 
     def profile(self, name: str, other: str | None = None) -> Any:
         """The profile likelihood curve of one parameter, or the surface of two."""

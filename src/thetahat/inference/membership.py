@@ -47,7 +47,7 @@ def _terms(fit: Fit, y: Any, at: Any) -> tuple[Array, Array]:
     """The log of each component's weight times its likelihood, and which values are missing."""
     if not isinstance(fit.model, Model) or not fit.model.mixture:
         raise DataError(f"Responsibilities need a mixture, but this is a fit of {fit.family}. Fit th.Mixture(...).")
-    table = fit.extras.get("table") if at is None else new_rows(at, "at=")
+    table = fit.origin.table if at is None else new_rows(at, "at=")
     if at is not None:
         require_aligned({"y": y, "at": table})
     if (censored := as_censored(y)) is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from thetahat.families.multivariate.categorical import Categorical
 from thetahat.families.multivariate.joint import Joint
 from thetahat.families.multivariate.vectors import as_joint
 from thetahat.inference.fit import Fit
+from thetahat.inference.origin import Options, Origin
 from thetahat.inference.result import fit_from
 from thetahat.models.prepare import among, complete_rows
 from thetahat.objective.joint_parameters import components_of, require_few
@@ -29,10 +30,6 @@ from thetahat.search.mixtures.joint_em import JointEM
 from thetahat.search.mixtures.joint_solving import posterior_mode, solve_joint
 from thetahat.search.solve import solve
 from thetahat.search.verdict.outcomes import Outcomes
-
-if TYPE_CHECKING:
-    from thetahat.inference.pipeline import Options
-
 
 MOST_DRAWS = 10**7
 
@@ -71,17 +68,10 @@ def fit_multivariate(y: Any, model: Any, table: Table | None, weights: Any, miss
     if kept is not None:
         x, weights, place = x[:, kept], weights[kept], among(kept, place)
     notes = (f"{dropped:,} {'row was' if dropped == 1 else 'rows were'} dropped for a missing value.",) * bool(dropped)
-    extras = {
-        "options": options,
-        "kept": kept,
-        "table": table,
-        "index": index,
-        "columns": names,
-        "response": y if isinstance(y, str) else "y",
-    }
+    origin = Origin(y if isinstance(y, str) else "y", table, kept, index, names)
     with np.errstate(all="ignore"):
         x = x if isinstance(model, Categorical) else model.check(x, place)
-        return _finish(_solve(model, x, weights, labels, place, options), options, notes, extras)
+        return _finish(_solve(model, x, weights, labels, place, options), options, notes, origin)
 
 
 def _solve(model: Joint, x: Array, weights: Array, labels: Sequence[str], place: Place, options: Options) -> Outcomes:
@@ -94,7 +84,7 @@ def _solve(model: Joint, x: Array, weights: Array, labels: Sequence[str], place:
 def resample(fit: Fit, kind: str, rng: np.random.Generator) -> Fit:
     """The refit of one resample, "parametric" or "nonparametric". It raises where that has no estimate."""
     rows: Any = fit.search("The bootstrap").problem.likelihood
-    options, weights = replace(fit.extras["options"], solver="auto", start=None), rows.weights
+    options, weights = replace(fit.options, solver="auto", start=None), rows.weights
     x, frequencies = rows.codes[None] if isinstance(rows, LabelRows) else rows.x, options.weight_kind == "frequency"
     if frequencies and ((weights % 1).any() or weights.sum() > MOST_DRAWS):
         raise DataError(
@@ -111,7 +101,7 @@ def resample(fit: Fit, kind: str, rng: np.random.Generator) -> Fit:
         x = _simulated(fit.dist, x, rng)
     with np.errstate(all="ignore"):
         labels = [f"column {j}" for j in range(len(x))]
-        return _finish(_solve(rows.model, x, weights, labels, by_position, options), options, (), {"options": options})
+        return _finish(_solve(rows.model, x, weights, labels, by_position, options), options, (), Origin())
 
 
 def _simulated(dist: Any, x: Array, rng: np.random.Generator) -> Array:
@@ -167,7 +157,7 @@ def _solve_labels(model: Categorical, codes: Array, weights: Array, place: Place
     return solve(problem, options.solver)
 
 
-def _finish(outcomes: Outcomes, options: Options, notes: tuple[str, ...], extras: dict[str, Any]) -> Fit:
+def _finish(outcomes: Outcomes, options: Options, notes: tuple[str, ...], origin: Origin) -> Fit:
     """The `Fit`, with its parameters as arrays and each probability of zero marked as a boundary."""
     rows = cast(Anchored, outcomes.problem.likelihood)
     held = outcomes.innermost(0).problem.parameters  # less any component of no weight
@@ -176,7 +166,7 @@ def _finish(outcomes: Outcomes, options: Options, notes: tuple[str, ...], extras
         rows = cast(Anchored, outcomes.problem.likelihood)
         held = rows.parameters
     parameters = rows.parameters
-    fit = fit_from(outcomes, 0, notes, extras=extras, method="map" if options.prior else "mle")
+    fit = fit_from(outcomes, 0, notes, options=options, origin=origin, method="map" if options.prior else "mle")
     named = replace(fit, params=parameters.params(np.zeros(parameters.size))).by_name(fit.vector)
     fit = replace(fit, params={name: value if np.ndim(value) else float(value) for name, value in named.items()})
     fit = replace(fit, free=fit.free + int(parameters.empty.sum()))

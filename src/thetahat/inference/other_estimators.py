@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from thetahat.errors import DataError
@@ -12,14 +10,12 @@ from thetahat.estimators.linear import least_squares, m_estimate
 from thetahat.estimators.matching import match
 from thetahat.families.model import Model
 from thetahat.inference.fit import Fit
+from thetahat.inference.origin import Options, Origin
 from thetahat.inference.spacings import spacings
 from thetahat.models.prepare import Prepared
 from thetahat.search.plans.model import ModelSearch
 from thetahat.search.solve import model_search
 from thetahat.search.verdict.outcomes import PEAK, Outcomes
-
-if TYPE_CHECKING:
-    from thetahat.inference.pipeline import Options
 
 ESTIMATORS = {
     "moments": match,
@@ -47,8 +43,6 @@ def fit_by_method(prepared: Prepared, options: Options, notes: tuple[str, ...]) 
             loglik = np.inf if answer.rss == 0 and "sigma" in search.parameters.names else float(outcomes.value[0])  # type: ignore[union-attr]
     if loglik == -np.inf:
         notes = (*notes, "Some of the data lies outside the support of the fitted distribution.")
-    extras = {"options": options, "prepared": prepared, "kept": prepared.kept, "table": prepared.table}
-    extras |= {"response": prepared.response, "index": prepared.index, "dist": answer.dist, "rss": answer.rss}
     nobs = float(search.likelihood.rows[0] if sampling else search.likelihood.nobs[0])
     return Fit(
         family=search.likelihood.family,
@@ -65,7 +59,11 @@ def fit_by_method(prepared: Prepared, options: Options, notes: tuple[str, ...]) 
         method=method,
         covariance="sandwich" if sampling else "classical" if method == "least_squares" else method,
         outcomes=outcomes,
-        extras={name: value for name, value in extras.items() if value is not None or name in ("kept", "table")},
+        options=options,
+        origin=Origin.of(prepared),
+        prepared=prepared,
+        stored_rss=answer.rss,
+        stored_dist=answer.dist,
     )
 
 

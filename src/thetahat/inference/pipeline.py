@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from thetahat.errors import NotIdentified, require_choice
+from thetahat.errors import NotIdentified
 from thetahat.inference.fit import Fit
+from thetahat.inference.origin import Options, Origin
 from thetahat.inference.result import fit_from
 from thetahat.models.composites.truncated import Truncated
 from thetahat.models.formulas.transforms import MOST_COLUMNS, too_wide
@@ -19,28 +19,6 @@ from thetahat.search.solve import model_search, solve
 from thetahat.search.verdict.outcomes import Outcomes
 
 ALL_DISTINCT = 0.9  # labels for each row, from which a column is surely one of numbers or identifiers
-METHODS = ("mle", "moments", "l_moments", "least_squares", "spacings", "huber", "bisquare")
-
-
-@dataclass(frozen=True)
-class Options:
-    """The arguments of `fit` that say how to estimate."""
-
-    weight_kind: str = "frequency"
-    prior: Any = None
-    method: str = "mle"
-    solver: str = "auto"
-    start: Mapping[str, float] | None = None
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        require_choice("weight_kind", self.weight_kind, ("frequency", "sampling"))
-        require_choice("method", self.method, METHODS)
-
-
-def options_of(fit: Fit) -> Options:
-    """The options that a fit was made with."""
-    return fit.extras.get("options") or Options()
 
 
 def _require_identified(prepared: Prepared, options: Options) -> None:
@@ -80,13 +58,8 @@ def finish(outcomes: Outcomes, member: int, prepared: Prepared, options: Options
         member,
         data_notes(prepared, member),
         method="mle" if options.prior is None else "firth" if options.prior == "firth" else "map",
-        extras={
-            "options": options,
-            "kept": prepared.kept,
-            "table": prepared.table,
-            "response": prepared.response,
-            "index": prepared.index,
-        },
+        options=options,
+        origin=Origin.of(prepared),
     )
     if prepared.model.mixture and isinstance(prepared.model, Truncated):
         fit = replace(fit, notes=(*fit.notes, *_observed_weights(fit)))

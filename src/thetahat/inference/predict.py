@@ -35,9 +35,9 @@ def held_values(problem: Problem, member: int) -> dict[str, float]:
 
 def limiting(fit: Fit) -> Fit:
     """The fit of the family that this one has become at an edge; otherwise the fit itself."""
-    if "limit" in fit.extras:
-        return fit.extras["limit"]
-    if isinstance(dist := fit.extras.get("dist"), Model) and dist.key != fit.model.key:
+    if fit.stored_limit is not None:
+        return fit.stored_limit
+    if isinstance(dist := fit.stored_dist, Model) and dist.key != fit.model.key:
         return _fit_of(dist, fit)
     if fit.outcomes is None:
         return fit
@@ -69,7 +69,7 @@ def _fit_of(dist: Model, fit: Fit) -> Fit:
         domains=tuple(dist.parameters[name] for name in params),
         model=dist.replaced({name: value for name, value in dist.given.items() if name not in params}),
         outcomes=None,
-        extras={"dist": dist},
+        stored_dist=dist,
     )
 
 

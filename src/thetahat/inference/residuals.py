@@ -28,7 +28,7 @@ def residuals(fit: Fit, seed: int = 0) -> Array:
         with np.errstate(all="ignore"):
             return whitened_residuals(curve, fit) / scatter(curve, fit)
     require_family(fit, "A quantile residual")
-    if fit.extras.get("rss") == 0 and "sigma" in fit.params:
+    if fit.stored_rss == 0 and "sigma" in fit.params:
         raise DataError("This fit is exact, so its errors have no spread and no distribution. Plot its 'regression'.")
     columns, dist = Recipe.of(fit, "A residual").sample.columns, fit.dist
     lower, upper = columns["y"], columns.get("upper", columns["y"])

@@ -20,7 +20,6 @@ from thetahat.data.table import require_table
 from thetahat.data.ties import collapse_ties
 from thetahat.errors import DataError
 from thetahat.inference.intervals.methods import BY_LIKELIHOOD
-from thetahat.inference.pipeline import options_of
 from thetahat.inference.predict import limiting
 from thetahat.numerics.arrowhead import Arrowhead
 from thetahat.numerics.covariance import Covariance, covariance, without
@@ -45,7 +44,7 @@ def sandwich(fit: Fit, cluster: Any = None) -> Fit:
             "method's own covariance; for one free of the model, use fit.bootstrap(kind='nonparametric')."
         )
     outcomes = fit.search("A sandwich")
-    sampling = options_of(fit).weight_kind == "sampling"
+    sampling = fit.options.weight_kind == "sampling"
     codes = None if cluster is None else _cluster_codes(fit, cluster)
     note = f"{ROBUST}."
     if codes is not None:
@@ -53,13 +52,13 @@ def sandwich(fit: Fit, cluster: Any = None) -> Fit:
         few = f" With fewer than {FEW_CLUSTERS}, its errors tend to be too small." * (count < FEW_CLUSTERS)
         note = f"{ROBUST}, over {count:,} clusters.{few}"
     with np.errstate(all="ignore"):
-        cov, extras = _robust(outcomes, fit.member, codes, sampling), {**fit.extras, "clusters": codes}
+        cov = _robust(outcomes, fit.member, codes, sampling)
         if (limit := limiting(fit)) is not fit:
             limit_cov = _robust(limit.search("A sandwich"), fit.member, codes, sampling)
-            extras["limit"] = replace(limit, stored_cov=limit_cov, covariance="sandwich")
+            fit = replace(fit, stored_limit=replace(limit, stored_cov=limit_cov, covariance="sandwich"))
     cov = without(cov, np.isnan(fit.stored_cov.diagonal()))
     notes = (*(old for old in fit.notes if not old.startswith(ROBUST)), note)
-    return replace(fit, stored_cov=cov, covariance="sandwich", notes=notes, extras=extras)
+    return replace(fit, stored_cov=cov, covariance="sandwich", notes=notes, clusters=codes)
 
 
 def with_sampling_weights(fit: Fit) -> Fit:
@@ -129,7 +128,7 @@ def _sample_meat(parameters: ModelParameters, sampling: bool, sample: Sample) ->
 
 def _cluster_codes(fit: Fit, cluster: Any) -> Array:
     """A number from 0 up for the cluster of each of the fit's rows."""
-    table, kept = fit.extras.get("table"), fit.extras.get("kept")
+    table, kept = fit.origin.table, fit.origin.kept
     problem = fit.search("A sandwich").problem
     if is_partitioned(problem):
         raise DataError("A clustered sandwich needs all the rows in memory. Load the columns into a data frame.")
@@ -151,7 +150,7 @@ def _cluster_codes(fit: Fit, cluster: Any) -> Array:
                 f"cluster has {len(labels):,} labels and the data has {whole:,} rows; they must be as many."
             )
     if not isinstance(cluster, str):
-        index: Any = fit.extras.get("index")
+        index: Any = fit.origin.row_index
         if kept is not None and len(labels) == size and hasattr(index, "take"):
             index = index.take(kept[first : first + size])
         shared_index({"the fitted data": index, "cluster": index_of(cluster)})

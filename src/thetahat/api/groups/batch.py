@@ -13,6 +13,7 @@ from thetahat.aliases import Array
 from thetahat.errors import Error
 from thetahat.families.model import Model
 from thetahat.inference.fit import Fit
+from thetahat.inference.origin import Origin
 from thetahat.inference.predict import limiting
 from thetahat.numerics.differences import change_along
 from thetahat.search.verdict.outcomes import AT_LIMIT, PEAK, Outcomes
@@ -125,12 +126,10 @@ def _dropped(outcome: Fit | Error) -> int:
 
 
 def _detached(fit: Fit) -> Fit:
-    extras = {name: fit.extras[name] for name in ("options", "rss") if name in fit.extras}
-    if not any(isinstance(value, str) for value in fit.model.given.values()):
-        extras["dist"] = fit.dist
-    if (limit := limiting(fit)) is not fit:
-        extras["limit"] = _detached(limit)
-    return replace(fit, outcomes=None, member=0, extras=extras)
+    dist = None if any(isinstance(value, str) for value in fit.model.given.values()) else fit.dist
+    limit = limiting(fit)
+    without_rows = replace(fit, outcomes=None, member=0, origin=Origin(), prepared=None)
+    return replace(without_rows, stored_dist=dist, stored_limit=None if limit is fit else _detached(limit))
 
 
 def _rebuilt(
@@ -139,9 +138,8 @@ def _rebuilt(
     """A member's fit: one that was kept whole, or the pattern with the member's numbers."""
     if member in special:
         return special[member]
-    params, extras = dict(zip(pattern.params, values[member].tolist(), strict=True)), dict(pattern.extras)
-    if "dist" in extras:
-        extras["dist"] = pattern.model.replaced(pattern.model.given | params)
+    params = dict(zip(pattern.params, values[member].tolist(), strict=True))
+    dist = None if pattern.stored_dist is None else pattern.model.replaced(pattern.model.given | params)
     count = float(nobs[member])
     numbers: dict[str, Any] = {"loglik": float(loglik[member]), "nobs": int(count) if count.is_integer() else count}
-    return replace(pattern, params=params, stored_cov=cov[member], extras=extras, **numbers)
+    return replace(pattern, params=params, stored_cov=cov[member], stored_dist=dist, **numbers)

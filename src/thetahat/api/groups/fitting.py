@@ -21,7 +21,7 @@ from thetahat.data.censored import as_censored
 from thetahat.data.table import Table
 from thetahat.errors import DataError, NoRows, require_choice
 from thetahat.families.registry import as_model
-from thetahat.inference.pipeline import Options
+from thetahat.inference.origin import Options
 from thetahat.models.inputs import Inputs
 from thetahat.models.prepare import row_arguments
 

@@ -22,7 +22,8 @@ from thetahat.api.groups.solving import bare, fit_groups
 from thetahat.data.excerpts import Columns, copied, joined
 from thetahat.data.table import Table
 from thetahat.errors import DataError, Error, NoRows
-from thetahat.inference.pipeline import Options, fit_prepared
+from thetahat.inference.origin import Options
+from thetahat.inference.pipeline import fit_prepared
 from thetahat.models.inputs import Inputs
 from thetahat.partitioned.preparing import prepare_rows
 from thetahat.partitioned.reading import Reading, blank, located

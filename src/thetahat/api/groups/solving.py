@@ -20,7 +20,8 @@ from thetahat.data.table import resolve
 from thetahat.errors import DataError, Error, NoRows, NotIdentified
 from thetahat.families.model import is_formula
 from thetahat.inference.fit import Fit
-from thetahat.inference.pipeline import Options, build_problem, finish
+from thetahat.inference.origin import Options
+from thetahat.inference.pipeline import build_problem, finish
 from thetahat.models.formulas.design import is_plain
 from thetahat.models.inputs import Inputs
 from thetahat.models.prepare import Prepared, split_formula

@@ -96,7 +96,7 @@ def diagnostics(fit: Fit) -> list[str]:
     sample = sample_of(fit)
     if varies_by_row(fit):
         first = ["regression"] if regression.lone_column(fit) else []
-        if fit.extras.get("rss") == 0:  # an exact fit leaves no residuals to check
+        if fit.stored_rss == 0:  # an exact fit leaves no residuals to check
             return first or ["coefficients"]
         return [*first, "residuals", "qq", "density", "coefficients" if fit.designs else "pp"][:4]
     special = "return_level" if fit.family in EXTREMES else "pp"

@@ -59,7 +59,7 @@ def shares(ax: Axes, fit: Fit) -> None:
 
 
 def _column_names(fit: Fit) -> list[Any]:
-    return fit.extras.get("columns") or [f"column {j}" for j in range(len(_data(fit).x))]
+    return fit.origin.columns or [f"column {j}" for j in range(len(_data(fit).x))]
 
 
 def pairs(target: Any, fit: Fit) -> Axes:

@@ -116,7 +116,7 @@ def varies_by_row(fit: Fit) -> bool:
 
 def response_label(fit: Fit) -> str:
     """What to call the fitted values."""
-    return literal(fit.extras.get("response", "y"))
+    return literal(fit.origin.response)
 
 
 def finite_residuals(fit: Fit) -> Array:
@@ -130,7 +130,7 @@ def observe(fit: Fit) -> Observed:
     lower, weights, size = sample.columns["y"], sample.columns.get("weights"), float(sample.nobs[0])
     # A row has one randomised residual whatever its weight, so there a weight adds no more than a survey's does.
     randomised = varies_by_row(fit) and (dist.discrete or sample.censored)
-    if weights is not None and (randomised or getattr(fit.extras.get("options"), "weight_kind", "") == "sampling"):
+    if weights is not None and (randomised or fit.options.weight_kind == "sampling"):
         size = weights.sum() ** 2 / (weights @ weights)  # Kish's effective size
         weights = weights * (size / weights.sum())
     if varies_by_row(fit):

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from thetahat.aliases import Array
 from thetahat.data.sample import spread_rows
+from thetahat.data.table import require_table
 from thetahat.display.plots.canvas import BAND, DATA, MODEL, MUTED, label, literal, logarithmic, remark
 from thetahat.display.plots.observed import finite_residuals, response_label, sample_of
 from thetahat.errors import DataError
@@ -56,7 +57,7 @@ def residuals(ax: Axes, fit: Fit) -> None:
 def lone_column(fit: Fit) -> str | None:
     """The name of the numeric column on which a regression depends, if it depends on nothing else."""
     names = {name for design in fit.designs.values() for name in design.variables}
-    table, given = fit.extras.get("table"), getattr(fit.model, "given", {})
+    table, given = fit.origin.table, getattr(fit.model, "given", {})
     by_row = [name for name, v in given.items() if name not in fit.designs and (isinstance(v, str) or np.ndim(v))]
     if len(names) != 1 or table is None or by_row or fit.search("A plot").problem.count > 1:
         return None
@@ -69,7 +70,7 @@ def regression(ax: Axes, fit: Fit) -> None:
     """The data against its one explanatory column, with the middle and the central 90% of the model."""
     if (name := lone_column(fit)) is None:
         raise DataError("This plot needs a regression on one numeric column. Plot 'residuals' or 'coefficients'.")
-    x, kept, columns = fit.extras["table"].numbers(name), fit.extras.get("kept"), sample_of(fit).columns
+    x, kept, columns = require_table(fit.origin.table, name).numbers(name), fit.origin.kept, sample_of(fit).columns
     x, lower, upper = x if kept is None else x[kept], columns["y"], columns.get("upper", columns["y"])
     grid = np.linspace(x.min(), x.max(), 200)
     dist, exact = fit.predict({name: grid}), lower == upper

@@ -131,7 +131,7 @@ class Posterior(Learnt):
 
 def posterior(fit: Fit) -> Posterior:
     """The posterior under the fit's prior, which is flat for any parameter that was given none."""
-    if fit.method not in ("mle", "map", "firth") or fit.covariance != "information" or fit.extras.get("debiased"):
+    if fit.method not in ("mle", "map", "firth") or fit.covariance != "information" or fit.is_debiased:
         raise DataError(
             "A posterior needs a likelihood, taken at face value, but this fit is by another method, is debiased, or "
             "has sampling weights or a sandwich covariance. Fit again with prior= and none of those."

@@ -17,7 +17,6 @@ from thetahat.families.multivariate.categorical import Categorical
 from thetahat.inference.comparison.criteria import CRITERIA, Comparison
 from thetahat.inference.comparison.nesting import Place, place_at, place_of
 from thetahat.inference.fit import Fit
-from thetahat.inference.pipeline import options_of
 from thetahat.inference.resampling.refits import Plan, Recipe, attempt, one_by_one
 from thetahat.inference.resampling.simulation import Replicates, require_replicates, simulate
 from thetahat.objective.terms.rows import is_partitioned
@@ -98,7 +97,7 @@ def lrtest(smaller: Fit, larger: Fit, *, method: str = "auto", n: int = 1000, se
 def _place(smaller: Fit, larger: Fit) -> tuple[Place, tuple[str, ...]]:
     if smaller.model is not None and larger.model is not None:
         return place_of(smaller, larger), ()
-    held, edges = smaller.extras.get("fixed") or {}, 0
+    held, edges = smaller.fixed, 0
     for name, domain in zip(larger.params, larger.domains, strict=False):
         edges += name in held and np.ndim(held[name]) == 0 and held[name] in (domain.low, domain.high)
     note = "A function's data and special cases cannot be checked, so the fits are taken to be nested."
@@ -140,9 +139,7 @@ def _both_joint(smaller: Fit, larger: Fit) -> Plan:
         if (null := attempt(resample, smaller, "parametric", rng)) is None:
             return [np.nan, np.nan]
         values, weights = _rows(null, -np.inf)
-        alternative = attempt(
-            fit_multivariate, values.T, larger.model, None, weights, "raise", larger.extras["options"]
-        )
+        alternative = attempt(fit_multivariate, values.T, larger.model, None, weights, "raise", larger.options)
         return [null.loglik, np.nan if alternative is None else alternative.loglik]
 
     return one_by_one(both)
@@ -179,7 +176,7 @@ def _require_comparable(fits: Sequence[Any], task: str) -> None:
                 f"{task} compares maximised likelihoods, but fit {place} was made by {fit.method!r}. Fit it by maximum "
                 "likelihood, with no prior."
             )
-        if options_of(fit).weight_kind == "sampling":
+        if fit.options.weight_kind == "sampling":
             raise DataError(
                 f"Fit {place} has sampling weights, whose weighted sum is not a likelihood, so {task} does not apply. "
                 "Read the z tests in fit.table()."

@@ -147,7 +147,7 @@ def bootstrap(fit: Fit, n: int = 1000, kind: str = "parametric", seed: Any = 0) 
     """Refit `n` samples that are simulated from the fit ("parametric") or drawn from its rows ("nonparametric")."""
     require_choice("kind of bootstrap", kind, ("parametric", "nonparametric"))
     n, plain = require_replicates(n), undebiased(fit)
-    if fit.extras.get("clusters") is not None and (kind == "parametric" or not isinstance(fit.model, Model)):
+    if fit.clusters is not None and (kind == "parametric" or not isinstance(fit.model, Model)):
         raise DataError(
             "The rows of this fit are in clusters, which only kind='nonparametric' can reproduce, and only for a "
             "family of single numbers."
@@ -182,12 +182,12 @@ def _instead(fit: Fit) -> str:
 def suitable_kind(fit: Fit) -> str:
     """The kind of bootstrap that assumes no more than the fit does."""
     doubts_model = fit.covariance == "sandwich" or fit.method in ("huber", "bisquare")
-    return "nonparametric" if doubts_model or "reweighted" in fit.extras else "parametric"
+    return "nonparametric" if doubts_model or fit.reweighted else "parametric"
 
 
 def _family(fit: Fit, parametric: bool) -> Plan:
     recipe, width = Recipe.of(fit, "The bootstrap").near(fit), len(fit.vector)
-    if (codes := fit.extras.get("clusters")) is not None:
+    if (codes := fit.clusters) is not None:
         source = clustered(recipe.sample, codes)
     else:
         source = recipe.source(fit) if parametric else resampled(recipe.sample, recipe.frequencies)
@@ -221,7 +221,7 @@ def _curve(curve: Curve, fit: Fit, parametric: bool) -> Plan:
 
 def _own_likelihood(fit: Fit, parametric: bool) -> Plan:
     rows = int(fit.search("The bootstrap").problem.likelihood.rows[0])
-    if parametric or "reweighted" not in fit.extras:
+    if parametric or (reweighted := fit.reweighted) is None:
         raise DataError(
             "A log-likelihood function does not say how to simulate data. Have it return a value for each row, and "
             "use bootstrap(kind='nonparametric')."
@@ -229,6 +229,6 @@ def _own_likelihood(fit: Fit, parametric: bool) -> Plan:
 
     def refit(rng: np.random.Generator) -> Array:
         weights = np.bincount(rng.integers(rows, size=rows), minlength=rows) * 1.0
-        return vector(attempt(fit.extras["reweighted"], weights), len(fit.vector))
+        return vector(attempt(reweighted, weights), len(fit.vector))
 
     return one_by_one(refit)

@@ -161,7 +161,7 @@ def gof(fit: Fit, n: int = 1000, seed: Any = 0) -> GoodnessOfFit:
     sample, dist, notes = recipe.sample, fit.dist, []
     if sample.nobs[0] <= fit.free and recipe.frequencies:
         raise DataError(f"A fit of {counted(fit.free, 'parameter')} to {counted(fit.nobs, 'row')} cannot be tested.")
-    if fit.extras.get("clusters") is not None:
+    if fit.clusters is not None:
         raise DataError(
             "A goodness-of-fit test takes the rows to be independent, and these are in clusters. Look at fit.plot()."
         )

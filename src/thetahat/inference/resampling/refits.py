@@ -14,7 +14,8 @@ from thetahat.data.sample import Sample
 from thetahat.errors import DataError, Error
 from thetahat.families.hints import At
 from thetahat.families.model import Model
-from thetahat.inference.pipeline import Options, build_problem, fit_prepared, options_of
+from thetahat.inference.origin import Options
+from thetahat.inference.pipeline import build_problem, fit_prepared
 from thetahat.inference.resampling.simulation import Replicates, Source, simulated
 from thetahat.inference.spacings import spaced
 from thetahat.models.prepare import Prepared
@@ -47,16 +48,14 @@ class Recipe:
     @classmethod
     def of(cls, fit: Fit, purpose: str) -> Recipe:
         """How a fit was made. `purpose` is for the error if it has no rows to go back to."""
-        options = options_of(fit)
-        if "prepared" in fit.extras:
-            prepared = fit.extras["prepared"]
+        if (prepared := fit.prepared) is not None:
             prepared.sample.verify()
         else:
             if (rows := original_rows(fit.search(purpose).problem)) is None:
                 raise DataError(f"{purpose} needs a family and its rows, and so a result of th.fit.")
             sample = rows.sample if rows.sample.count == 1 else rows.sample.groups(np.array([fit.member]))
             prepared = Prepared(fit.model, sample, dict(fit.designs), None, 0, None)
-        return cls(prepared, replace(options, solver="auto"))
+        return cls(prepared, replace(fit.options, solver="auto"))
 
     def near(self, fit: Fit) -> Recipe:
         """The recipe for samples that resemble a fit. A mixture or a regression starts from it, which saves work."""
@@ -130,10 +129,10 @@ class Recipe:
 
 def undebiased(fit: Fit) -> Fit:
     """A fit as its estimator gave it, which is how the replicates are fitted."""
-    if not fit.extras.get("debiased"):
+    if not fit.is_debiased:
         return fit
-    extras = {name: value for name, value in fit.extras.items() if name not in ("debiased", "dist")}
-    return replace(fit, params=fit.by_name(fit.search("Resampling").estimate(fit.member)[0]), extras=extras)
+    params = fit.by_name(fit.search("Resampling").estimate(fit.member)[0])
+    return replace(fit, params=params, is_debiased=False, stored_dist=None)
 
 
 def nearest_turn(model: object, centre: Mapping[str, Any], estimates: Array) -> Array:

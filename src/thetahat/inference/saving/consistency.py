@@ -31,7 +31,7 @@ def require_consistent(fit: Fit, errors: Mapping[str, Any], filled: Mapping[str,
         raise ValueError(f"the family is {fit.family!r:.60}, but the model is {fit.model.name}")
     if filled is not None:
         _require_filled(fit, filled)
-    if (limit := fit.extras.get("limit")) is not None and (limit.model is None or fit.status != "boundary"):
+    if (limit := fit.stored_limit) is not None and (limit.model is None or fit.status != "boundary"):
         raise ValueError("it has a limit, but is not at the boundary of a model")
 
 

@@ -14,7 +14,7 @@ from thetahat.errors import DataError, require_choice
 from thetahat.families.model import Model
 from thetahat.families.multivariate.joint import Joint
 from thetahat.inference.fit import Fit
-from thetahat.inference.pipeline import Options, options_of
+from thetahat.inference.origin import Options, Origin
 from thetahat.inference.predict import filled, limiting
 from thetahat.inference.saving.consistency import require_consistent
 from thetahat.inference.saving.designs import read_design, write_design
@@ -83,7 +83,7 @@ def load(path: Any, family: Any = None) -> Fit:
 
 
 def _written(fit: Fit) -> dict[str, Any]:
-    limit, extras, options = limiting(fit), fit.extras, options_of(fit)
+    limit, options = limiting(fit), fit.options
     has_model = isinstance(fit.model, Model | Joint)
     stored: dict[str, Any] = {
         "family": fit.family,
@@ -99,6 +99,7 @@ def _written(fit: Fit) -> dict[str, Any]:
         "notes": list(fit.notes),
         "ranges": [write_domain(domain) for domain in fit.domains],
         "weight_kind": options.weight_kind,
+        "response": fit.origin.response,
         "model": write_model(fit.model) if has_model else None,
         "designs": {name: write_design(design) for name, design in fit.designs.items()},
     }
@@ -108,31 +109,28 @@ def _written(fit: Fit) -> dict[str, Any]:
         stored["limit"] = _written(limit)
     elif has_model:
         stored["filled"] = {name: write_numbers(value) for name, value in sorted(filled(fit).items())}
-    if fixed := {name: value for name, value in extras.get("fixed", {}).items() if isinstance(value, int | float)}:
+    if fixed := {name: value for name, value in fit.fixed.items() if isinstance(value, int | float)}:
         stored["fixed"] = {name: write_numbers(value) for name, value in fixed.items()}
-    if "rss" in extras:
-        stored["rss"] = write_numbers(extras["rss"])
-    return stored | {key: extras[key] for key in ("response", "debiased") if key in extras}
+    if fit.stored_rss is not None:
+        stored["rss"] = write_numbers(fit.stored_rss)
+    if fit.is_debiased:
+        stored["debiased"] = True
+    return stored
 
 
 def _read(stored: Any, own: Mapping[str, Model]) -> Fit:
     designs = {name: read_design(design) for name, design in stored["designs"].items()}
     formulas = {name: design.formula for name, design in designs.items()}
     model = None if stored["model"] is None and not designs else read_model(stored["model"], own, formulas)
-    extras: dict[str, Any] = {"options": Options(stored["weight_kind"])}
     filled = {name: read_numbers(value) for name, value in stored["filled"].items()} if "filled" in stored else None
     if (model is None) != (filled is None and "limit" not in stored) or (filled is not None and "limit" in stored):
         raise ValueError("a model must have either the values that fill it or a limit")
+    limit = dist = None
     if "limit" in stored:
-        extras["limit"] = _read(stored["limit"], own)
-        extras["dist"] = extras["limit"].dist
+        limit = _read(stored["limit"], own)
+        dist = limit.dist
     elif model is not None:
-        whole = stored["model"] | {"given": stored["model"]["given"] | stored["filled"]}
-        extras["dist"] = read_model(whole, own, formulas)
-    extras |= {key: expect(stored[key], kind) for key, kind in (("response", str), ("debiased", bool)) if key in stored}
-    extras["fixed"] = {name: read_numbers(value) for name, value in stored.get("fixed", {}).items()}
-    if "rss" in stored:
-        extras["rss"] = expect(read_numbers(stored["rss"]), float)
+        dist = read_model(stored["model"] | {"given": stored["model"]["given"] | stored["filled"]}, own, formulas)
     require_choice("status", stored["status"], ("converged", "boundary"))
     domains, nobs = tuple(map(read_domain, stored["ranges"])), expect(read_numbers(stored["nobs"]), float)
     notes = [expect(note, str) for note in expect(stored["notes"], list)]
@@ -152,7 +150,13 @@ def _read(stored: Any, own: Mapping[str, Model]) -> Fit:
         designs=designs,
         method=expect(stored["method"], str),
         covariance=expect(stored["covariance"], str),
-        extras=extras,
+        options=Options(stored["weight_kind"]),
+        origin=Origin(expect(stored.get("response", "y"), str)),
+        fixed={name: read_numbers(value) for name, value in stored.get("fixed", {}).items()},
+        is_debiased=expect(stored.get("debiased", False), bool),
+        stored_rss=expect(read_numbers(stored["rss"]), float) if "rss" in stored else None,
+        stored_dist=dist,
+        stored_limit=limit,
     )
     require_consistent(fit, {name: read_numbers(value) for name, value in stored["se"].items()}, filled)
     return fit
