@@ -4,8 +4,6 @@
 `Stencil` finds its steps from the function itself, so that units never matter.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property, lru_cache, partial
 from typing import NamedTuple
@@ -96,6 +94,8 @@ class Stencil:
     at most its entry in `ceilings`, and start from its entry in `guesses` if there is one.
     """
 
+    most_cuts, least_ulps = 5, 64  # how often a step that `is_rough` is quartered, and how short it may become
+
     def __init__(
         self,
         function: Callable[..., Real],
@@ -151,12 +151,22 @@ class Stencil:
             if attempt + 1 == TRIES_FOR_ANY_CHANGE:
                 ceiling = np.where(excess == 0, np.minimum(first, ceiling), ceiling)
             step = np.where(shrink | grow, step * _step_factor(excess, shrink, attempt), step)
-        self._axes[i] = self.refined(i, (step, self._change({i: -2 * step}), below, above, self._change({i: 2 * step})))
+        axis = step, self._change({i: -2 * step}), below, above, self._change({i: 2 * step})
+        self._axes[i] = self._refined(i, axis)
         return self._axes[i]
 
-    def refined(self, i: int, axis: Axis) -> Axis:
-        """A chance to improve on the step that the size of the changes alone suggests."""
-        return axis
+    def is_rough(self, axis: Axis) -> bool:
+        """Whether the step in an argument that is a single number is too long, although its changes are small."""
+        return False
+
+    def _refined(self, i: int, first: Axis) -> Axis:
+        axis = first
+        for _ in range(self.most_cuts):
+            if not self.is_rough(axis) or axis[0] < self.least_ulps * np.spacing(abs(self.point[i])):
+                return axis
+            step = axis[0] / 4
+            axis = step, *(self._change({i: n * step}) for n in (-2, -1, 1, 2))  # type: ignore[assignment]
+        return first  # noise, which smaller steps only make worse
 
     def slope(self, i: int) -> Array:
         """The first derivative in one argument."""
@@ -181,19 +191,10 @@ class Stencil:
 class CheckedStencil(Stencil):
     """For arguments that are single numbers. Where a function is nearly level, small changes can hide a sharp bend."""
 
-    def _roughness(self, axis: Axis) -> float:
+    def is_rough(self, axis: Axis) -> bool:
         _, far_below, below, above, far_above = axis
         third = np.abs(far_above - far_below - 2 * (above - below)) - 1e-13 * (1 + np.abs(self.value))
-        return float(np.nan_to_num(third.max() / (np.abs(far_above) + np.abs(far_below)).max(), nan=0.0))
-
-    def refined(self, i: int, axis: Axis) -> Axis:
-        first = axis
-        for _ in range(5):
-            if self._roughness(axis) < 0.01 or axis[0] < 64 * np.spacing(abs(self.point[i])):
-                return axis
-            step = axis[0] / 4
-            axis = step, *(self._change({i: n * step}) for n in (-2, -1, 1, 2))  # type: ignore[assignment]
-        return first  # noise, which smaller steps only make worse
+        return third.max() / (np.abs(far_above) + np.abs(far_below)).max() >= 0.01
 
 
 def _second_difference(changes: Sequence[Array]) -> Array:

@@ -54,6 +54,8 @@ class Errors:
 class CurveStencil(Stencil):
     """Steps over which the curve moves visibly and is still nearly straight."""
 
+    most_cuts, least_ulps = 8, 16
+
     @cached_property
     def _height(self) -> float:
         return float(np.abs(self.value).max()) + 1e-300
@@ -63,20 +65,11 @@ class CurveStencil(Stencil):
         crooked = np.fmin(bent / moved / BEND, np.sqrt(bent / self._height / UNSEEN))
         return np.maximum(moved / self._height / MOVE, crooked)
 
-    def refined(self, i: int, axis: Axis) -> Axis:
-        """Shorter steps, until the outer ones too are clear of any corner."""
-        first = axis
-        for _ in range(8):
-            step, far_below, below, above, far_above = axis
-            fourth = np.abs(far_above + far_below - 4 * (above + below)).max()
-            if not fourth > BEND**2 * np.abs(above - below).max() + 10 * UNSEEN * self._height:
-                break
-            if step < 16 * np.spacing(abs(self.point[i])):
-                break
-            axis = step / 4, *(self._change({i: n * step / 4}) for n in (-2, -1, 1, 2))  # type: ignore[assignment]
-        else:
-            return first  # noise, which smaller steps only make worse
-        return axis
+    def is_rough(self, axis: Axis) -> bool:
+        """Whether the outer steps reach a corner."""
+        _, far_below, below, above, far_above = axis
+        fourth = np.abs(far_above + far_below - 4 * (above + below)).max()
+        return fourth > BEND**2 * np.abs(above - below).max() + 10 * UNSEEN * self._height
 
 
 def _products(rows: Array) -> Array:
