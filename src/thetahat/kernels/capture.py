@@ -1,7 +1,5 @@
 """Trace a function of parameters alone, with the arrays that it reads as columns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -77,9 +75,7 @@ class Kernels:
         return self._sums(WEIGHT)
 
 
-@lru_cache(maxsize=128)
-def _kernels(graph: Node, size: int, width: int) -> Kernels:
-    return Kernels(graph, size, width)
+_kernels = lru_cache(128)(Kernels)
 
 
 class Trace(NamedTuple):

@@ -107,6 +107,11 @@ class Op:
         return Op(f"{self.name}_d{position}", "macro", at)
 
 
+def _operators(name: str) -> tuple[Rule, Rule]:
+    """An operator and its reflection, which follow the rule for the NumPy function of this name."""
+    return lambda node, other: TRACEABLE[name](node, other), lambda node, other: TRACEABLE[name](other, node)
+
+
 class Node:
     """One value in a graph: a constant, a symbol, or an op applied to other nodes."""
 
@@ -126,6 +131,11 @@ class Node:
         return multiply.node(self, other)
 
     __radd__, __rmul__ = __add__, __mul__
+    __sub__, __rsub__ = _operators("subtract")
+    __truediv__, __rtruediv__ = _operators("divide")
+    __pow__, __rpow__ = _operators("power")
+    __lt__, __gt__ = _operators("less")
+    __le__, __ge__ = _operators("less_equal")
 
     def __neg__(self) -> Real:
         return self * -1.0
@@ -133,38 +143,8 @@ class Node:
     def __pos__(self) -> Real:
         return self
 
-    def __sub__(self, other: Real) -> Real:
-        return self + -as_node(other)
-
-    def __rsub__(self, other: Real) -> Real:
-        return -self + other
-
-    def __truediv__(self, other: Real) -> Real:
-        return self * reciprocal.node(other)
-
-    def __rtruediv__(self, other: Real) -> Real:
-        return reciprocal.node(self) * other
-
-    def __pow__(self, other: Real) -> Real:
-        return TRACEABLE["power"](self, other)
-
-    def __rpow__(self, other: Real) -> Real:
-        return TRACEABLE["power"](other, self)
-
     def __abs__(self) -> Real:
         return TRACEABLE["absolute"](self)
-
-    def __lt__(self, other: Real) -> Real:
-        return less.node(self, other)
-
-    def __le__(self, other: Real) -> Real:
-        return less_equal.node(self, other)
-
-    def __gt__(self, other: Real) -> Real:
-        return less.node(other, self)
-
-    def __ge__(self, other: Real) -> Real:
-        return less_equal.node(other, self)
 
     def __eq__(self, other: Real) -> Real:
         return equal.node(self, other)
@@ -252,6 +232,8 @@ where = Op("where", "numpy")
 floor = Op("floor", "numpy")
 sign = Op("sign", "numpy")
 STEPWISE = (less, less_equal, equal, floor, sign)
+TRACEABLE["subtract"] = lambda a, b: add.node(a, -as_node(b))
+TRACEABLE["divide"] = lambda a, b: multiply.node(a, reciprocal.node(b))
 
 
 def split_number(node: Node) -> tuple[float, Node]:

@@ -3,8 +3,6 @@
 An integral and its derivatives share their arguments, so `fused` takes them all in one sweep over the nodes.
 """
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property

@@ -3,8 +3,6 @@
 # A derivative rule names ops that are defined further down.
 # mypy: disable-error-code="has-type"
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
@@ -108,6 +106,11 @@ def expit(z: Real) -> Real:
     """The logistic function."""
     small = exp(-abs(z))
     return where(z < 0, small, 1.0) / (1 + small)
+
+
+def logit(p: Real) -> Real:
+    """The log odds."""
+    return log(p) - log1p(-p)
 
 
 @macro(expit)
@@ -245,8 +248,6 @@ log.simplify = lambda x: _LOG_OF[x.op](*x.args) if x.op in _LOG_OF else None
 log1p.simplify, reciprocal.simplify, absolute.simplify = _simplify_log1p, _simplify_reciprocal, _simplify_absolute
 
 TRACEABLE.update(
-    subtract=operator.sub,
-    divide=operator.truediv,
     negative=operator.neg,
     greater=operator.gt,
     greater_equal=operator.ge,

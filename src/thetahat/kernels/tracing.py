@@ -1,7 +1,5 @@
 """Trace a function that a user wrote with NumPy and `scipy.special`."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 
@@ -83,7 +81,7 @@ TRACEABLE.update(
     arctanh=lambda z: (log1p(z) - log1p(-z)) / 2,
     erf=_erf,
     erfc=lambda z: 2 * ops.ndtr(-z / ops.ROOT_HALF),
-    logit=lambda p: log(p) - log1p(-p),
+    logit=ops.logit,
     log_expit=lambda z: -ops.softplus(-z),
     xlogy=_times_log(log, lambda b: 1 / b),
     xlog1py=_times_log(log1p, lambda b: 1 / (1 + b)),

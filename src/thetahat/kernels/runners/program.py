@@ -4,8 +4,6 @@ Each output is rewritten as a combination of a few row sums, with coefficients c
 that involve no parameter are sufficient statistics: they are taken once for the data.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
