@@ -68,6 +68,13 @@ def test_frozen_subclassed_and_pickled():
         th.fit(Y, stats.multivariate_normal)
 
 
+@pytest.mark.parametrize("generator", [stats.uniform, stats.pareto], ids=["uniform", "pareto"])
+def test_a_fit_at_a_limit_can_be_pickled(generator):
+    fit = th.fit(np.random.default_rng(0).uniform(1, 2, 50) ** 8, generator)
+    assert fit.status == "boundary"
+    assert pickle.loads(pickle.dumps(fit)).params == fit.params
+
+
 @pytest.mark.parametrize(
     ("truth", "given"),
     [

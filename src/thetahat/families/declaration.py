@@ -11,10 +11,12 @@ import scipy
 from thetahat.aliases import Real
 from thetahat.families import domains
 from thetahat.families.domains import Domain
-from thetahat.families.hints import At, Chart, Limit, SearchHints, Values
+from thetahat.families.hints import At, Chart, Limit, SearchHints, Values, Walls
 from thetahat.families.summary import Summary
 from thetahat.kernels.ops import floor, log, log1mexp, log_difference, log_sum_exp, minimum, where
 from thetahat.numerics.roots import least_count, least_double
+
+End = Literal["low", "high"]
 
 
 def regressand_among(names: Collection[str]) -> str | None:
@@ -25,7 +27,7 @@ def regressand_among(names: Collection[str]) -> str | None:
 class Declaration:
     """The part of a model that a family writes. Formulas use `kernels.ops`, so they can be traced.
 
-    A family gives `log_density`, both log tails and `start`. Formulas need only hold inside the
+    A family gives `log_density`, its log tails and `start`. Formulas need only hold inside the
     support; `density_anywhere` and the other `_anywhere` methods extend them.
     """
 
@@ -36,8 +38,8 @@ class Declaration:
     support: Domain = domains.real  # the values allowed under any parameters
     moving_support: bool = False  # whether `ends` depends on the parameters
     closed_form: bool = False  # whether `start` is the estimate, for plain data
-    pinned: Mapping[str, Literal["low", "high"]] = {}  # parameters that the likelihood pushes to an end of the data
-    end_parameters: Mapping[str, Literal["low", "high"]] = {}  # other ends of the support, besides the pinned
+    pinned: Mapping[str, End] = {}  # parameters that the likelihood pushes to an end of the data
+    end_parameters: Mapping[str, End] = {}  # other ends of the support, besides the pinned
     charts: Sequence[Chart] = ()
     single_peaked: bool = False  # whether the likelihood has one peak at most: also censored, or with one formula
     forgives_outliers: bool = False  # whether far values lose their pull, so that a regression can have many peaks
@@ -107,10 +109,14 @@ class Declaration:
 
     def log_lower(self, x: Real, at: At) -> Real:
         """log P(Y <= x)."""
-        return log1mexp(self.log_upper(x, at))
+        return self.log_tail(x, at, -1.0) if self.declares("log_tail") else log1mexp(self.log_upper(x, at))
 
     def log_upper(self, x: Real, at: At) -> Real:
         """log P(Y > x)."""
+        return self.log_tail(x, at, 1.0)
+
+    def log_tail(self, x: Real, at: At, side: float) -> Real:
+        """In place of those two, where one formula gives both: the lower tail for side -1, and the upper for 1."""
         raise NotImplementedError
 
     def ends(self, at: At) -> tuple[Real, Real]:
@@ -183,7 +189,7 @@ class Declaration:
         """Further limits under truncation from below, as the data comes to lie all in the far tail."""
         return ()
 
-    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+    def walls(self, y: Summary) -> Walls:
         """Bounds on search coordinates, past which there is only an unbounded likelihood."""
         return {}
 

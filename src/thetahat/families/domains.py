@@ -26,16 +26,12 @@ class Link:
         return _link_named, (self.name,)
 
 
-def _logit(p: Real) -> Real:
-    return np.log(p) - np.log1p(-p)
-
-
 LINKS = {
     link.name: link
     for link in (
         Link("identity", lambda value: value, lambda eta: eta),
         Link("log", np.log, ops.exp),
-        Link("logit", _logit, ops.expit),
+        Link("logit", ops.logit, ops.expit),
         Link("probit", lambda p: scipy.special.ndtri(p), ops.ndtr),
         Link("cloglog", lambda p: np.log(-np.log1p(-p)), ops.cexpexp),
     )

@@ -6,20 +6,23 @@ from typing import Any
 import numpy as np
 import scipy
 
+from thetahat.aliases import Real
+from thetahat.families.model import Model
 
-def adapt(model: Any) -> Any:
+
+def adapt(model: Model) -> Any:
     """A frozen SciPy distribution that hands each call to `model`. Its one shape is the number of the row."""
     values = vars(model.at)
     shape = np.broadcast_shapes(*map(np.shape, values.values()))
     varying = {name: np.broadcast_to(value, shape).ravel() for name, value in values.items() if np.ndim(value)}
 
-    def on(row: Any) -> Any:
+    def on(row: Real) -> Model:
         return model.replaced(values | {name: column[np.asarray(row, int)] for name, column in varying.items()})
 
-    def handing_over(method: str) -> Callable[..., Any]:
+    def handing_over(method: str) -> Callable[..., Real]:
         return lambda self, x, row: getattr(on(row), method)(x)
 
-    def support(self: Any, row: Any) -> tuple[Any, ...]:
+    def support(self: Any, row: Real) -> tuple[Real, ...]:
         with np.errstate(all="ignore"):
             return tuple(end + np.zeros(np.shape(row)) for end in model.ends(on(row).at))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
 
@@ -32,9 +33,13 @@ class Limit:
     slopes: Mapping[str, tuple[str, int]] = field(default_factory=dict)
 
 
-def reciprocal_of(name: str, at: At) -> Real:
-    """For `Limit.derives`, which must pickle and so cannot hold a lambda."""
-    return 1 / getattr(at, name)
+def expression(text: str) -> Callable[[At], Real]:
+    """Arithmetic on a limit's parameters, for `Limit.derives`, which must pickle and so cannot hold a lambda."""
+    return partial(_evaluate, text)
+
+
+def _evaluate(text: str, at: At) -> Real:
+    return eval(text, {}, vars(at))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import scipy
@@ -76,7 +75,7 @@ class Covariance:
         return self[np.arange(len(self))]
 
 
-def covariance(jacobian: Array | Sparse, information: Arrowhead, meat: Any = None) -> Array | Covariance:
+def covariance(jacobian: Array | Sparse, information: Arrowhead, meat: Arrowhead | Sparse = None) -> Array | Covariance:
     """The covariance of values with this Jacobian, or with `meat` their sandwich. It is compact if that is sparse."""
     if not isinstance(jacobian, np.ndarray):
         return (

@@ -1,7 +1,6 @@
 """Extreme value families: block maxima, and excesses over a threshold."""
 
-from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import scipy
@@ -9,9 +8,9 @@ import scipy
 from thetahat.aliases import Real
 from thetahat.families.continuous import standard
 from thetahat.families.continuous.far_tails import BoundedTail, ParetoTail
-from thetahat.families.continuous.standard import LocationScale, Standard, Transformed
+from thetahat.families.continuous.standard import LocationScale, Transformed
 from thetahat.families.domains import location, nonnegative, real, scale
-from thetahat.families.hints import At, Limit, Values, reciprocal_of
+from thetahat.families.hints import At, Limit, Values, Walls, expression
 from thetahat.families.summary import Summary
 from thetahat.kernels.ops import gammaln, log, polynomial, where
 from thetahat.kernels.stable import expm1_over, log1p_over
@@ -26,11 +25,9 @@ class Gumbel(LocationScale):
     density = "exp(-z - exp(-z)) / scale, z = (y - loc) / scale"
     scipy_equivalent = "gumbel_r(loc, scale)"
     parameters = {"loc": location, "scale": scale}
+    variable = standard.LARGEST_EXTREME
     side = 1.0
     single_peaked = True
-
-    def standard(self, at: At) -> Standard:
-        return standard.LARGEST_EXTREME if self.side > 0 else standard.SMALLEST_EXTREME
 
     def moments(self, at: At) -> tuple[Real, Real]:
         return at.loc + self.side * np.euler_gamma * at.scale, (GUMBEL_SD * at.scale) ** 2
@@ -49,6 +46,7 @@ class GumbelMin(Gumbel):
     name = "gumbel_min"
     density = "exp(z - exp(z)) / scale, z = (y - loc) / scale"
     scipy_equivalent = "gumbel_l(loc, scale)"
+    variable = standard.SMALLEST_EXTREME
     side = -1.0
 
 
@@ -79,16 +77,12 @@ class _TailIndexed(Transformed):
         shapes = (-0.95, -0.85, -0.7, -0.5, -0.25, 0.3, 0.7, 1.3, 2.2, 3.5, *(() if y.is_plain else (-1.5, -3.0)))
         return [self.start(y.knowing(shape=shape)) for shape in shapes]
 
-    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+    def walls(self, y: Summary) -> Walls:
         # A censored value above the others, or a fixed parameter, can keep the end away from them at any shape.
         return {"shape": (-1.0, np.inf)} if y.is_plain else {}
 
     def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
         return at.shape < -0.5, "with a shape below -0.5 the largest value pins down the end of the support"
-
-
-def _shape_of_power(at: At) -> Real:
-    return -1 / at.power
 
 
 class GEV(_TailIndexed):
@@ -98,13 +92,11 @@ class GEV(_TailIndexed):
     density = "t^(1 + shape) exp(-t) / scale, t = (1 + shape (y - loc) / scale)^(-1 / shape)"
     scipy_equivalent = "genextreme(-shape, loc, scale)"
     parameters = {"loc": location, "scale": scale, "shape": real}
+    variable = standard.LARGEST_EXTREME
     unbounded = (
         "An end of the support closes on the data as the shape runs to -1, or to a huge value, and there is no "
         "peak on the way. Fix the shape, as 'gumbel' does."
     )
-
-    def standard(self, at: At) -> Standard:
-        return standard.LARGEST_EXTREME
 
     def origin(self, at: At) -> Real:
         return at.loc
@@ -131,8 +123,8 @@ class GEV(_TailIndexed):
 
     def tail_limits(self) -> Sequence[Limit]:
         return [
-            Limit(BoundedTail(), {"loc": -np.inf, "scale": np.inf}, derives={"shape": _shape_of_power}),
-            Limit(ParetoTail(), {"scale": 0.0}, {"loc": "origin"}, {"shape": partial(reciprocal_of, "index")}),
+            Limit(BoundedTail(), {"loc": -np.inf, "scale": np.inf}, derives={"shape": expression("-1 / power")}),
+            Limit(ParetoTail(), {"scale": 0.0}, {"loc": "origin"}, {"shape": expression("1 / index")}),
         ]
 
 
@@ -143,14 +135,12 @@ class GPD(_TailIndexed):
     density = "(1 + shape y / scale)^(-1 / shape - 1) / scale"
     scipy_equivalent = "genpareto(shape, scale=scale)"
     parameters = {"scale": scale, "shape": real}
+    variable = standard.EXPONENTIAL
     support = nonnegative
     unbounded = (
         "The shape runs to -1, where the end of the support closes on the largest value (or, with zeros in the "
         "data, the scale runs to 0). Fix the shape."
     )
-
-    def standard(self, at: At) -> Standard:
-        return standard.EXPONENTIAL
 
     def moments(self, at: At) -> tuple[Real, Real]:
         mean = at.scale / (1 - at.shape)

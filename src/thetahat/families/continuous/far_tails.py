@@ -3,14 +3,14 @@
 Most have infinite mass without the truncation limit, which is therefore one of their parameters.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
 from thetahat.aliases import Real
 from thetahat.families.domains import location, positive, real, scale
-from thetahat.families.hints import At, Values
+from thetahat.families.hints import At, Values, Walls
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
 from thetahat.families.thresholds import gap_chart
@@ -136,7 +136,7 @@ class ParetoTail(FarTail):
         origin = _below_the_limit(y)
         return {"index": 1 / np.abs(y.mean(np.log((y.x - origin) / (y.known[LOWER] - origin)))), "origin": origin}
 
-    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+    def walls(self, y: Summary) -> Walls:
         return {"origin": (y.low - 300 * _mean_excess(y), np.inf)}
 
 
@@ -172,7 +172,7 @@ class BoundedTail(FarTail):
     def more_starts(self, y: Summary) -> list[Values]:
         return [self._start_at(y, gap) for gap in (0.02, 0.15, 6.0)]
 
-    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+    def walls(self, y: Summary) -> Walls:
         return {"end": _within_reach(y)}
 
     def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
@@ -195,7 +195,7 @@ class GammaTail(FarTail):
     def start(self, y: Summary) -> Values:
         return {"origin": _below_the_limit(y), "scale": 2 * _mean_excess(y)}
 
-    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+    def walls(self, y: Summary) -> Walls:
         return {"origin": (y.low - 30 * _mean_excess(y), np.inf), "scale": _within_reach(y)}
 
 
@@ -216,7 +216,7 @@ class CliffTail(FarTail):
         edge = y.quantile(0.75)
         return {"edge": edge, "scale": np.maximum(y.high - edge, y.spread())}
 
-    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+    def walls(self, y: Summary) -> Walls:
         return {"scale": (np.log(y.spread() / 300), np.log(30 * np.maximum(y.high - y.low, y.spread())))}
 
 
@@ -238,7 +238,7 @@ class StretchedTail(FarTail):
         cliff = CliffTail().start(y.of(np.log(y.x), np.log(y.low), np.log(y.high)))
         return {"power": 1 / cliff["scale"], "scale": np.exp(cliff["edge"])}
 
-    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+    def walls(self, y: Summary) -> Walls:
         narrowest, widest = CliffTail().walls(y.of(np.log(y.x), np.log(y.low), np.log(y.high)))["scale"]
         return {"power": (-widest, -narrowest)}
 

@@ -1,6 +1,6 @@
 """The gamma distribution, the families that are a power of it, and the beta."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -13,11 +13,11 @@ from thetahat.families.continuous.lifetimes import LogNormal
 from thetahat.families.continuous.standard import PowerScale, Standard
 from thetahat.families.continuous.symmetric import Normal
 from thetahat.families.domains import positive, scale, unit
-from thetahat.families.hints import At, Chart, Limit, Values
+from thetahat.families.hints import At, Chart, Limit, Values, Walls
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
 from thetahat.kernels.graph import Node
-from thetahat.kernels.ops import exp, log, log1mexp, log1p, power, weigh
+from thetahat.kernels.ops import exp, log, log1mexp, log1p, logit, power, weigh
 from thetahat.kernels.precision import by_size
 from thetahat.kernels.stable import log_beta, log_gamma_peak, log_logit_beta_density, log_rising_ratio
 from thetahat.kernels.tails import log_beta_tail
@@ -59,9 +59,6 @@ class _GammaPower(PowerScale):
         shape = self.gamma_shape(at)
         values = np.exp(self.log_scale(at)) * (rng.standard_gamma(shape, size) / shape) ** (1 / self.exponent)
         return np.clip(values, np.finfo(float).tiny, np.finfo(float).max)
-
-    def edge_power(self, at: At) -> Real:
-        return self.exponent * self.gamma_shape(at) if self.exponent > 0 else np.inf
 
 
 class Gamma(_GammaPower):
@@ -147,24 +144,19 @@ class Nakagami(_GammaPower):
         return {"shape": gamma_shape(y, y.x**2), "spread": y.mean(y.x**2)}
 
 
-class PowerFunction(Model):
+class PowerFunction(PowerScale):
     """A density that is a power of y up to `scale`: what a generalised gamma becomes as its power grows."""
 
     name = "power_function"
     density = "exponent y^(exponent - 1) / scale^exponent"
     scipy_equivalent = "powerlaw(exponent, scale=scale)"
     parameters = {"exponent": positive, "scale": scale}
+    variable = Standard(lambda z: z, lambda z: z, log1mexp, np.log, left_rate=1.0)  # minus an exponential
     support, moving_support, pinned = positive, True, {"scale": "high"}
     single_peaked = True
 
-    def log_density(self, x: Real, at: At) -> Real:
-        return self.log_lower(x, at) + log(at.exponent) - log(x)
-
-    def log_lower(self, x: Real, at: At) -> Real:
-        return at.exponent * (log(x) - log(at.scale))
-
-    def log_upper(self, x: Real, at: At) -> Real:
-        return log1mexp(self.log_lower(x, at))
+    def power(self, at: At) -> Real:
+        return at.exponent
 
     def ends(self, at: At) -> tuple[Real, Real]:
         return 0.0, at.scale
@@ -175,9 +167,6 @@ class PowerFunction(Model):
     def start(self, y: Summary) -> Values:
         top = y.known.get("scale", 1.2 * y.high)
         return {"exponent": 1 / np.abs(y.mean(np.log(top / y.x))), "scale": top}
-
-    def edge_power(self, at: At) -> Real:
-        return at.exponent
 
 
 def _from_prentice(log_shape: Real, log_width: Real, centre: Real, **ends: Real) -> Sequence[Real]:
@@ -235,11 +224,8 @@ class GeneralizedGamma(PowerScale):
     def tail_limits(self) -> Sequence[Limit]:
         return [Limit(StretchedTail(), {"shape": 0.0})]
 
-    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+    def walls(self, y: Summary) -> Walls:
         return {"shape": (np.log(1e-14), np.log(1e9))}
-
-    def edge_power(self, at: At) -> Real:
-        return at.shape * at.power
 
 
 class Beta(Model):
@@ -257,11 +243,8 @@ class Beta(Model):
         quick = weigh(at.a - 1, low) + weigh(at.b - 1, high) - log_beta(at.a, at.b)
         return by_size(at.a + at.b, quick, lambda: log_logit_beta_density(at.a, at.b, low - high) - low - high)
 
-    def log_lower(self, x: Real, at: At) -> Real:
-        return log_beta_tail(at.a, at.b, log(x) - log1p(-x), -1.0)
-
-    def log_upper(self, x: Real, at: At) -> Real:
-        return log_beta_tail(at.a, at.b, log(x) - log1p(-x), 1.0)
+    def log_tail(self, x: Real, at: At, side: float) -> Real:
+        return log_beta_tail(at.a, at.b, logit(x), side)
 
     def inverse(self, q: Real, at: At) -> Real:
         x = scipy.special.betaincinv(at.a, at.b, q)

@@ -7,8 +7,8 @@ import numpy as np
 from thetahat.aliases import Real
 from thetahat.families.continuous import standard
 from thetahat.families.continuous.extremes import Gumbel
-from thetahat.families.continuous.lifetimes import Exponential, Weibull, extreme_power_start
-from thetahat.families.continuous.standard import PowerScale, Standard, Transformed
+from thetahat.families.continuous.lifetimes import Exponential, Weibull
+from thetahat.families.continuous.standard import LogLocationScale, PowerScale, Standard, Transformed
 from thetahat.families.continuous.symmetric import Logistic
 from thetahat.families.domains import nonnegative, positive, scale
 from thetahat.families.hints import At, Chart, Limit, Values
@@ -22,49 +22,35 @@ def _from_raw(first: Real, second: Real, tail_index: Real) -> tuple[Real, Real]:
     return np.where(tail_index > 1, first, np.inf), np.where(tail_index > 2, second - first**2, np.inf)
 
 
-class LogLogistic(PowerScale):
+class LogLogistic(LogLocationScale):
     """The distribution whose log is logistic (Fisk), with median `scale`."""
 
     name = "loglogistic"
     density = "(shape / y) t / (1 + t)^2, t = (y / scale)^shape"
     scipy_equivalent = "fisk(shape, scale=scale)"
     parameters = {"shape": positive, "scale": scale}
+    variable = standard.LOGISTIC
     support, far_limit = positive, Logistic
     single_peaked = True
-
-    def standard(self, at: At) -> Standard:
-        return standard.LOGISTIC
 
     def moments(self, at: At) -> tuple[Real, Real]:
         return _from_raw(at.scale / np.sinc(1 / at.shape), at.scale**2 / np.sinc(2 / at.shape), at.shape)
 
-    def start(self, y: Summary) -> Values:
-        guess = Logistic().start(y.logs())
-        return {"shape": 1 / guess["scale"], "scale": np.exp(guess["loc"])}
 
-    def edge_power(self, at: At) -> Real:
-        return at.shape
-
-
-class Frechet(PowerScale):
+class Frechet(LogLocationScale):
     """The Frechet (inverse Weibull) distribution."""
 
     name = "frechet"
     density = "(shape / y) t exp(-t), t = (y / scale)^(-shape)"
     scipy_equivalent = "invweibull(shape, scale=scale)"
     parameters = {"shape": positive, "scale": scale}
+    variable = standard.LARGEST_EXTREME
     support, far_limit = positive, Gumbel
     single_peaked = True
-
-    def standard(self, at: At) -> Standard:
-        return standard.LARGEST_EXTREME
 
     def moments(self, at: At) -> tuple[Real, Real]:
         first, second = (at.scale**order * np.exp(gammaln(1 - order / at.shape)) for order in (1, 2))
         return _from_raw(first, second, at.shape)
-
-    def start(self, y: Summary) -> Values:
-        return extreme_power_start(y, Gumbel())
 
 
 class Pareto(PowerScale):
@@ -74,12 +60,10 @@ class Pareto(PowerScale):
     density = "shape scale^shape / y^(shape + 1), y >= scale"
     scipy_equivalent = "pareto(shape, scale=scale)"
     parameters = {"shape": positive, "scale": scale}
+    variable = standard.EXPONENTIAL
     support, pinned = positive, {"scale": "low"}
     moving_support = closed_form = True
     single_peaked = True
-
-    def standard(self, at: At) -> Standard:
-        return standard.EXPONENTIAL
 
     def ends(self, at: At) -> tuple[Real, Real]:
         return at.scale, np.inf
@@ -102,11 +86,9 @@ class Lomax(Transformed):
     density = "(shape / scale) (1 + y / scale)^(-shape - 1)"
     scipy_equivalent = "lomax(shape, scale=scale)"
     parameters = {"shape": positive, "scale": scale}
+    variable = standard.EXPONENTIAL
     support = nonnegative
     unbounded = "With zeros in the data, the density can shrink onto them. Give the zeros as left-censored values."
-
-    def standard(self, at: At) -> Standard:
-        return standard.EXPONENTIAL
 
     def reduce(self, x: Real, at: At) -> tuple[Real, Real]:
         return at.shape * log1p(x / at.scale), log(at.shape) - log(at.scale) - log1p(x / at.scale)
@@ -163,6 +145,7 @@ class Burr(PowerScale):
             lambda z: log_cexpexp(log(at.k) + where(z < -36, z, log(softplus(z)))),
             lambda z: -at.k * softplus(z),
             inverse,
+            left_rate=1.0,
         )
 
     def moments(self, at: At) -> tuple[Real, Real]:
@@ -189,6 +172,3 @@ class Burr(PowerScale):
             Limit(Weibull(), {"k": np.inf, "scale": np.inf}, {"c": "shape"}, slopes={"scale": ("scale", 1)}),
             Limit(Pareto(), {"c": np.inf, "k": 0.0}),
         ]
-
-    def edge_power(self, at: At) -> Real:
-        return at.c

@@ -8,7 +8,7 @@ from thetahat.aliases import Real
 from thetahat.families.continuous import standard
 from thetahat.families.continuous.extremes import GumbelMin
 from thetahat.families.continuous.far_tails import PowerTail, WaldTail
-from thetahat.families.continuous.standard import PowerScale, Standard, Transformed
+from thetahat.families.continuous.standard import LogLocationScale, PowerScale, Transformed
 from thetahat.families.continuous.symmetric import Normal
 from thetahat.families.domains import nonnegative, positive, real, scale
 from thetahat.families.hints import At, Limit, Values
@@ -25,12 +25,10 @@ class Exponential(Transformed):
     density = "rate exp(-rate y)"
     scipy_equivalent = "expon(scale=1 / rate)"
     parameters = {"rate": positive}
+    variable = standard.EXPONENTIAL
     support, closed_form = nonnegative, True
     single_peaked = True
     linear_in_y = "rate"
-
-    def standard(self, at: At) -> Standard:
-        return standard.EXPONENTIAL
 
     def reduce(self, x: Real, at: At) -> tuple[Real, Real]:
         return at.rate * x, log(at.rate)
@@ -45,39 +43,23 @@ class Exponential(Transformed):
         return {"rate": 1 / y.mean()}
 
 
-class Weibull(PowerScale):
+class Weibull(LogLocationScale):
     """The Weibull distribution: 63% of values lie below `scale`, and the hazard rises if `shape` exceeds 1."""
 
     name = "weibull"
     density = "(shape / y) t exp(-t), t = (y / scale)^shape"
     scipy_equivalent = "weibull_min(shape, scale=scale)"
     parameters = {"shape": positive, "scale": scale}
+    variable = standard.SMALLEST_EXTREME
     support, far_limit = positive, GumbelMin
     single_peaked = True
-
-    def standard(self, at: At) -> Standard:
-        return standard.SMALLEST_EXTREME
 
     def moments(self, at: At) -> tuple[Real, Real]:
         mean = at.scale * np.exp(gammaln(1 + 1 / at.shape))
         return mean, mean**2 * np.expm1(gammaln(1 + 2 / at.shape) - 2 * gammaln(1 + 1 / at.shape))
 
-    def start(self, y: Summary) -> Values:
-        return extreme_power_start(y, GumbelMin())
-
     def tail_limits(self) -> Sequence[Limit]:
         return [Limit(PowerTail(), {"shape": 0.0, "scale": 0.0})]
-
-    def edge_power(self, at: At) -> Real:
-        return at.shape
-
-
-def extreme_power_start(y: Summary, of_logs: Model) -> Values:
-    """A start for a family whose logs follow a Gumbel distribution."""
-    logs = y.logs()
-    logs.known = {"scale": 1 / y.known["shape"]} if "shape" in y.known else {}
-    guess = of_logs.start(logs)
-    return {"shape": 1 / guess["scale"], "scale": np.exp(guess["loc"])}
 
 
 class LogNormal(PowerScale):
@@ -87,12 +69,10 @@ class LogNormal(PowerScale):
     density = "exp(-z^2 / 2) / (y sdlog sqrt(2 pi)), z = (log y - meanlog) / sdlog"
     scipy_equivalent = "lognorm(sdlog, scale=exp(meanlog))"
     parameters = {"meanlog": real, "sdlog": positive}
+    variable = standard.NORMAL
     support, closed_form, far_limit = positive, True, Normal
     far_axes = {"meanlog": (1, 0), "sdlog": (0, -1)}
     single_peaked = True
-
-    def standard(self, at: At) -> Standard:
-        return standard.NORMAL
 
     def power(self, at: At) -> Real:
         return 1 / at.sdlog
@@ -120,10 +100,8 @@ class Gompertz(Transformed):
     density = "(shape / scale) exp(z - shape (exp(z) - 1)), z = y / scale"
     scipy_equivalent = "gompertz(shape, scale=scale)"
     parameters = {"shape": positive, "scale": scale}
+    variable = standard.EXPONENTIAL
     support = nonnegative
-
-    def standard(self, at: At) -> Standard:
-        return standard.EXPONENTIAL
 
     def reduce(self, x: Real, at: At) -> tuple[Real, Real]:
         return at.shape * expm1(x / at.scale), log(at.shape) - log(at.scale) + x / at.scale
@@ -147,10 +125,8 @@ class BirnbaumSaunders(Transformed):
     density = "phi((r - 1 / r) / shape) (r + 1 / r) / (2 shape y), r = sqrt(y / scale)"
     scipy_equivalent = "fatiguelife(shape, scale=scale)"
     parameters = {"shape": positive, "scale": scale}
+    variable = standard.NORMAL
     support, far_limit, far_axes = positive, Normal, {"shape": (0, -1), "scale": (1, 0)}
-
-    def standard(self, at: At) -> Standard:
-        return standard.NORMAL
 
     def reduce(self, x: Real, at: At) -> tuple[Real, Real]:
         log_slope = log(x + at.scale) - 1.5 * log(x) - 0.5 * log(at.scale) - log(at.shape) - np.log(2)
@@ -188,18 +164,11 @@ class InverseGaussian(Model):
         deviance = at.shape * ((x - at.mean) / at.mean) ** 2 / x
         return 0.5 * (log(at.shape) - 3 * log(x) - np.log(2 * np.pi) - deviance)
 
-    def _tail_terms(self, x: Real, at: At) -> tuple[Real, Real]:
+    def log_tail(self, x: Real, at: At, side: float) -> Real:
         root = sqrt(at.shape / x)
         z = root * (x - at.mean) / at.mean
-        return z, log_scaled_ndtr(-root * (x + at.mean) / at.mean) - z * z / 2
-
-    def log_lower(self, x: Real, at: At) -> Real:
-        z, reflection = self._tail_terms(x, at)
-        return log_sum_exp(log_ndtr(z), reflection)
-
-    def log_upper(self, x: Real, at: At) -> Real:
-        z, reflection = self._tail_terms(x, at)
-        return log_difference(log_ndtr(-z), reflection)
+        reflection = log_scaled_ndtr(-root * (x + at.mean) / at.mean) - z * z / 2
+        return log_sum_exp(log_ndtr(z), reflection) if side < 0 else log_difference(log_ndtr(-z), reflection)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
         return rng.wald(at.mean, at.shape, size)

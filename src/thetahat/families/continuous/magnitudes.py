@@ -30,16 +30,14 @@ class HalfNormal(Transformed):
     density = "sqrt(2 / pi) exp(-y^2 / (2 sigma^2)) / sigma"
     scipy_equivalent = "halfnorm(scale=sigma)"
     parameters = {"sigma": scale}
+    variable = Standard(
+        lambda z: standard.NORMAL.log_density(z) + LOG_2,
+        _half_normal_lower,
+        lambda z: where(z < 1e-3, log1mexp(_half_normal_lower(z)), LOG_2 + log_ndtr(-z)),
+        lambda q: np.sqrt(2) * scipy.special.erfinv(q),
+    )
     support, closed_form = nonnegative, True
     single_peaked = True
-
-    def standard(self, at: At) -> Standard:
-        return Standard(
-            lambda z: standard.NORMAL.log_density(z) + LOG_2,
-            _half_normal_lower,
-            lambda z: where(z < 1e-3, log1mexp(_half_normal_lower(z)), LOG_2 + log_ndtr(-z)),
-            lambda q: np.sqrt(2) * scipy.special.erfinv(q),
-        )
 
     def reduce(self, x: Real, at: At) -> tuple[Real, Real]:
         return x / at.sigma, -log(at.sigma)
@@ -61,11 +59,9 @@ class Rayleigh(Transformed):
     density = "y exp(-y^2 / (2 scale^2)) / scale^2"
     scipy_equivalent = "rayleigh(scale=scale)"
     parameters = {"scale": scale}
+    variable = standard.EXPONENTIAL
     support, closed_form = positive, True
     single_peaked = True
-
-    def standard(self, at: At) -> Standard:
-        return standard.EXPONENTIAL
 
     def reduce(self, x: Real, at: At) -> tuple[Real, Real]:
         return (x / at.scale) ** 2 / 2, log(x) - 2 * log(at.scale)
@@ -95,11 +91,8 @@ class Rice(Model):
     def log_density(self, x: Real, at: At) -> Real:
         return log(x) - 2 * log(at.sigma) - ((x - at.nu) / at.sigma) ** 2 / 2 + log_i0e(x * at.nu / at.sigma**2)
 
-    def log_lower(self, x: Real, at: At) -> Real:
-        return log_rice_tail(x / at.sigma, at.nu / at.sigma, -1.0)
-
-    def log_upper(self, x: Real, at: At) -> Real:
-        return log_rice_tail(x / at.sigma, at.nu / at.sigma, 1.0)
+    def log_tail(self, x: Real, at: At, side: float) -> Real:
+        return log_rice_tail(x / at.sigma, at.nu / at.sigma, side)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
         return np.hypot(rng.normal(at.nu, at.sigma, size), rng.normal(0, at.sigma, size))

@@ -1,7 +1,6 @@
 """Skewed families on the real line."""
 
-from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -12,10 +11,10 @@ from thetahat.families.continuous import standard
 from thetahat.families.continuous.far_tails import BoundedTail, ExponentialTail, GammaTail
 from thetahat.families.continuous.lifetimes import Exponential, LogNormal
 from thetahat.families.continuous.magnitudes import HalfNormal
-from thetahat.families.continuous.standard import Standard, Transformed
+from thetahat.families.continuous.standard import Transformed
 from thetahat.families.continuous.symmetric import Normal
 from thetahat.families.domains import location, positive, real, scale
-from thetahat.families.hints import At, Chart, Limit, Values, reciprocal_of
+from thetahat.families.hints import At, Chart, Limit, Values, Walls, expression
 from thetahat.families.model import Model
 from thetahat.families.shifted import Mirrored, Shifted
 from thetahat.families.summary import Summary
@@ -50,11 +49,8 @@ class SkewNormal(Model):
     def log_density(self, x: Real, at: At) -> Real:
         return log_skew_normal_density((x - at.loc) / at.scale, at.shape) - log(at.scale)
 
-    def log_lower(self, x: Real, at: At) -> Real:
-        return log_skew_normal_tail((x - at.loc) / at.scale, at.shape)
-
-    def log_upper(self, x: Real, at: At) -> Real:
-        return log_skew_normal_tail((at.loc - x) / at.scale, -at.shape)
+    def log_tail(self, x: Real, at: At, side: float) -> Real:
+        return log_skew_normal_tail(side * (at.loc - x) / at.scale, -side * at.shape)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
         folded, plain = np.abs(rng.standard_normal(size)), rng.standard_normal(size)
@@ -111,13 +107,11 @@ class JohnsonSU(Transformed):
     density = "b phi(a + b asinh z) / (scale sqrt(1 + z^2)), z = (y - loc) / scale"
     scipy_equivalent = "johnsonsu(a, b, loc, scale)"
     parameters = {"loc": location, "scale": scale, "a": real, "b": positive}
+    variable = standard.NORMAL
     # The median, and the quantiles' slope there, barely move along the ridges that lead to the three limits.
     charts = (Chart(("loc", "scale", "a", "b"), _from_median, _to_median, familiar=True),)
     forgives_outliers = True
     unbounded = "The density shrinks onto one value as the scale and b fall to 0. Use 'student_t' or 'skew_normal'."
-
-    def standard(self, at: At) -> Standard:
-        return standard.NORMAL
 
     def reduce(self, x: Real, at: At) -> tuple[Real, Real]:
         z = (x - at.loc) / at.scale
@@ -152,7 +146,7 @@ class JohnsonSU(Transformed):
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
         return (at.b < 0.6) | ((at.b > 10) & (nobs < 1000)) | (len(free) < 4)
 
-    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+    def walls(self, y: Summary) -> Walls:
         return {"b": (-np.inf, np.log(1e6))}  # further towards the normal limit, a + b asinh z cancels
 
     def degenerate(self, at: At, y: Summary) -> Real:
@@ -164,7 +158,7 @@ class JohnsonSU(Transformed):
         return np.maximum(nearest, at.scale) < NEEDLE * np.where(distance > nearest, distance, np.inf).min(axis=0)
 
     def limits(self) -> Sequence[Limit]:
-        derives = {"b": partial(reciprocal_of, "sdlog")}
+        derives = {"b": expression("1 / sdlog")}
         return [
             Limit(Normal(), {"scale": np.inf, "a": 0.0, "b": np.inf}, {"loc": "mu"}),
             Limit(Shifted(LogNormal()), {"scale": 0.0, "a": -np.inf}, {"loc": "shift"}, derives),
@@ -222,12 +216,8 @@ class ExGaussian(Model):
     def limits(self) -> Sequence[Limit]:
         return [
             Limit(Normal(), {"tau": 0.0}),
-            Limit(Shifted(Exponential()), {"sigma": 0.0}, {"mu": "shift"}, {"tau": partial(reciprocal_of, "rate")}),
+            Limit(Shifted(Exponential()), {"sigma": 0.0}, {"mu": "shift"}, {"tau": expression("1 / rate")}),
         ]
-
-
-def _skew_of_power(at: At) -> Real:
-    return -2 / np.sqrt(at.power)
 
 
 class Pearson3(Model):
@@ -248,17 +238,12 @@ class Pearson3(Model):
         t = z * at.skew / 2
         return z * z * log1p_remainder(t) - log1p(t) - stirling_error(at.skew**2 / 4) - LOG_ROOT_2PI - log(at.sigma)
 
-    def _beyond(self, z: Real, skew: Real) -> Real:
+    def log_tail(self, x: Real, at: At, side: float) -> Real:
+        z, skew = side * (x - at.mu) / at.sigma, side * at.skew
         t = z * skew / 2
         # Near the normal, a saddlepoint formula is exact to rounding and smooth through zero skew.
         deviate = z * sqrt(-2 * log1p_remainder(t)) + skew * (1 / 6 - t / 72)
         return where(abs(skew) < 1e-3, log_ndtr(-deviate), log_gamma_tail(4 / skew**2, log1p(t), sign(skew)))
-
-    def log_lower(self, x: Real, at: At) -> Real:
-        return self._beyond((at.mu - x) / at.sigma, -at.skew)
-
-    def log_upper(self, x: Real, at: At) -> Real:
-        return self._beyond((x - at.mu) / at.sigma, at.skew)
 
     def ends(self, at: At) -> tuple[Real, Real]:
         end = at.mu - 2 * at.sigma / at.skew
@@ -288,11 +273,11 @@ class Pearson3(Model):
 
     def tail_limits(self) -> Sequence[Limit]:
         return [
-            Limit(BoundedTail(), {"mu": -np.inf, "sigma": np.inf}, derives={"skew": _skew_of_power}),
+            Limit(BoundedTail(), {"mu": -np.inf, "sigma": np.inf}, derives={"skew": expression("-2 / power**0.5")}),
             Limit(GammaTail(), {"sigma": 0.0, "skew": np.inf}, {"mu": "origin"}),
         ]
 
-    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+    def walls(self, y: Summary) -> Walls:
         return {"skew": (-2.0, 2.0)} if y.is_plain else {}
 
     def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:

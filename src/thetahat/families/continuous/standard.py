@@ -7,8 +7,10 @@ import numpy as np
 import scipy
 
 from thetahat.aliases import Real
-from thetahat.families.hints import At
+from thetahat.families.hints import At, Values
 from thetahat.families.model import Model
+from thetahat.families.summary import Summary
+from thetahat.kernels import ops
 from thetahat.kernels.ops import LOG_ROOT_2PI, arctan, exp, log, log1mexp, log1p, log_cexpexp, log_ndtr, softplus, where
 from thetahat.kernels.stable import log_gamma_density
 from thetahat.kernels.tails import log_gamma_tail, log_student_density, log_student_tail
@@ -24,11 +26,12 @@ class Standard:
     log_lower: Formula
     log_upper: Formula
     inverse: Formula
+    left_rate: Real = np.inf  # the a for which the density behaves as exp(a z) far to the left
 
 
-def symmetric(log_density: Formula, log_lower: Formula, inverse: Formula) -> Standard:
+def symmetric(log_density: Formula, log_lower: Formula, inverse: Formula, left_rate: float = np.inf) -> Standard:
     """A variable that is symmetric about zero."""
-    return Standard(log_density, log_lower, lambda z: log_lower(-z), inverse)
+    return Standard(log_density, log_lower, lambda z: log_lower(-z), inverse, left_rate)
 
 
 def _cauchy_lower(z: Real) -> Real:
@@ -38,7 +41,7 @@ def _cauchy_lower(z: Real) -> Real:
 
 
 NORMAL = symmetric(lambda z: -0.5 * z * z - LOG_ROOT_2PI, log_ndtr, lambda q: scipy.special.ndtri(q))
-LOGISTIC = symmetric(lambda z: z - 2 * softplus(z), lambda z: -softplus(-z), lambda q: np.log(q) - np.log1p(-q))
+LOGISTIC = symmetric(lambda z: z - 2 * softplus(z), lambda z: -softplus(-z), ops.logit, left_rate=1.0)
 CAUCHY = symmetric(
     lambda z: -log1p(z * z) - np.log(np.pi),
     _cauchy_lower,
@@ -47,7 +50,9 @@ CAUCHY = symmetric(
 LARGEST_EXTREME = Standard(
     lambda z: -z - exp(-z), lambda z: -exp(-z), lambda z: log_cexpexp(-z), lambda q: -np.log(-np.log(q))
 )
-SMALLEST_EXTREME = Standard(lambda z: z - exp(z), log_cexpexp, lambda z: -exp(z), lambda q: np.log(-np.log1p(-q)))
+SMALLEST_EXTREME = Standard(
+    lambda z: z - exp(z), log_cexpexp, lambda z: -exp(z), lambda q: np.log(-np.log1p(-q)), left_rate=1.0
+)
 EXPONENTIAL = Standard(lambda z: -z, lambda z: log1mexp(-z), lambda z: -z, lambda q: -np.log1p(-q))
 
 
@@ -71,15 +76,18 @@ def log_gamma(shape: Real, sign: float = 1.0) -> Standard:
         lambda z: log_gamma_tail(shape, sign * z, -sign),
         lambda z: log_gamma_tail(shape, sign * z, sign),
         inverse,
+        left_rate=shape if sign > 0 else np.inf,
     )
 
 
 class Transformed(Model):
     """A family whose value is a rising function of a standard variable."""
 
+    variable: Standard
+
     def standard(self, at: At) -> Standard:
-        """The standard variable."""
-        raise NotImplementedError
+        """The standard variable. A family gives this in place of `variable` where that has a shape of its own."""
+        return self.variable
 
     def reduce(self, x: Real, at: At) -> tuple[Real, Real]:
         """The standard value z for x, and log(dz / dx)."""
@@ -134,3 +142,18 @@ class PowerScale(Transformed):
 
     def restore(self, z: Real, at: At) -> Real:
         return np.exp(self.log_scale(at) + z / self.power(at))
+
+    def edge_power(self, at: At) -> Real:
+        return self.power(at) * self.standard(at).left_rate
+
+
+class LogLocationScale(PowerScale):
+    """A family of `shape` and `scale` whose logs follow its `far_limit`, and which takes its start from that."""
+
+    far_limit: type[LocationScale]
+
+    def start(self, y: Summary) -> Values:
+        logs = y.logs()
+        logs.known = {"scale": 1 / y.known["shape"]} if "shape" in y.known else {}
+        guess = self.far_limit().start(logs)
+        return {"shape": 1 / guess["scale"], "scale": np.exp(guess["loc"])}

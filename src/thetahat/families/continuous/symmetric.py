@@ -1,6 +1,6 @@
 """Symmetric families on the real line, and on the circle."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,7 @@ from thetahat.families.continuous import standard
 from thetahat.families.continuous.far_tails import LOWER, UPPER, CliffTail, ExponentialTail, ParetoTail
 from thetahat.families.continuous.standard import LocationScale, Standard
 from thetahat.families.domains import location, positive, scale
-from thetahat.families.hints import At, Limit, Values
+from thetahat.families.hints import At, Limit, Values, Walls, expression
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
 from thetahat.kernels.graph import Node
@@ -31,11 +31,9 @@ class Normal(LocationScale):
     density = "exp(-z^2 / 2) / (sigma sqrt(2 pi)), z = (y - mu) / sigma"
     scipy_equivalent = "norm(mu, sigma)"
     parameters = {"mu": location, "sigma": scale}
+    variable = standard.NORMAL
     closed_form = True
     single_peaked = True
-
-    def standard(self, at: At) -> Standard:
-        return standard.NORMAL
 
     def moments(self, at: At) -> tuple[Real, Real]:
         return at.mu, at.sigma**2
@@ -91,11 +89,9 @@ class Cauchy(LocationScale):
     density = "1 / (pi scale (1 + z^2)), z = (y - loc) / scale"
     scipy_equivalent = "cauchy(loc, scale)"
     parameters = {"loc": location, "scale": scale}
+    variable = standard.CAUCHY
     forgives_outliers = True
     unbounded = "Where half of the values are tied, the density shrinks onto them. Give rounded values as intervals."
-
-    def standard(self, at: At) -> Standard:
-        return standard.CAUCHY
 
     def moments(self, at: At) -> tuple[Real, Real]:
         return np.nan, np.nan
@@ -117,10 +113,8 @@ class Logistic(LocationScale):
     density = "exp(-z) / (scale (1 + exp(-z))^2), z = (y - loc) / scale"
     scipy_equivalent = "logistic(loc, scale)"
     parameters = {"loc": location, "scale": scale}
+    variable = standard.LOGISTIC
     single_peaked = True
-
-    def standard(self, at: At) -> Standard:
-        return standard.LOGISTIC
 
     def moments(self, at: At) -> tuple[Real, Real]:
         return at.loc, (np.pi * at.scale) ** 2 / 3
@@ -137,18 +131,16 @@ class Laplace(LocationScale):
     density = "exp(-|y - loc| / scale) / (2 scale)"
     scipy_equivalent = "laplace(loc, scale)"
     parameters = {"loc": location, "scale": scale}
+    variable = standard.symmetric(
+        lambda z: -abs(z) - LOG_2,
+        lambda z: where(z < 0, z - LOG_2, log1p(-0.5 * exp(-z))),
+        lambda q: np.where(q < 0.5, np.log(2 * q), -np.log(2 - 2 * q)),
+    )
     closed_form, kink = True, "loc"
     single_peaked = True
 
     def log_density(self, x: Real, at: At) -> Real:
         return -kinked_power(x - at.loc, at.scale, 1.0) - log(at.scale) - LOG_2
-
-    def standard(self, at: At) -> Standard:
-        return standard.symmetric(
-            lambda z: -abs(z) - LOG_2,
-            lambda z: where(z < 0, z - LOG_2, log1p(-0.5 * exp(-z))),
-            lambda q: np.where(q < 0.5, np.log(2 * q), -np.log(2 - 2 * q)),
-        )
 
     def moments(self, at: At) -> tuple[Real, Real]:
         return at.loc, 2 * at.scale**2
@@ -157,7 +149,7 @@ class Laplace(LocationScale):
         loc = y.known["loc"] if "loc" in y.known else y.median()
         return {"loc": loc, "scale": y.mean(np.abs(y.x - loc))}
 
-    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+    def walls(self, y: Summary) -> Walls:
         # Past a truncation limit the likelihood is level, and lower than just inside it.
         lower, upper = y.known.get(LOWER, -np.inf) + 0 * y.x, y.known.get(UPPER, np.inf) + 0 * y.x
         return {"loc": (lower.min(axis=0), upper.max(axis=0))}
@@ -199,15 +191,7 @@ class Uniform(Model):
         return {"lower": y.quantile(0) - y.spread(), "upper": y.quantile(1) + y.spread()}
 
 
-def _midpoint(at: At) -> Real:
-    return (at.lower + at.upper) / 2
-
-
-def _half_width(at: At) -> Real:
-    return (at.upper - at.lower) / 2
-
-
-class GeneralizedNormal(LocationScale):
+class GeneralizedNormal(Model):
     """The exponential power distribution: Laplace at `shape` 1, normal at 2, uniform at infinity."""
 
     name = "generalized_normal"
@@ -221,13 +205,8 @@ class GeneralizedNormal(LocationScale):
     def log_density(self, x: Real, at: At) -> Real:
         return -kinked_power(x - at.loc, at.scale, at.shape) - log(at.scale) - gammaln(1 + 1 / at.shape) - LOG_2
 
-    def log_lower(self, x: Real, at: At) -> Real:
-        return self._beyond(at.loc - x, at)
-
-    def log_upper(self, x: Real, at: At) -> Real:
-        return self._beyond(x - at.loc, at)
-
-    def _beyond(self, distance: Real, at: At) -> Real:
+    def log_tail(self, x: Real, at: At, side: float) -> Real:
+        distance = side * (x - at.loc)
         w = at.shape * (log(abs(distance)) - log(at.scale)) + log(at.shape)
         outer = log_gamma_tail(1 / at.shape, w, 1.0) - LOG_2
         centre = log(0.5 - distance * exp(-gammaln(1 + 1 / at.shape)) / (2 * at.scale))
@@ -264,14 +243,15 @@ class GeneralizedNormal(LocationScale):
     def is_smooth(self, at: At) -> Real:
         return at.shape > 1.25
 
-    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+    def walls(self, y: Summary) -> Walls:
         return {"shape": (np.log(0.1), np.inf)}
 
     def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:
         return (at.shape <= 0.5) & ("loc" in free), "with a shape of 0.5 or less, loc has infinite information"
 
     def limits(self) -> Sequence[Limit]:
-        return [Limit(Uniform(), {"shape": np.inf}, derives={"loc": _midpoint, "scale": _half_width})]
+        derives = {"loc": expression("(lower + upper) / 2"), "scale": expression("(upper - lower) / 2")}
+        return [Limit(Uniform(), {"shape": np.inf}, derives=derives)]
 
     def tail_limits(self) -> Sequence[Limit]:
         return [Limit(CliffTail(), {"loc": -np.inf, "scale": np.inf, "shape": np.inf})]
@@ -297,11 +277,8 @@ class VonMises(Model):
     def density_anywhere(self, x: Real, at: At) -> Real:
         return self.log_density(x, at)
 
-    def log_lower(self, x: Real, at: At) -> Real:
-        return log_von_mises_tail(at.mu - x, at.kappa)
-
-    def log_upper(self, x: Real, at: At) -> Real:
-        return log_von_mises_tail(x - at.mu, at.kappa)
+    def log_tail(self, x: Real, at: At, side: float) -> Real:
+        return log_von_mises_tail(side * (x - at.mu), at.kappa)
 
     def ends(self, at: At) -> tuple[Real, Real]:
         return at.mu - np.pi, at.mu + np.pi

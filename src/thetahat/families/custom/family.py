@@ -1,7 +1,5 @@
 """`family`: a user's log density becomes a family like any other."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, Self
@@ -14,10 +12,10 @@ from thetahat.errors import DataError, require_choice
 from thetahat.families import domains
 from thetahat.families.custom import guessing
 from thetahat.families.custom.function import name_of
-from thetahat.families.custom.guessed import ALL_STARTS, Guessed, power_from
+from thetahat.families.custom.guessed import Guessed, power_from
 from thetahat.families.custom.source import Source, Version
 from thetahat.families.domains import Domain
-from thetahat.families.hints import At, Values
+from thetahat.families.hints import At, Values, Walls
 from thetahat.families.registry import UsersFamily
 from thetahat.families.summary import Summary
 from thetahat.families.thresholds import least_log_gap
@@ -159,7 +157,7 @@ class Custom(Guessed, UsersFamily):
             moving["low"] = getattr(at, threshold)
         return moving.get("low", self.support.low), moving.get("high", self.support.high)
 
-    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+    def walls(self, y: Summary) -> Walls:
         return {threshold: (least_log_gap(y, 1), np.inf)} if (threshold := self.version.threshold) else {}
 
     def edge_power(self, at: At) -> Real:
@@ -172,15 +170,10 @@ class Custom(Guessed, UsersFamily):
             return False, ""
         return self.edge_power(at) <= 2, "the density rises so steeply that the nearest value pins down the threshold"
 
-    def _inside(self, x: Real) -> Real:
-        """A function of one value at a time may raise outside the support, where its result is not used."""
-        return x if isinstance(x, Node) else np.clip(x, self.support.low, self.support.high)
-
-    def log_lower(self, x: Real, at: At) -> Real:
-        return self.version.tails[0](self._inside(x), *self._values(at))
-
-    def log_upper(self, x: Real, at: At) -> Real:
-        return self.version.tails[1](self._inside(x), *self._values(at))
+    def log_tail(self, x: Real, at: At, side: float) -> Real:
+        # A function of one value at a time may raise outside the support, where its result is not used.
+        inside = x if isinstance(x, Node) else np.clip(x, self.support.low, self.support.high)
+        return self.version.tails[side > 0](inside, *self._values(at))
 
     def inverse(self, q: Real, at: At) -> Real:
         return self.version.integrated.quantile(q, *self._values(at))
@@ -191,22 +184,19 @@ class Custom(Guessed, UsersFamily):
             name: [known[name]] if name in known else guessing.candidates(domain, version.powers.get(name), x)
             for name, domain in version.parameters.items()
         }
-        guesses = guessing.rank_guesses(self._density_of, choices, x, ALL_STARTS)
+        guesses = guessing.rank_guesses(self.density_of, choices, x)
         first = [[float(values[0]) for values in guess.values()] for guess in guesses]
         if y.x.ndim == 1:
             self._require_numbers(y.x, first)
         self._require_density(version, first[0])
         return guesses
 
-    def _density_of(self, x: Array, *values: Real) -> Array:
-        return self.log_density(x, At(**dict(zip(self.parameters, values, strict=True))))
-
     def _place(self, values: Sequence[float]) -> str:
         return ", ".join(f"{name}={value:.6g}" for name, value in zip(self.parameters, values, strict=True))
 
     def _require_numbers(self, x: Array, guesses: Sequence[Sequence[float]]) -> None:
         for guess in guesses:
-            values = self._density_of(x, *guess)
+            values = self.density_of(x, *guess)
             if not (wrong := np.isnan(values) | (values == np.inf)).any():
                 return
         row = int(wrong.argmax())

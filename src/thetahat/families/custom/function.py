@@ -1,7 +1,5 @@
 """A user's function of (x, *parameters), made callable with any arrays and usable in a kernel."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any

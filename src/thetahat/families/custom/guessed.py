@@ -1,7 +1,5 @@
 """The base of the families that declare only their formulas."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from typing import Self
 
@@ -13,7 +11,7 @@ from thetahat.families.hints import At, Values
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
 
-FIRST_STARTS, ALL_STARTS = 3, 12
+FIRST_STARTS = 3
 
 
 def power_from(nearer: Real, near: Real) -> Real:
@@ -54,7 +52,7 @@ class Guessed(Model):
         return self._ranked(y)[: FIRST_STARTS if y.x.ndim == 1 else 1]
 
     def more_starts(self, y: Summary) -> list[Values]:
-        return self._ranked(y)[1 : ALL_STARTS if y.x.ndim == 1 else FIRST_STARTS + 1]
+        return self._ranked(y)[1 : None if y.x.ndim == 1 else FIRST_STARTS + 1]
 
     def may_have_other_peaks(self, at: At, nobs: Real, free: Collection[str]) -> Real:
         return (nobs < 1000) & (len(free) > 2)

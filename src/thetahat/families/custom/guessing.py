@@ -1,7 +1,5 @@
 """Starting values for a family that declares none, and what its parameters' units are."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from itertools import product
@@ -10,6 +8,7 @@ import numpy as np
 
 from thetahat.aliases import Array, Real
 from thetahat.families.custom.function import probes
+from thetahat.families.declaration import End
 from thetahat.families.domains import Domain
 from thetahat.families.hints import Values
 from thetahat.families.summary import Summary
@@ -18,7 +17,9 @@ Density = Callable[..., Array]
 
 POINTS = 24  # quantiles that stand for a sample
 MOST_COMBINATIONS = 2000
+MOST_GUESSES = 12
 MOST_FOR_UNITS = 6  # parameters
+INWARD: dict[End, int] = {"low": 1, "high": -1}
 
 
 def find_units(density: Density, ranges: tuple[Domain, ...]) -> tuple[list[bool], list[int] | None]:
@@ -54,14 +55,14 @@ def find_units(density: Density, ranges: tuple[Domain, ...]) -> tuple[list[bool]
     return located, first_match(options, lambda value, t: value * 1.3**t, np.log(1.3))
 
 
-def find_pins(density: Density, ranges: tuple[Domain, ...]) -> dict[int, str]:
+def find_pins(density: Density, ranges: tuple[Domain, ...]) -> dict[int, End]:
     """The parameters that are an end of the support, and that the likelihood always pushes against the data."""
     x, *parameters = probes(ranges)
     values, pins = density(x, *parameters), {}
     inside = np.isfinite(values)
     possible = inside.any(axis=0)
     for j, end in enumerate(parameters if not ranges[0].whole and not inside.all() and possible.any() else ()):
-        for name, way in (("low", 1), ("high", -1)):
+        for name, way in INWARD.items():
             within, beyond = (density(end + side * 1e-12 * np.abs(end), *parameters) for side in (way, -way))
             closer = density(x, *parameters[:j], end + (x - end) / 2, *parameters[j + 1 :])
             if (np.isfinite(within) & ~np.isfinite(beyond))[possible].all() and (closer > values)[inside].all():
@@ -113,8 +114,8 @@ def _combinations(counts: tuple[int, ...]) -> Array:
     return np.random.default_rng(0).integers(counts, size=(MOST_COMBINATIONS, len(counts)))
 
 
-def rank_guesses(density: Density, choices: Mapping[str, Sequence[Real]], x: Array, keep: int) -> list[Values]:
-    """The `keep` best combinations of each parameter's choices, for each column of `quantiles`, best first."""
+def rank_guesses(density: Density, choices: Mapping[str, Sequence[Real]], x: Array) -> list[Values]:
+    """The best combinations of each parameter's choices, for each column of `quantiles`, best first."""
     count = x.shape[1]
     tables = [np.array([value + np.zeros(count) for value in values]) for values in choices.values()]
     if not tables:
@@ -128,8 +129,8 @@ def rank_guesses(density: Density, choices: Mapping[str, Sequence[Real]], x: Arr
     # A batch shares the combinations that suit a few of its samples.
     tries, some = _combinations(tuple(map(len, tables))), np.arange(0, count, -(-count // 4))
     first = heights(tries, some)
-    tries = tries[np.unique(np.concatenate([_varied(tries, column, keep) for column in first.T]))]
-    order = np.argsort(-heights(tries, np.arange(count)), axis=0, kind="stable")[:keep]
+    tries = tries[np.unique(np.concatenate([_varied(tries, column) for column in first.T]))]
+    order = np.argsort(-heights(tries, np.arange(count)), axis=0, kind="stable")[:MOST_GUESSES]
     return [
         {
             name: table[tries[rank, j], np.arange(count)]
@@ -139,13 +140,13 @@ def rank_guesses(density: Density, choices: Mapping[str, Sequence[Real]], x: Arr
     ]
 
 
-def _varied(tries: Array, heights: Array, keep: int) -> list[int]:
+def _varied(tries: Array, heights: Array) -> list[int]:
     """The best tries, preferring those that differ from the ones already taken in more than one parameter."""
-    order = np.argsort(-heights, kind="stable")[: 40 * keep]
+    order = np.argsort(-heights, kind="stable")[: 40 * MOST_GUESSES]
     order = order[: max(np.isfinite(heights[order]).sum(), 1)]
     taken: list[int] = []
     apart = 2 if (tries.max(axis=0) > 0).sum() > 1 else 1
-    while len(order) and len(taken) < keep:
+    while len(order) and len(taken) < MOST_GUESSES:
         taken.append(order[0])
         order = order[(tries[order] != tries[order[0]]).sum(axis=1) >= apart]
     return taken

@@ -4,8 +4,6 @@ A t or a negative binomial, written as a difference of `gammaln`s, has false pea
 about 1e8. In coordinates that level off before that, the verdict sees the edge for what it is.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, product
 

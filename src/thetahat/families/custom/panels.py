@@ -1,13 +1,12 @@
 """A distribution's mass on adjoining panels, which are halved until each is accurate. All masses are logs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.families.domains import Domain
+from thetahat.numerics.roots import bisect
 
 BLOCK = 4096  # panels that are measured at once
 ACCURACY = 1e-8  # between a panel's rule and a coarser one, which is far more than the error of the finer
@@ -102,12 +101,7 @@ class Panels:
         """The last panel of each owner whose level is not above the one wanted, or else its first."""
         if len(self.sets) == 1:
             return np.maximum(levels.searchsorted(wanted, side="right") - 1, 0)
-        low, high = self.bounds[owner], self.bounds[owner + 1] - 1
-        while (low < high).any():
-            middle = (low + high + 1) // 2
-            fits = (levels[middle] <= wanted) | (low == high)
-            low, high = np.where(fits, middle, low), np.where(fits, high, middle - 1)
-        return low
+        return bisect(lambda panel: ~(levels[panel] <= wanted), self.bounds[owner], self.bounds[owner + 1]) - 1
 
 
 def on_side(log_tail: Array, same: Array) -> Array:

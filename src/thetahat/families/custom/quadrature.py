@@ -1,7 +1,5 @@
 """Tail probabilities and quantiles from a log density alone, in any units, for many sets of parameters at once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 
@@ -13,19 +11,10 @@ from thetahat.families.custom.function import parameter_sets
 from thetahat.families.custom.panels import FAR_TAIL, Panels, on_side
 from thetahat.families.custom.summation import Sums
 from thetahat.families.domains import Domain
+from thetahat.numerics.quadrature import clenshaw_curtis
 
-
-def _clenshaw_curtis(order: int) -> tuple[Array, Array]:
-    """Points and weights on [0, 1]. The ends are among the points, so a steep or sudden fall is seen."""
-    angles = np.pi * np.arange(order + 1) / order
-    degrees = np.arange(order + 1)
-    integrals = np.zeros(order + 1)
-    integrals[::2] = 1 / (1 - degrees[::2] ** 2)
-    return (1 - np.cos(angles)) / 2, np.linalg.solve(np.cos(np.outer(degrees, angles)), integrals)
-
-
-POINTS, WEIGHTS = _clenshaw_curtis(24)
-COARSE = _clenshaw_curtis(12)[1]
+POINTS, WEIGHTS = clenshaw_curtis(24)
+COARSE = clenshaw_curtis(12)[1]
 DISTANCES = np.exp2(np.r_[-200:-40:8, -40:40:2, 40:201:8])  # at which the peak and its width are looked for
 EDGES = np.array([0, 1, 2, 3, 4, 6, 10, 18, 40, 100, 300])  # of the first panels, in t on each side of the peak
 SETS_AT_ONCE = 1024

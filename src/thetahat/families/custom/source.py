@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -63,9 +64,7 @@ class Source:
 
 
 def _unpickled(state: bytes) -> Source:
-    import cloudpickle
-
-    return Source(**cloudpickle.loads(state))
+    return Source(**pickle.loads(state))
 
 
 class Version:
@@ -81,7 +80,7 @@ class Version:
         with np.errstate(all="ignore"):
             located, powers = guessing.find_units(self.density, source.ranges)
             pins = guessing.find_pins(self.density, source.ranges)
-        self.pinned: dict[str, Any] = {source.names[j]: end for j, end in pins.items()}
+        self.pinned = {source.names[j]: end for j, end in pins.items()}
         self.powers = dict(zip(source.names, powers, strict=True)) if powers else {}
         self.parameters = {}
         for name, domain, moves in zip(source.names, source.ranges[1:], located, strict=True):

@@ -1,7 +1,5 @@
 """Tail probabilities and quantiles of whole numbers, from their log probabilities alone."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -20,7 +20,7 @@ from thetahat.families.domains import (
 from thetahat.families.hints import At, Limit, Values
 from thetahat.families.model import Model
 from thetahat.families.summary import Summary
-from thetahat.kernels.ops import log, log1p, softplus, weigh
+from thetahat.kernels.ops import log, log1p, logit, softplus, weigh
 from thetahat.kernels.precision import by_size
 from thetahat.kernels.stable import (
     log_factorial,
@@ -36,10 +36,6 @@ from thetahat.numerics.differences import differenced
 TRIALS = replace(counts, role="data")
 TABLE = 65_536  # probabilities that are worked out together
 NORMAL_RATE = 1e15  # NumPy draws no Poisson count much above it; the skewness is then 3e-8
-
-
-def _log_odds(p: Real) -> Real:
-    return log(p) - log1p(-p)
 
 
 def _log_choose(n: Real, k: Real) -> Real:
@@ -107,13 +103,10 @@ class Binomial(Model):
 
     def log_density(self, x: Real, at: At) -> Real:
         quick = _log_choose(at.trials, x) + weigh(x, log(at.p)) + weigh(at.trials - x, log1p(-at.p))
-        return by_size(at.trials, quick, lambda: _careful_binomial(x, at.trials - x, _log_odds(at.p)))
+        return by_size(at.trials, quick, lambda: _careful_binomial(x, at.trials - x, logit(at.p)))
 
-    def log_lower(self, x: Real, at: At) -> Real:
-        return log_beta_tail(x + 1, at.trials - x, _log_odds(at.p), 1.0)
-
-    def log_upper(self, x: Real, at: At) -> Real:
-        return log_beta_tail(x + 1, at.trials - x, _log_odds(at.p), -1.0)
+    def log_tail(self, x: Real, at: At, side: float) -> Real:
+        return log_beta_tail(x + 1, at.trials - x, logit(at.p), -side)
 
     def ends(self, at: At) -> tuple[Real, Real]:
         return 0.0, at.trials
@@ -220,11 +213,8 @@ class Poisson(Model):
         quick = weigh(x, log(at.rate)) - at.rate - log_factorial(x)
         return by_size(at.rate, quick, lambda: _careful_poisson(x, log(at.rate)))
 
-    def log_lower(self, x: Real, at: At) -> Real:
-        return log_gamma_tail(x + 1, log(at.rate) - log(x + 1), 1.0)
-
-    def log_upper(self, x: Real, at: At) -> Real:
-        return log_gamma_tail(x + 1, log(at.rate) - log(x + 1), -1.0)
+    def log_tail(self, x: Real, at: At, side: float) -> Real:
+        return log_gamma_tail(x + 1, log(at.rate) - log(x + 1), -side)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
         return _poisson_draws(rng, at.rate, size)
@@ -255,11 +245,8 @@ class NegativeBinomial(Model):
 
         return by_size(at.mean, weigh(x, log(at.mean)) - log_factorial(x) + dispersion, careful)
 
-    def log_lower(self, x: Real, at: At) -> Real:
-        return log_beta_tail(x + 1, at.size, log(at.mean) - log(at.size), 1.0)
-
-    def log_upper(self, x: Real, at: At) -> Real:
-        return log_beta_tail(x + 1, at.size, log(at.mean) - log(at.size), -1.0)
+    def log_tail(self, x: Real, at: At, side: float) -> Real:
+        return log_beta_tail(x + 1, at.size, log(at.mean) - log(at.size), -side)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
         return _poisson_draws(rng, rng.gamma(at.size, at.mean / at.size, size), size)
@@ -348,7 +335,7 @@ class LogSeries(Model):
     def log_upper(self, x: Real, at: At) -> Real:
         # The tail is that of a zero-truncated negative binomial whose size has all but vanished.
         size = 2.0**-60
-        return log_beta_tail(x + 1, size, _log_odds(at.p), -1.0) - np.log(size) - log(-log1p(-at.p))
+        return log_beta_tail(x + 1, size, logit(at.p), -1.0) - np.log(size) - log(-log1p(-at.p))
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...], at: At) -> Real:
         return rng.logseries(at.p, size)

@@ -11,8 +11,8 @@ import numpy as np
 from thetahat.aliases import Array, Real
 from thetahat.families import domains
 from thetahat.families.custom import guessing
-from thetahat.families.custom.guessed import ALL_STARTS, Guessed
-from thetahat.families.hints import At, Limit, Values
+from thetahat.families.custom.guessed import Guessed
+from thetahat.families.hints import At, Limit, Values, Walls
 from thetahat.families.summary import Summary
 from thetahat.families.thresholds import gap_chart, least_log_gap
 from thetahat.kernels.ops import log, where
@@ -90,11 +90,8 @@ class OnEnds(Guessed):
             z = where(x == getattr(at, ENDS[side]), getattr(own, term) if isinstance(term, str) else term, z)
         return standard.unguarded(z, *shapes) - log(own.scale)
 
-    def log_lower(self, x: Real, at: At) -> Real:
-        return self.family.log_lower(x, self.original(at))
-
-    def log_upper(self, x: Real, at: At) -> Real:
-        return self.family.log_upper(x, self.original(at))
+    def log_tail(self, x: Real, at: At, side: float) -> Real:
+        return self.family.log_tail(x, self.original(at), side)
 
     def inverse(self, q: Real, at: At) -> Real:
         return self.family.inverse(q, self.original(at))
@@ -108,7 +105,7 @@ class OnEnds(Guessed):
     def guesses(self, y: Summary, x: Array, known: Mapping[str, Real]) -> list[Values]:
         known = {name: x[0 if end == "low" else -1] for name, end in self.pinned.items()} | dict(known)
         choices = self.family.choices(x, known) | {name: [value] for name, value in known.items()}
-        return guessing.rank_guesses(self.density_of, {name: choices[name] for name in self.parameters}, x, ALL_STARTS)
+        return guessing.rank_guesses(self.density_of, {name: choices[name] for name in self.parameters}, x)
 
     def guesses_nearby(self, y: Summary, x: Array, known: Mapping[str, Real]) -> list[Values]:
         """Starts in the family's own parameters, with the ends just outside the data."""
@@ -117,7 +114,7 @@ class OnEnds(Guessed):
         wider[-1] += gap
         return [vars(self.original(At(**guess))) for guess in self.guesses(y, wider, known)]
 
-    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+    def walls(self, y: Summary) -> Walls:
         return {"loc": (least_log_gap(y, 1), np.inf)} if self.charts and "loc" not in y.known else {}
 
     def irregular(self, at: At, free: Collection[str]) -> tuple[Real, str]:

@@ -1,7 +1,5 @@
 """Any `scipy.stats` distribution as a family, with SciPy's own parameter names."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -11,37 +9,30 @@ import scipy
 from thetahat.aliases import Array, Real
 from thetahat.errors import DataError
 from thetahat.families import domains
-from thetahat.families.catalogue import (
-    Exponential,
-    GeneralizedNormal,
-    Gumbel,
-    JohnsonSU,
-    Lomax,
-    Normal,
-    SkewNormal,
-    StudentT,
-    Uniform,
-)
+from thetahat.families.catalogue import Gumbel, Normal, Uniform
 from thetahat.families.custom import guessing
-from thetahat.families.custom.guessed import ALL_STARTS, Guessed, power_from
+from thetahat.families.custom.guessed import Guessed, power_from
+from thetahat.families.declaration import End
 from thetahat.families.domains import Domain
-from thetahat.families.hints import At, Chart, Limit, Values
+from thetahat.families.hints import At, Chart, Limit, Values, Walls, expression
 from thetahat.families.model import Model
+from thetahat.families.registry import as_model
 from thetahat.families.scipy.ends import OnEnds, end_limits
 from thetahat.families.scipy.standard import Standard, is_scipys_own, quiet, settings_of, settled, standard_of
 from thetahat.families.shifted import Mirrored, Shifted
 from thetahat.families.summary import Summary
-from thetahat.families.thresholds import least_log_gap
+from thetahat.families.thresholds import gap_chart, least_log_gap
 from thetahat.kernels.graph import Node
 from thetahat.kernels.ops import exp, log, where
 
 
-def _limits_of(family: Model, **names: str) -> list[Limit]:
+def _limits_of(twin: str, **names: str) -> list[Limit]:
     """A built-in family's limits, where SciPy's differs only in calling some parameters by these `names`."""
 
     def renamed(values: Mapping[str, Any]) -> dict[str, Any]:
         return {names.get(name, name): value for name, value in values.items()}
 
+    family = as_model(twin)
     same = {name: name for name in family.parameters}
     return [
         Limit(limit.model, renamed(limit.moves), renamed(same | dict(limit.renames)), renamed(limit.derives))
@@ -50,24 +41,24 @@ def _limits_of(family: Model, **names: str) -> list[Limit]:
 
 
 _LIMITS = {
-    "t": _limits_of(StudentT(), mu="loc", sigma="scale"),
-    "skewnorm": _limits_of(SkewNormal(), shape="a"),
-    "gennorm": _limits_of(GeneralizedNormal(), shape="beta"),
-    "johnsonsu": _limits_of(JohnsonSU()),
+    "t": _limits_of("student_t", mu="loc", sigma="scale"),
+    "skewnorm": _limits_of("skew_normal", shape="a"),
+    "gennorm": _limits_of("generalized_normal", shape="beta"),
+    "johnsonsu": _limits_of("johnson_su"),
     "exponnorm": [
         Limit(Normal(), {"K": 0.0}, {"loc": "mu", "scale": "sigma"}),
-        Limit(Shifted(Exponential()), {"K": np.inf, "scale": 0.0}, {"loc": "shift"}),
+        Limit(Shifted("exponential"), {"K": np.inf, "scale": 0.0}, {"loc": "shift"}),
     ],
     "genlogistic": [
         Limit(Gumbel(), {"c": np.inf, "loc": -np.inf}),
-        Limit(Mirrored(Exponential()), {"c": 0.0, "scale": 0.0}, {"loc": "shift"}),
+        Limit(Mirrored("exponential"), {"c": 0.0, "scale": 0.0}, {"loc": "shift"}),
     ],
     "loggamma": [
         Limit(Normal(), {"c": np.inf, "loc": -np.inf, "scale": np.inf}),
-        Limit(Mirrored(Exponential()), {"c": 0.0, "scale": 0.0}, {"loc": "shift"}),
+        Limit(Mirrored("exponential"), {"c": 0.0, "scale": 0.0}, {"loc": "shift"}),
     ],
-    "pareto": [Limit(Shifted(Lomax()), {}, {"b": "shape"}, {"loc": lambda at: at.shift - at.scale})],
-    "uniform": [Limit(Uniform(), {}, derives={"loc": lambda at: at.lower, "scale": lambda at: at.upper - at.lower})],
+    "pareto": [Limit(Shifted("lomax"), {}, {"b": "shape"}, {"loc": expression("shift - scale")})],
+    "uniform": [Limit(Uniform(), {}, derives={"loc": expression("lower"), "scale": expression("upper - lower")})],
 }
 _CLASSES: dict[str, tuple[Callable[[], Model], dict[str, str]]] = {
     "Normal": (Normal, {"mu": "mu", "sigma": "sigma"}),
@@ -120,7 +111,7 @@ class FromScipy(Guessed):
         self.generator, standard = generator, standard_of(generator)
         self.name, self.scipy_equivalent = str(generator.name), str(generator.name)
         self.moving_support = standard.low != -np.inf or standard.high != np.inf
-        self.sides: list[int] = []  # those on which the support has an end that `loc` and `scale` move
+        self.anchors: dict[int, float] = {}  # by side, the ends of the support that only `loc` and `scale` move
         self.charts = () if _named_limits(generator) else standard.charts
         if standard.whole:
             self.parameters = {**standard.shapes, "loc": Domain(-np.inf, np.inf, whole=True, role="data")}
@@ -132,12 +123,11 @@ class FromScipy(Guessed):
                 "An end of the support closes on the nearest value, and there is no peak on the way. Fix loc, as in "
                 f"th.from_scipy(scipy.stats.{self.name})(loc=0)."
             )
-        self.sides = [i for i, end in enumerate((standard.low, standard.high)) if end is not None and np.isfinite(end)]
         if at_end or standard.falls_from_zero:
-            self.at_end, self.sides = True, []
-        elif self.sides:
-            alone = len(self.sides) == 1 and (standard.low, standard.high)[self.sides[0]] == 0
-            self.charts = (Chart(("loc",) if alone else ("loc", "scale"), self._from_gaps, self._to_gaps), *self.charts)
+            self.at_end = True
+        elif standard.finite_ends:
+            self.anchors = standard.finite_ends
+            self.charts = (self._gap_chart(), *self.charts)
             self.swept = "loc"
         self.kink = "loc" if standard.cornered else None
         # SciPy gives these the argument, but a circle has no scale and a log-uniform's ends already set it.
@@ -160,7 +150,7 @@ class FromScipy(Guessed):
         return self.standard.whole
 
     @property
-    def pinned(self) -> Mapping[str, Any]:  # type: ignore[override]
+    def pinned(self) -> Mapping[str, End]:  # type: ignore[override]
         if self.at_end:
             return {"loc": "low"}
         end = self.standard.scale_pin if self._unmoved else None
@@ -179,20 +169,23 @@ class FromScipy(Guessed):
         named = is_scipys_own(self.generator)
         return _unpickled, (self.name if named else self.generator, self.at_end, self.given, self.links)
 
-    def _from_gaps(self, first: Real, second: Real = None, *, low: Real, high: Real) -> Sequence[Real]:
+    def _gap_chart(self) -> Chart:
         """`loc` and `scale` from the logs of the gaps between the data and each end, or of one gap and the scale."""
-        ends = self.standard.low, self.standard.high
-        edge = high + exp(first) if self.sides[0] else low - exp(first)
-        if second is None:
-            return [edge]
-        scale = (high + exp(second) - edge) / (ends[1] - ends[0]) if len(self.sides) == 2 else exp(second)  # type: ignore[operator]
-        return [edge - ends[self.sides[0]] * scale, scale]
+        (side, anchor), both = min(self.anchors.items()), len(self.anchors) == 2
+        if anchor == 0 and not both:
+            return gap_chart("loc", 1 - 2 * side)
 
-    def _to_gaps(self, loc: Real, scale: Real = None, *, low: Real, high: Real) -> Sequence[Real]:
-        ends = self.standard.low, self.standard.high
-        edges = [loc + ends[side] * (0.0 if scale is None else scale) for side in self.sides]  # type: ignore[operator]
-        gaps = [np.log(edge - high if side else low - edge) for side, edge in zip(self.sides, edges, strict=True)]
-        return gaps if scale is None or len(gaps) == 2 else [*gaps, np.log(scale)]
+        def values(first: Real, second: Real, *, low: Real, high: Real) -> Sequence[Real]:
+            edge = high + exp(first) if side else low - exp(first)
+            scale = (high + exp(second) - edge) / (self.anchors[1] - anchor) if both else exp(second)
+            return [edge - anchor * scale, scale]
+
+        def coordinates(loc: Real, scale: Real, *, low: Real, high: Real) -> Sequence[Real]:
+            edge = loc + anchor * scale
+            second = loc + self.anchors[1] * scale - high if both else scale
+            return [np.log(edge - high if side else low - edge), np.log(second)]
+
+        return Chart(("loc", "scale"), values, coordinates)
 
     def _own(self, at: At) -> Values:
         """SciPy's arguments, without those that a wrapper has added."""
@@ -222,11 +215,8 @@ class FromScipy(Guessed):
                 x = np.where(np.abs(x - end) <= 1e-15 * (np.abs(at.loc) + np.abs(end)), end, x)
         return super().density_anywhere(x, at)
 
-    def log_lower(self, x: Real, at: At) -> Real:
-        return self.standard.tails[0](*self.reduced(x, at))
-
-    def log_upper(self, x: Real, at: At) -> Real:
-        return self.standard.tails[1](*self.reduced(x, at))
+    def log_tail(self, x: Real, at: At, side: float) -> Real:
+        return self.standard.tails[side > 0](*self.reduced(x, at))
 
     def ends(self, at: At) -> tuple[Real, Real]:
         def placed(side: int, fixed: float | None) -> Real:
@@ -272,9 +262,9 @@ class FromScipy(Guessed):
             if name not in known
         }
         span = x[-1] - x[0]
-        if "loc" in choices and self.sides:
+        if "loc" in choices and self.anchors:
             gap = np.minimum(span, x[-6] - x[5] + 1e-3 * span)
-            choices["loc"] = [x[-1] + k * gap if self.sides[0] else x[0] - k * gap for k in (0.02, 0.15, 0.6, 3.0)]
+            choices["loc"] = [x[0] - k * gap if 0 in self.anchors else x[-1] + k * gap for k in (0.02, 0.15, 0.6, 3.0)]
         if "scale" in choices and self.moving_support:
             width = self.standard.ranges[0].high - self.standard.ranges[0].low
             choices["scale"] += [k * span / (width if width < np.inf else 1.0) for k in (1.05, 1.4, 2.5, 8.0)]
@@ -285,7 +275,7 @@ class FromScipy(Guessed):
             if isinstance(limit.model, OnEnds) and not known.keys() & limit.derives.keys():
                 return limit.model.guesses_nearby(y, x, known)
         choices = self.choices(x, known)
-        anchor = (self.standard.low, self.standard.high)[self.sides[0]] if self.sides and "loc" not in known else 0.0
+        anchor = 0.0 if "loc" in known else next(iter(self.anchors.values()), 0.0)
 
         def placed(values: Values) -> Values:
             return {**values, "loc": values["loc"] - anchor * values["scale"]} if anchor else values
@@ -293,13 +283,13 @@ class FromScipy(Guessed):
         def density(x: Array, *values: Array) -> Array:
             return self.density_of(x, *placed(dict(zip(self.parameters, values, strict=True))).values())
 
-        return [placed(guess) for guess in guessing.rank_guesses(density, choices, x, ALL_STARTS)]
+        return [placed(guess) for guess in guessing.rank_guesses(density, choices, x)]
 
-    def walls(self, y: Summary) -> Mapping[str, tuple[Real, Real]]:
+    def walls(self, y: Summary) -> Walls:
         abrupt = self.standard.abrupt_ends
-        if not self.sides or (self.limits() and not abrupt) or y.known.keys() & set(self.charts[0].names):
+        if not self.anchors or (self.limits() and not abrupt) or y.known.keys() & set(self.charts[0].names):
             return {}
-        gaps = zip(("loc", "scale"), self.sides, strict=False)
+        gaps = zip(("loc", "scale"), self.anchors, strict=False)
         return {name: (least_log_gap(y, 1 - 2 * side), np.inf) for name, side in gaps if side not in abrupt}
 
     def _power_at(self, side: int, at: At) -> Real:

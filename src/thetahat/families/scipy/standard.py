@@ -1,7 +1,5 @@
 """What is learnt, once, about a `scipy.stats` distribution with `loc` 0 and `scale` 1."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
@@ -11,43 +9,31 @@ import numpy as np
 import scipy
 
 from thetahat.aliases import Array, Real
-from thetahat.families import domains
-from thetahat.families.catalogue import (
-    GEV,
-    GPD,
-    Beta,
-    Cauchy,
-    Gamma,
-    Gumbel,
-    LogLogistic,
-    LogNormal,
-    SkewNormal,
-    StudentT,
-    Weibull,
-)
+from thetahat.families import catalogue, domains
 from thetahat.families.custom.function import Elementwise, Formula, probes
 from thetahat.families.custom.horizon import horizon_charts
-from thetahat.families.declaration import Declaration
+from thetahat.families.declaration import End
 from thetahat.families.domains import Domain
 from thetahat.families.hints import At, Chart
+from thetahat.families.model import Model
 from thetahat.kernels.corner import with_corner
 from thetahat.kernels.graph import Op
 from thetahat.kernels.runners.threads import silenced
 from thetahat.kernels.tracing import trace
 
 # Much-used distributions with a formula in SciPy that cannot be traced. Their built-in twins have exact derivatives.
-_TWINS: dict[str, tuple[Declaration, Callable[..., At]]] = {
-    "beta": (Beta(), lambda a, b: At(a=a, b=b)),
-    "cauchy": (Cauchy(), lambda: At(loc=0.0, scale=1.0)),
-    "fisk": (LogLogistic(), lambda c: At(shape=c, scale=1.0)),
-    "gamma": (Gamma(), lambda a: At(shape=a, scale=1.0)),
-    "genextreme": (GEV(), lambda c: At(shape=-c, loc=0.0, scale=1.0)),
-    "genpareto": (GPD(), lambda c: At(shape=c, scale=1.0)),
-    "gumbel_r": (Gumbel(), lambda: At(loc=0.0, scale=1.0)),
-    "lognorm": (LogNormal(), lambda s: At(meanlog=0.0, sdlog=s)),
-    "skewnorm": (SkewNormal(), lambda a: At(shape=a, loc=0.0, scale=1.0)),
-    "t": (StudentT(), lambda df: At(df=df, mu=0.0, sigma=1.0)),
-    "weibull_min": (Weibull(), lambda c: At(shape=c, scale=1.0)),
+_TWINS: dict[str, tuple[Model, Callable[..., At]]] = {
+    "beta": (catalogue.Beta(), lambda a, b: At(a=a, b=b)),
+    "cauchy": (catalogue.Cauchy(), lambda: At(loc=0.0, scale=1.0)),
+    "fisk": (catalogue.LogLogistic(), lambda c: At(shape=c, scale=1.0)),
+    "gamma": (catalogue.Gamma(), lambda a: At(shape=a, scale=1.0)),
+    "genextreme": (catalogue.GEV(), lambda c: At(shape=-c, loc=0.0, scale=1.0)),
+    "genpareto": (catalogue.GPD(), lambda c: At(shape=c, scale=1.0)),
+    "gumbel_r": (catalogue.Gumbel(), lambda: At(loc=0.0, scale=1.0)),
+    "lognorm": (catalogue.LogNormal(), lambda s: At(meanlog=0.0, sdlog=s)),
+    "skewnorm": (catalogue.SkewNormal(), lambda a: At(shape=a, loc=0.0, scale=1.0)),
+    "t": (catalogue.StudentT(), lambda df: At(df=df, mu=0.0, sigma=1.0)),
+    "weibull_min": (catalogue.Weibull(), lambda c: At(shape=c, scale=1.0)),
 }
 _TWIN_METHODS = {"logpdf": "log_density", "logcdf": "lower_anywhere", "logsf": "upper_anywhere"}
 
@@ -98,6 +84,7 @@ class Standard:
         self.unconstrained = not np.isnan(low).any()
         self.low, self.high = (float(end[0]) if (end == end[0]).all() else None for end in (low, high))
         first, last = -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
+        self.finite_ends = {side: end for side, end in enumerate((first, last)) if np.isfinite(end)}
         self.ranges = (Domain(first, last, self.whole, self.whole, self.whole), *self.shapes.values())
         self.twin = _TWINS.get(generator.name) if is_scipys_own(generator) else None
         self.ends = [self._end(side, end) for side, end in enumerate((self.low, self.high))]
@@ -210,7 +197,7 @@ class Standard:
         return self.jumps_at_zero and _falls(self._profile(np.r_[0, np.geomspace(1e-3, 30, 30)]))
 
     @cached_property
-    def scale_pin(self) -> str | None:
+    def scale_pin(self) -> End | None:
         """The end of the data to which the likelihood always pushes `scale`, when `loc` is 0."""
         if self.whole or (self.low, self.high) not in ((1, np.inf), (0, 1)):
             return None
