@@ -13,11 +13,10 @@ def stacks(monkeypatch):
     return stacks
 
 
-# A regressed component can sit on any few rows that lie near a line, and the search does not find every such peak.
-CHANCE_PEAK = pytest.param(1063, marks=pytest.mark.xfail(reason="weights and repeats reach different chance peaks"))
-MENDED = [200, 264, 2158, 2353, 2356, 2381, 5415]  # far limits that no family declares, and mixtures of regressions
+# Far limits that no family declares, and mixtures of regressions.
+MENDED = [200, 264, 2158, 2353, 2356, 2381, 5415, 5661]
 
 
-@pytest.mark.parametrize("seed", [*range(1024, 1063), CHANCE_PEAK, *MENDED])
+@pytest.mark.parametrize("seed", [*range(1024, 1064), *MENDED])
 def test_a_stack_breaks_no_rule(seed, stacks):
     assert stacks.check(seed)[1] == []

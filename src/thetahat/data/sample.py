@@ -111,6 +111,8 @@ class Sample:
         """One group with equal rows merged into weights, in order of value. Repeats and order then leave no trace."""
         keys = ["y", *(key for key in self.columns if key not in ("y", "weights"))]
         lines = [c if isinstance(c := self.columns[key], np.ndarray) else c.as_keys() for key in keys]
+        # A design's basis leaves equal rows apart in their last digits.
+        lines = [line.round(10) if line.ndim > 1 else line for line in lines]
         _, firsts, places = np.unique(np.vstack(lines), True, True, axis=1)
         weights = np.bincount(places.ravel(), self.columns.get("weights")).astype(float)
         merged = Sample({**self.take(firsts).columns, "weights": weights})

@@ -18,7 +18,7 @@ from thetahat.data.arrays import is_missing
 from thetahat.data.excerpts import Excerpt, copied, joined
 from thetahat.data.partitions.mapping import Partitions
 from thetahat.data.sample import pilot_size
-from thetahat.data.table import Table
+from thetahat.data.table import Table, resolve
 from thetahat.errors import DataError, NoRows
 from thetahat.families.model import is_formula
 from thetahat.models.formulas.coded import CodedMatrix
@@ -51,7 +51,8 @@ def shared_designs(reading: Reading, rows: Partitions) -> tuple[dict[str, Design
     fresh = [_unseen(own, names, seen) for own, names in zip(labelled, labels, strict=True)]
     table = joined([table, *map(copied, labelled, [rows.names] * len(fresh), fresh)], rows.names)
     needed = [own[some] for own, some in zip(numbers, fresh, strict=True)]
-    designs = {name: build_design(formula, table)[0] for name, formula in formulas.items()}
+    repeats = None if reading.weights is None else resolve(reading.weights, table, "weights")
+    designs = {name: build_design(formula, table, None, repeats)[0] for name, formula in formulas.items()}
     if not any(design.dependence for design in designs.values()):
         return designs, needed
     # A column may differ from the others in only a few rows, so look at them all before calling it collinear.

@@ -22,13 +22,14 @@ def counted(nobs: Array, rows: Array, least_weight: float) -> Array:
 
 
 def spiked(
-    x: Array, counts: Array, logs: Array, weights: Array, shares: Array, shrinks: Array, positive: bool = False
+    x: Array, counts: Array, logs: Array, weights: Array, shares: Array, shrinks: Array, positive: bool, slopes: Array
 ) -> Array:
     """Whether each run has a degenerate component, among those that `shrinks` marks.
 
     The values `x` and their `counts` are (runs, rows), or one row for all runs. `logs`, the components'
     log densities, and the responsibilities `shares` are (runs, components, rows). `weights` is (runs, components).
     In a `positive` family, small values lie close as a matter of course, so they are also compared in their logs.
+    `slopes` counts each component's coefficients beyond its intercepts.
     """
     held = shares * counts[:, None]
     sizes = held.sum(axis=2)
@@ -56,6 +57,10 @@ def spiked(
         ratio *= np.exp(np.where((size < TINY) | (x <= 0).any(axis=1), 0.0, np.fmax(lead, 0)))
     inside = (total * around.sum(axis=1) > 4 * ISOLATED) & (ratio < limits[run, j])
     gain = total * np.log1p(-weights[run, j]) - (np.log1p(-np.minimum(shares[run, j], 1 - 1e-16)) * counts).sum(axis=1)
+    # Each slope can take a trend through one more row, chosen among them all, and a repeat of a row comes with it.
+    distinct, spent = (shares[run, j] * (counts > 0)).sum(axis=1), slopes[j]
+    gain = np.where(spent, gain * distinct / size - spent * np.log((counts > 0).sum(axis=1)), gain)
+    size = np.where(spent, distinct - spent, size)
     by_chance = (size < CLUMP) & (gain < CHANCE)
     found[run[on_one_value | (inside & ((size < FEW) | by_chance))]] = True
     return found

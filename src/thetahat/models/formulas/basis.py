@@ -15,6 +15,7 @@ from thetahat.models.formulas.coded import Block, CodedMatrix, Column, Matrix
 COLLINEAR = 2e-13  # NIST's Filip, which is solvable, stands at 2e-10; exact dependence at 1e-15 or below
 COLLINEAR_FACTORS = 1e-11  # the same among factors, for the eigenvalues of a cross-product
 CELLS = 32_768  # of the columns, that stay in cache together
+MOST_REPEATS = 1e4  # of a row, as far as the basis is concerned; more would spoil its condition
 LEAST_SUBSAMPLE, MOST_SUBSAMPLE = 1024, 4096
 # A subsample's basis is trusted up to this condition number, and while no coordinate or shift is larger than FAR.
 WELL_CONDITIONED, FAR = 1e3, 1e4
@@ -60,9 +61,18 @@ def from_subsample(columns: Sequence[Array]) -> Basis | None:
     return basis._replace(matrix=matrix, reach=reach) if reach < FAR else None
 
 
-def from_all_rows(columns: Sequence[Array]) -> Basis:
-    """Orthogonal columns, from finite ones. Where some are tied, they are only centred and scaled."""
-    return _orthonormal(np.array(columns))[0]
+def from_all_rows(columns: Sequence[Array], repeats: Array | None = None) -> Basis:
+    """Orthogonal columns, from finite ones. Where some are tied, they are only centred and scaled.
+
+    The basis is that of the rows written out `repeats` times, so a search takes the same path either way.
+    """
+    basis = _orthonormal(np.array(columns))[0]
+    if repeats is None or basis.tied.any():
+        return basis
+    counts, matrix = np.clip(repeats, 1, MOST_REPEATS), np.asarray(basis.matrix)
+    change = np.linalg.inv(np.linalg.cholesky((matrix * counts) @ matrix.T / counts.sum()))
+    matrix = change @ matrix
+    return Basis(basis.transform @ change.T, matrix, np.abs(matrix).max(), basis.tied)
 
 
 def with_codes(columns: Sequence[Column]) -> Basis:
@@ -140,6 +150,7 @@ def _orthonormal(matrix: Array, magnitude: Array | None = None) -> tuple[Basis, 
     if flat.any():
         null = np.abs(transform @ directions[flat].T) * magnitude[:, None]
         return Basis(transform, matrix, np.inf, (null > 1e-6 * null.max(axis=0)).any(axis=1)), np.inf
-    matrix, transform = np.multiply(q.T, np.sqrt(size), order="C"), transform @ np.linalg.inv(r) * np.sqrt(size)
+    lengths = np.copysign(np.sqrt(size), r.diagonal())  # with these signs, the order of the rows does not matter
+    matrix, transform = np.multiply(q.T, lengths[:, None], order="C"), transform @ np.linalg.inv(r) * lengths
     reach = max(matrix.max(), -matrix.min())
     return Basis(transform, matrix, reach, np.zeros(width, bool)), singular[0] / singular[-1]

@@ -126,7 +126,7 @@ def build_design(
     basis = None if levels else from_subsample(columns)  # there is none unless every column is finite
     if basis is None or offset is not None:
         _require_finite(named, through(table.place, rows))
-    basis, dependence = basis or (with_codes if levels else from_all_rows)(columns), ""
+    basis, dependence = basis or (with_codes(columns) if levels else from_all_rows(columns, repeats)), ""
     if basis.tied.any():
         tied = listed(list(compress((name for name in named if not _is_offset(name)), basis.tied)))
         few = f" There are {size} rows for {len(columns)} columns." if size < len(columns) else ""

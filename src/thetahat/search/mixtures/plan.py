@@ -194,14 +194,24 @@ class MixtureSearch(ModelSearch):
         return stand_ins(self.sample.columns, self.model.support)
 
     @cached_property
-    def small(self) -> Sample:
+    def abridged(self) -> Sample | None:
+        """For a large sample, a subsample or its values condensed into cells."""
         sample = self.sample
         if type(sample) is not Sample or sample.count > 1 or sample.columns.keys() - {"y", "weights"}:
-            return sample.pilot(max(2048, 128 * self.size)) or sample
+            return sample.pilot(max(2048, 128 * self.size))
         if sample.size < CONDENSED_FROM:
-            return sample
+            return None
         values, weights = condense(sample.columns["y"], sample.columns.get("weights"), self.model.discrete)
         return Sample({"y": values, "weights": weights}, scanned=Scan(sample.low[0], sample.high[0], None))
+
+    @cached_property
+    def small(self) -> Sample:
+        """The rows that are searched. Equal ones are merged, so that weights and repeats lead to the same peak."""
+        sample = self.abridged or self.sample
+        if sample.count > 1:
+            return sample
+        merged = sample.distinct()
+        return sample if merged.size == sample.size and len(sample.columns) == 1 else merged
 
     @cached_property
     def trial(self) -> MixtureSearch:
@@ -265,14 +275,10 @@ class MixtureSearch(ModelSearch):
         if self.count > 1 or len(self.active) == 1:
             return self._sliced_starts()
         rng, trial = np.random.default_rng(self.seed), self.trial
-        whole = self if type(self.sample) is Sample else trial
+        whole = self if self.abridged and type(self.sample) is Sample else trial
         starts = [] if self.slots else [screened(trial, rng, bumps(np.sort(whole.stand_ins)))]
         if not self.exact_steps and not self.hints.threshold:
-            starts.append(
-                refitted(
-                    trial.changed(sample=trial.sample.distinct()), rng, (5 if self.slots else 3) * len(self.active)
-                )
-            )
+            starts.append(refitted(trial, rng, (5 if self.slots else 3) * len(self.active)))
         if self.slots:
             starts.append(self._sliced_starts()[:, 0])
         if self.fuller:
@@ -291,7 +297,7 @@ class MixtureSearch(ModelSearch):
 
     def starts(self) -> Array:
         # The user's start may point to a feature that the small sample has lost.
-        own = self.raw_starts[: int(bool(self.guess) and self.trial is not self)]
+        own = self.raw_starts[: int(bool(self.guess and self.abridged))]
         starts = np.concatenate([own, self._screening.starts])
         if not self.labels:
             return starts
@@ -366,8 +372,14 @@ class MixtureSearch(ModelSearch):
             found[some] |= (fine & self.shrinks).any(axis=1) & ~converged[some]
             found[some] |= self._interpolates(columns, x, np.where(counts[:, None] > 0, shares, 0.0))
             mean_weights = np.broadcast_to(np.exp(weights).mean(axis=2), logs.shape[:2])
-            found[some] |= spiked(x, counts, logs, mean_weights, shares, self.shrinks, self.positive)
+            found[some] |= spiked(x, counts, logs, mean_weights, shares, self.shrinks, self.positive, self.slopes)
         return found
+
+    @cached_property
+    def slopes(self) -> Array:
+        """For each component, the coefficients of its formulas beyond one for each."""
+        slots = (unnumbered(self.slots, j).values() for j in range(self.mixture.k))
+        return np.array([sum(slot.stop - slot.start - 1 for slot in own) for own in slots])
 
     def _interpolates(self, columns: Mapping[str, Array], x: Array, shares: Array) -> Array:
         """For each run, whether a regressed component holds no more distinct rows than it has parameters."""
@@ -379,8 +391,7 @@ class MixtureSearch(ModelSearch):
                 keys = x + mixed(cells) * np.max(self.unit)
                 held = np.sort(np.where(shares[:, j] > 0.5, keys, np.nan), axis=1)
                 distinct = (np.diff(held, axis=1, prepend=-np.inf) > 0).sum(axis=1)
-                size = sum(slot.stop - slot.start for slot in slots.values()) + 1
-                found |= (distinct > 0) & (distinct <= size)
+                found |= (distinct > 0) & (distinct <= self.slopes[j] + len(slots) + 1)
         return found
 
     def order(self, theta: Array, which: Array) -> Array:

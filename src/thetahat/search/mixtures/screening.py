@@ -94,12 +94,12 @@ def screen(search: MixtureSearch) -> Screening:
     if count == 1 and len(search.active) > 1:
         tries.widen(np.random.default_rng(search.seed))
     runs, raw = tries.runs, tries.starts.reshape(-1, search.size)
-    chosen = (tries.leads(0 if trial is search else 4 * resolution(trial.problem)) * count + members).ravel()
+    chosen = (tries.leads(4 * resolution(trial.problem) if search.abridged else 0) * count + members).ravel()
     theta, settled = runs.theta[chosen], runs.status[chosen] == CONVERGED
     order = search.order(theta, runs.which[chosen])
     # The verdict has to see an unsettled run travel, so that one starts again.
     starts = search.permuted(np.where(settled[:, None], theta, raw[chosen]), order)
-    if trial is search and count == 1 and settled[0]:
+    if not search.abridged and count == 1 and settled[0]:
         # The history needs a path. With the components in order, this start may lead elsewhere, so the peak stays.
         starts = np.vstack([search.permuted(raw[chosen[:1]], order[:1]), starts])
     if (run := tries.escapee()) is None:

@@ -65,8 +65,8 @@ class _QuickEM:
         logs, weights = self.logs(partitions)
         heights = normalise(shares := logs + weights, 1) @ self.counts
         if (shrinks := self.search.shrinks[self.active]).any():
-            rows = self.x[None], self.counts[None]
-            heights[spiked(*rows, logs, np.exp(weights[:, :, 0]), shares, shrinks, self.search.positive)] = -np.inf
+            rows, parts = (self.x[None], self.counts[None]), (logs, np.exp(weights[:, :, 0]), shares)
+            heights[spiked(*rows, *parts, shrinks, self.search.positive, np.zeros(len(shrinks)))] = -np.inf
         return np.where(heights < np.inf, heights, -np.inf), shares
 
     def starts(self, partitions: Array) -> Array:
