@@ -1,7 +1,5 @@
 """Numbers, labels and tables as plain text."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

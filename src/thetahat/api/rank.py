@@ -169,18 +169,23 @@ def rank(
     return Ranking(fits, criterion, "discrete" if discrete else "continuous", left_out, remarks, rounding, seed)
 
 
+def reason_to_skip(model: Model, has_trials: bool) -> str:
+    """Why a built-in family is not tried unasked, if it needs more than the values to make sense."""
+    if model.hints.tidy:
+        return "It describes angles. Name it in families= if these are radians."
+    if "trials" in model.parameters and not has_trials:
+        return "It needs counts and the number of trials, given as trials=."
+    return ""
+
+
 def _catalogue(trials: Any) -> tuple[dict[str, Model], dict[str, str]]:
-    """The built-in families to try, and those that need more than the values to make sense."""
+    """The built-in families to try, and the reason for each of the others."""
     candidates, left_out = {}, {}
     for family in UNIVARIATE:
-        if family.name == "von_mises":
-            left_out[family.name] = "It describes angles. Name it in families= if these are radians."
-        elif "trials" not in family.parameters:
-            candidates[family.name] = family()
-        elif trials is None:
-            left_out[family.name] = "It needs counts and the number of trials, given as trials=."
+        if reason := reason_to_skip(model := family(), trials is not None):
+            left_out[model.name] = reason
         else:
-            candidates[family.name] = family(trials=trials)
+            candidates[model.name] = model(trials=trials) if "trials" in model.parameters else model
     return candidates, left_out
 
 

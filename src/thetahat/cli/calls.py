@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import Any
 
 import thetahat
@@ -21,7 +20,7 @@ class Call:
     def run(self) -> Any:
         """The call's result."""
         function = getattr(thetahat, self.function) if isinstance(self.function, str) else self.function.run()
-        return function(*_value(list(self.arguments)), **_value(self.keywords))
+        return function(*map(value_of, self.arguments), **value_of(self.keywords))
 
     def __repr__(self) -> str:
         named = {name: value for name, value in self.keywords.items() if name.isidentifier()}
@@ -41,16 +40,12 @@ class Known:
         return self.code
 
 
-def scipy_distribution(name: str) -> Known:
-    """A distribution of `scipy.stats`, or None as the value if there is no such name."""
-    return Known(f"scipy.stats.{name}", getattr(import_module("scipy.stats"), name, None))
-
-
-def _value(item: Any) -> Any:
+def value_of(item: Any) -> Any:
+    """An argument as the library takes it, with each call in it run."""
     if isinstance(item, Call):
         return item.run()
     if isinstance(item, list):
-        return list(map(_value, item))
+        return list(map(value_of, item))
     if isinstance(item, dict):
-        return {name: _value(value) for name, value in item.items()}
+        return {name: value_of(value) for name, value in item.items()}
     return item.value if isinstance(item, Known) else item

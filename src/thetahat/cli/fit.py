@@ -1,17 +1,12 @@
 """`thetahat fit`: one fit, a ranking, or a fit for each group."""
 
-from __future__ import annotations
-
 import io
 import os
 from argparse import Namespace
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from thetahat.cli.calls import Call, Known
-from thetahat.cli.group_rankings import rank_groups
-from thetahat.cli.groups import describe_groups
 from thetahat.cli.inputs import is_input, opened
 from thetahat.cli.output import as_csv, as_json
 from thetahat.cli.request import build_request, family_names
@@ -34,15 +29,19 @@ def fit(arguments: Namespace) -> None:
     ranks_groups = bool(arguments.by) and len(names) != 1
     with opened(arguments, whole=ranks_groups) as data:
         request = build_request(arguments, names, data)
-        with last_jobs() if arguments.by else nullcontext():  # a few large groups look like a job that will recur
-            outcome: Any = rank_groups(request, data.value, arguments) if ranks_groups else request.run()
+        outcome: Any
         if arguments.by:
+            from thetahat.cli.groups import BestByGroup, describe_groups
+
+            with last_jobs():  # a few large groups look like a job that will recur
+                outcome = BestByGroup(request, data.value, arguments) if ranks_groups else request.run()
             best, text = None, describe_groups(outcome, arguments)
         elif request.function == "rank":
+            outcome = request.run()
             best = Result(outcome[0], arguments)
             text = _ranking(outcome, best, arguments)
         else:
-            best = Result(outcome, arguments)
+            best = Result(request.run(), arguments)
             outcome, text = best.fit, _single(best, arguments)
         _write_files(outcome, best, _script(request, data, arguments), arguments)
     print(text)
@@ -65,7 +64,7 @@ def _single(result: Result, arguments: Namespace) -> str:
     return as_csv(rows)
 
 
-def _ranking(ranking: Ranking, best: Result, arguments: Namespace) -> str:
+def _ranking(ranking: "Ranking", best: Result, arguments: Namespace) -> str:
     if not (arguments.json or arguments.csv):
         return f"{reworded(str(ranking))}\n\nThe best of them:\n\n{best.text()}"
     for note in ranking.notes:

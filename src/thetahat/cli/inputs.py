@@ -1,7 +1,5 @@
 """Opening the file that a command names, and choosing its column."""
 
-from __future__ import annotations
-
 import os
 import sys
 from argparse import Namespace

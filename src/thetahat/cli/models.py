@@ -1,23 +1,18 @@
 """From the words of the options to models and priors."""
 
-from __future__ import annotations
-
 import re
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from thetahat.cli.calls import Call, scipy_distribution
+import scipy
+
+from thetahat.cli.calls import Call, Known
 from thetahat.errors import DataError, unknown
 from thetahat.families.catalogue import UNIVARIATE
+from thetahat.families.multivariate.vectors import JOINT
 
-CLASSES = {family.name: family.__name__ for family in UNIVARIATE}
-MULTIVARIATE = {
-    "categorical": "Categorical",
-    "multivariate_normal": "MultivariateNormal",
-    "dirichlet": "Dirichlet",
-    "multinomial": "Multinomial",
-}
+CLASSES = {family.name: family.__name__ for family in (*UNIVARIATE, *JOINT.values())}
 _NEXT_PAIR = re.compile(r",\s*(?=[^=,()~]+=)(?![^()]*\))")  # a comma outside brackets, before a name and "="
 
 
@@ -51,21 +46,16 @@ def numbers(items: Sequence[str], option: str) -> dict[str, Any]:
     return values
 
 
-def family_name(text: str) -> str:
-    """The name of a family, whatever its case and its dashes."""
-    known = {name.replace("_", ""): name for name in CLASSES | MULTIVARIATE}
-    if (name := known.get(re.sub(r"[-_ ]", "", text).lower())) is None:
-        raise unknown("family", text, known.values())
-    return name
-
-
 def family(text: str) -> Call:
-    """The model with every parameter open, for a name such as "gamma" or "scipy.fisk"."""
-    if not (match := re.fullmatch(r"scipy[.:](?:stats\.)?(\w+)", text.strip())):
-        return Call((CLASSES | MULTIVARIATE)[family_name(text)])
-    if not hasattr((distribution := scipy_distribution(match[1])).value, "shapes"):
-        raise DataError(f"scipy.stats has no distribution of single numbers called {match[1]!r}.")
-    return Call(Call("from_scipy", distribution))
+    """The model with every parameter open, for a name such as "scipy.fisk", or "gamma" in any case."""
+    if match := re.fullmatch(r"scipy[.:](?:stats\.)?(\w+)", text.strip()):
+        if not hasattr(distribution := getattr(scipy.stats, match[1], None), "shapes"):
+            raise DataError(f"scipy.stats has no distribution of single numbers called {match[1]!r}.")
+        return Call(Call("from_scipy", Known(f"scipy.stats.{match[1]}", distribution)))
+    known = {name.replace("_", ""): name for name in CLASSES}
+    if (name := known.get(re.sub(r"[-_ ]", "", text).lower())) is None:
+        raise unknown("family", text, CLASSES)
+    return Call(CLASSES[name])
 
 
 def with_values(model: Call, values: Mapping[str, Any]) -> Call:
@@ -96,7 +86,7 @@ def build_model(text: str, arguments: Namespace, given: Mapping[str, Any]) -> Ca
     return Call(model, **others) if others else model
 
 
-def build_prior(items: Sequence[str]) -> Any:
+def build_prior(items: Sequence[str]) -> dict[str, Call] | str | None:
     """The `prior=` for items such as "p=beta(a=2, b=2)", "p=beta(2, 2)" or "firth"."""
     if [item.lower() for item in items] == ["firth"]:
         return "firth"

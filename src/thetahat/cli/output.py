@@ -1,7 +1,5 @@
 """Results as strict JSON, CSV or aligned text."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json

@@ -3,17 +3,18 @@
 from argparse import Namespace
 
 import thetahat
-from thetahat.cli.models import CLASSES, MULTIVARIATE, family, numbers
+from thetahat.cli.models import CLASSES, family, numbers
 from thetahat.cli.output import as_asked, as_csv, as_json, as_text
+from thetahat.families.multivariate.vectors import JOINT
 
 
 def families(arguments: Namespace) -> None:
     """Print each family's density, parameters and SciPy equivalent."""
     records = []
-    for name in arguments.names or CLASSES | MULTIVARIATE:
+    for name in arguments.names or CLASSES:
         model = family(name).run()
         rules = {parameter: domain.rule for parameter, domain in model.parameters.items()}
-        if model.name in MULTIVARIATE:
+        if model.name in JOINT:
             rules |= {p: ("a vector", "a matrix")[axes - 1] for p, axes in model.dimensions.items()}
             values = "a row of several columns" if rules else "labels"
             rules = rules or {"p_<label>": "a probability for each label"}

@@ -1,20 +1,20 @@
 """From the options of `thetahat fit` to the one library call that they stand for."""
 
-from __future__ import annotations
-
 import re
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from thetahat.cli.calls import Call, Known
+from thetahat.cli.calls import Call, Known, value_of
 from thetahat.cli.inputs import only_column
-from thetahat.cli.models import CLASSES, build_model, build_prior, family, number_or_name, numbers, pairs
+from thetahat.cli.models import build_model, build_prior, family, number_or_name, numbers, pairs
 from thetahat.data.censored import Censored
 from thetahat.data.files.cells import TRUTH, is_number
 from thetahat.errors import DataError
 from thetahat.families.declaration import regressand_among
+from thetahat.families.model import Model
+from thetahat.families.registry import FAMILIES
 
 ONE_FAMILY_ONLY = ("prior", "method", "solver", "start")
 NAMED_FAMILIES_ONLY = ("fix", "link", "mixture")
@@ -34,7 +34,7 @@ def family_names(arguments: Namespace) -> list[str]:
             )
     for option in ("report", "scheduler") if arguments.by and len(names) != 1 else ():
         if getattr(arguments, option):
-            raise DataError(f"--{option.replace('_', '-')} with --by needs one --family. Name it.")
+            raise DataError(f"--{option} with --by needs one --family. Name it.")
     return names
 
 
@@ -50,12 +50,12 @@ def build_request(arguments: Namespace, names: list[str], data: Known) -> Call:
     taken += [arguments.truncate_lower, arguments.truncate_upper]
     if formulas := " ".join(arguments.formula):
         taken += [name for name in data.value.names if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", formulas, re.I)]
-    y = _response(arguments, response, data, taken)
+    y = _response(arguments, _parts(*names), response, data, taken)
     if terms and isinstance(y, str):
         y, terms = f"{response or f'`{y}`'} ~{terms}", None
 
     def model(name: str) -> Call:
-        own = _parameters(name)
+        own = [parameter for part in _parts(name) for parameter in part.parameters]
         values = given | regressed | ({"trials": trials} if trials is not None and (names or "trials" in own) else {})
         if terms:  # a censored response cannot stand in a formula, so the formula goes on the parameter
             if (location := regressand_among(own)) is None:
@@ -95,24 +95,25 @@ def build_request(arguments: Namespace, names: list[str], data: Known) -> Call:
 
 def _every_family(model: Callable[[str], Call], has_trials: bool) -> list[Call]:
     """The model of each family that can be shifted, inflated, truncated or regressed as the options ask."""
+    from thetahat.api.rank import reason_to_skip
+
     models = []
-    for name in CLASSES:
-        is_angle, lacks_trials = name == "von_mises", not has_trials and "trials" in _parameters(name)
-        if not (is_angle or lacks_trials):
+    for name, make in FAMILIES.items():
+        if not reason_to_skip(make(), has_trials):
             with suppress(DataError):
                 (candidate := model(name)).run()
                 models.append(candidate)
     return models or [model("gamma")]  # none can be built, and this one will say why
 
 
-def _parameters(name: str) -> list[str]:
-    """The parameters of a family, or of each part of a mixture such as "gamma+normal"."""
-    return [parameter for part in name.split("+") for parameter in family(part).run().parameters]
+def _parts(*names: str) -> list[Model]:
+    """The family of each name, or of each part of a mixture such as "gamma+normal"."""
+    return [family(part).run() for name in names for part in name.split("+")]
 
 
 def _formulas(arguments: Namespace, names: list[str], data: Any) -> tuple[str, str | None, dict[str, str]]:
     """The two sides of the response's formula, and the formulas of parameters."""
-    parameters = {parameter for name in names for parameter in _parameters(name)}
+    parameters = {parameter for model in _parts(*names) for parameter in model.parameters}
     parameters |= {"zero"} if arguments.zero_inflated else set()
     response, terms, regressed = "", None, {}
     for formula in arguments.formula:
@@ -132,7 +133,7 @@ def _formulas(arguments: Namespace, names: list[str], data: Any) -> tuple[str, s
     return response, terms, regressed
 
 
-def _response(arguments: Namespace, response: str, data: Known, taken: list[Any]) -> Any:
+def _response(arguments: Namespace, families: list[Model], response: str, data: Known, taken: list[Any]) -> Any:
     """The first argument of `fit`: a column, several columns, or censored rows."""
     columns = [part for item in arguments.column for part in ([item] if item in data.value.names else item.split(","))]
     if arguments.between:
@@ -142,8 +143,7 @@ def _response(arguments: Namespace, response: str, data: Known, taken: list[Any]
     if response and columns and columns != [response]:
         raise DataError(f"--column names {columns[0]!r} and --formula names {response!r}. Keep one of them.")
     if len(columns) > 1:
-        kinds = [family(part).run() for name in arguments.family for part in name.replace(",", "+").split("+")]
-        if not kinds or any(kind.name in CLASSES for kind in kinds) or arguments.formula:
+        if not families or any(model.name in FAMILIES for model in families) or arguments.formula:
             raise DataError(
                 "Several columns need --family multivariate_normal, dirichlet or multinomial. Choose one column."
             )
@@ -157,11 +157,9 @@ def _response(arguments: Namespace, response: str, data: Known, taken: list[Any]
     if arguments.event or arguments.detected:
         return _flagged("right" if arguments.event else "left", column, arguments.event or arguments.detected, data)
     if arguments.censored_cells or arguments.remark:
-        kinds = [family(part).run() for name in arguments.family for part in name.replace(",", "+").split("+")]
-        counts = arguments.kind == "discrete" or (bool(kinds) and all(getattr(k, "discrete", False) for k in kinds))
-        return _censored(
-            "ranges", data, column, *[arguments.remark, True] if counts else filter(None, [arguments.remark])
-        )
+        if arguments.kind == "discrete" or (families and all(model.discrete for model in families)):
+            return _censored("ranges", data, column, arguments.remark, True)
+        return _censored("ranges", data, column, *filter(None, [arguments.remark]))
     return column
 
 
@@ -195,8 +193,5 @@ def _flagged(side: str, column: str, flag: str, data: Known) -> Known:
                 f"Column {name!r} holds only {codes[0]!r} and empty cells. If the empty ones are the censored rows, "
                 f"say so with table.equals({name!r}, {codes[0]!r}); if not, fill them in."
             )
-        return Known(f"th.Censored.{side}({column!r}, {name!r})", getattr(Censored, side)(column, name))
-    flags = data.value.equals(name, code)
-    return Known(
-        f"th.Censored.{side}({column!r}, data.equals({name!r}, {code!r}))", getattr(Censored, side)(column, flags)
-    )
+    flags = name if code is None else Known(f"data.equals({name!r}, {code!r})", data.value.equals(name, code))
+    return Known(f"th.Censored.{side}({column!r}, {flags!r})", getattr(Censored, side)(column, value_of(flags)))

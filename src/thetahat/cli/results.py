@@ -1,7 +1,5 @@
 """What is said about one fit, beyond its printed summary."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import cached_property

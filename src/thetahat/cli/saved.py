@@ -1,10 +1,8 @@
 """`thetahat sample` and `thetahat predict`: uses of a saved fit."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +12,7 @@ from thetahat.cli.models import family, numbers, with_values
 from thetahat.cli.output import as_asked, as_json, print_columns, print_csv
 from thetahat.cli.results import asked_quantities, estimate_record
 from thetahat.errors import DataError
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
+from thetahat.inference.fit import Fit
 
 MOST_DRAWS = 10_000_000
 DEFAULT_DRAWS = 10

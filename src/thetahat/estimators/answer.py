@@ -1,7 +1,5 @@
 """What an estimator other than maximum likelihood gives, and what it asks of the data."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from thetahat.aliases import Array

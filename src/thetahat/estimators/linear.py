@@ -1,19 +1,15 @@
 """Least squares, and the M-estimators of Huber and Tukey, for a mean that is linear in its coefficients."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
 from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
 
-from thetahat.aliases import Array, Sparse
+from thetahat.aliases import Array
 from thetahat.errors import DataError, NoMaximum, NotConverged, NotIdentified
 from thetahat.estimators.answer import Answer
 from thetahat.families.summary import Summary
 from thetahat.models.predictors import gram
-from thetahat.numerics.arrowhead import Arrowhead
 from thetahat.numerics.covariance import Covariance, covariance, with_independent
 from thetahat.search.plans.model import ModelSearch
 
@@ -33,7 +29,7 @@ def _bisquare(z: Array) -> tuple[Array, Array]:
 
 
 # For standardised residuals z: psi(z) / z, and the slope of psi.
-PSI: dict[str, Callable[[Array], tuple[Array, Array]]] = {"huber": _huber, "bisquare": _bisquare}
+PSI = {"huber": _huber, "bisquare": _bisquare}
 
 
 class Linear:
@@ -53,6 +49,8 @@ class Linear:
             )
         self.search, self.method, self.sampling = search, method, sampling
         self.known = "sigma" in model.given
+        self.slot = search.slots.get("mu", slice(0, 1))
+        self.basis = search.designs["mu"].basis if search.slots else np.ones((1, 1))
         bars = columns.get("given:sigma", model.given.get("sigma", 1.0))
         y = columns["y"] - columns.get("offset:mu", 0.0)
         self.design, self.y = columns.get("design:mu", np.ones((1, len(y)))) * (1 / bars), y / bars
@@ -64,7 +62,8 @@ class Linear:
 
     def solve(self, weights: Array, start: Array) -> tuple[Array, Array]:
         """Weighted least squares as a correction to `start`, and its residuals. The design is near orthogonal."""
-        change, pivot = self.gram(weights).solve_definite(self.design @ (weights * (self.y - start @ self.design)))
+        pull = self.design @ (weights * (self.y - start @ self.design))
+        change, pivot = gram(self.design, weights).solve_definite(pull)
         if not pivot:
             raise NotIdentified(
                 f"The rows to which method={self.method!r} gives any weight cannot determine every coefficient: a "
@@ -77,26 +76,19 @@ class Linear:
         """The least-squares coordinates and residuals. A second pass removes the rounding of the first."""
         return self.solve(self.weights, self.solve(self.weights, np.zeros(len(self.design)))[0])
 
-    def gram(self, weights: Array) -> Arrowhead:
-        """X'WX."""
-        return gram(self.design, weights)
-
     def classical(self, variance: float) -> Array | Covariance:
         """The coefficients' covariance, for errors of this variance."""
-        return covariance(self._basis * np.sqrt(variance), self.gram(self.weights))
+        return covariance(self.basis * np.sqrt(variance), gram(self.design, self.weights))
 
     def sandwich(self, psi: Array, slope: Array | float) -> Array | Covariance:
         """The same under sampling weights."""
-        return covariance(self._basis, self.gram(self.weights * slope), self.gram((self.weights * psi) ** 2))
-
-    @property
-    def _basis(self) -> Array | Sparse:
-        return self.search.designs["mu"].basis if self.search.slots else np.ones((1, 1))
+        bread = gram(self.design, self.weights * slope)
+        return covariance(self.basis, bread, gram(self.design, (self.weights * psi) ** 2))
 
     def answer(self, coordinates: Array, cov: Array | Covariance, sigma: float, sigma_se: float) -> Answer:
         """The estimates by name. With symmetric errors, those of the mean and the spread are uncorrelated."""
-        search, values, theta = self.search, self._basis @ coordinates, np.empty(self.search.size)
-        theta[search.slots.get("mu", slice(0, 1))] = coordinates
+        search, values, theta = self.search, self.basis @ coordinates, np.empty(self.search.size)
+        theta[self.slot] = coordinates
         if self.known:
             return Answer(values, cov, theta)
         theta[search.layout.coordinates.index("sigma")] = np.log(sigma)
@@ -125,10 +117,10 @@ def m_estimate(search: ModelSearch, method: str, sampling: bool) -> Answer:
     rows = Linear(search, method, sampling)
     coordinates, residuals = rows.ordinary()
     if search.guess:
-        coordinates = search.starts()[0, 0, search.slots.get("mu", slice(0, 1))]
+        coordinates = search.starts()[0, 0, rows.slot]
         residuals = rows.y - coordinates @ rows.design
     for name in dict.fromkeys([method] if search.guess else ["huber", method]):
-        coordinates, residuals, scale = _reweigh(rows, PSI[name], coordinates, residuals)
+        coordinates, residuals, scale = _reweigh(rows, name, coordinates, residuals)
     ratio, slope = PSI[method](residuals / scale)
     psi, share = ratio * residuals, rows.weights / rows.count
     if sampling:
@@ -159,9 +151,7 @@ def _sizes(rows: Linear, residuals: Array) -> Summary:
     return Summary(np.abs(residuals), rows.weights / rows.count, 0.0, np.inf, {}, even)
 
 
-def _reweigh(
-    rows: Linear, psi: Callable[[Array], tuple[Array, Array]], coordinates: Array, residuals: Array
-) -> tuple[Array, Array, float]:
+def _reweigh(rows: Linear, method: str, coordinates: Array, residuals: Array) -> tuple[Array, Array, float]:
     scale, reach = 1.0, abs(rows.design).mean(axis=1)
     vanishing = 1e-100 * np.abs(rows.y[rows.y != 0]).min(initial=1.0)  # where the rows that are fitted exactly are zero
     for step in range(MOST_STEPS):
@@ -176,7 +166,7 @@ def _reweigh(
                 "has no estimate. Fix sigma, or use method='least_squares'."
             )
         before = coordinates
-        coordinates, residuals = rows.solve(rows.weights * psi(residuals / scale)[0], coordinates)
+        coordinates, residuals = rows.solve(rows.weights * PSI[method](residuals / scale)[0], coordinates)
         if np.abs((coordinates - before) @ rows.design).mean() <= 1e-11 * scale + rounding and (
             rows.known or abs(_sizes(rows, residuals).median() / QUARTILE - scale) <= 1e-6 * scale + 8 * rounding
         ):

@@ -1,7 +1,5 @@
 """The methods of moments and L-moments: find the parameters at which a model's statistics equal the sample's."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -31,26 +29,24 @@ class Matching:
         self.count = float(len(y) if sampling else weights.sum())
         self.observed = kind.of_sample(self.points, self.count, 2 * search.size + 2)
         self.spread = kind.unit(self.observed) if search.sample.low[0] < search.sample.high[0] else abs(y[0]) or 1.0
-        self.links = [domain.link for domain in search.parameters.domains]
-        self.unit = np.array(
-            [self.spread if domain.role == "location" else 1.0 for domain in search.parameters.domains]
-        )
+        self.names, self.domains = search.parameters.names, search.parameters.domains
+        self.unit = np.array([self.spread if domain.role == "location" else 1.0 for domain in self.domains])
         self.rounding = 1e-15 * abs(self.observed[0]) / self.spread
         self.orders = list(range(search.size))
 
     def values(self, eta: Array) -> Array:
         """The estimated parameters."""
-        return np.array([link.inverse(e) for link, e in zip(self.links, eta, strict=True)], float)
+        return np.array([domain.link.inverse(e) for domain, e in zip(self.domains, eta, strict=True)], float)
 
     def at(self, eta: Array) -> At:
         """Every parameter."""
         given = {name: np.float64(value) for name, value in self.model.given.items()}
-        return At(**given, **dict(zip(self.search.parameters.names, self.values(eta), strict=True)))
+        return At(**given, **dict(zip(self.names, self.values(eta), strict=True)))
 
     def statistics(self, eta: Array, most: int) -> Array:
         """The model's first statistics, or NaN where the parameters are not those of a distribution."""
         at, most = self.at(eta), max(most, 2)
-        inside = all(d.contains(v) for d, v in zip(self.search.parameters.domains, self.values(eta), strict=True))
+        inside = all(d.contains(v) for d, v in zip(self.domains, self.values(eta), strict=True))
         if not inside or ((conflict := self.model.conflict(vars(at))) and conflict[0]):
             return np.full(most, np.nan)
         return self.kind.of_model(self.model, at, most)
@@ -93,18 +89,13 @@ class Matching:
     def starts(self) -> Iterator[Array]:
         """The family's own starts, each also with lighter tails so that the statistics exist."""
         search = self.search
-        shapes = np.array([domain.role == "shape" for domain in search.parameters.domains])
-        linear = np.array([link.name == "identity" for link in self.links])
+        shapes = np.array([domain.role == "shape" for domain in self.domains])
+        linear = np.array([domain.link.name == "identity" for domain in self.domains])
         search.starts()  # checks the user's start
         guesses = search.hints.starts(search.summary)
         for guess in [{**guesses[0], **search.guess}, *guesses[1:], *search.hints.more_starts(search.summary)[:4]]:
-            eta = np.array(
-                [
-                    link.forward(np.float64(guess[n]))
-                    for link, n in zip(self.links, search.parameters.names, strict=True)
-                ]
-            )
-            eta = np.nan_to_num(eta, posinf=5, neginf=-5)
+            linked = [d.link.forward(np.float64(guess[name])) for d, name in zip(self.domains, self.names, strict=True)]
+            eta = np.nan_to_num(linked, posinf=5, neginf=-5)
             yield eta
             for lighter in (1.0, 2.5, -1.0) if shapes.any() else ():
                 yield np.where(shapes, np.where(linear, eta * 0.4 ** (2 * lighter), eta + lighter), eta)
@@ -151,7 +142,7 @@ class Matching:
                     break
         if not tried:
             raise (NotIdentified if np.isfinite(self.statistics(start, len(start))).all() else NoMaximum)(
-                f"{name} does not have {noun}s that determine {', '.join(self.search.parameters.names)}: they are "
+                f"{name} does not have {noun}s that determine {', '.join(self.names)}: they are "
                 "infinite, or do not depend on each. Use method='mle'."
             )
         shown = np.r_[self.observed[:2], self.kind.ratios(self.observed)]
