@@ -117,6 +117,14 @@ def test_labels_are_not_read_as_mathematics_or_hidden():
     plot_groups(th.fit("y", "gamma", data=TABLE, by="g")).draw_without_rendering()
 
 
+def test_groups_show_each_entry_of_a_matrix_with_its_interval():
+    groups = th.fit(["y", "x"], "multivariate_normal", data=TABLE, by="g")
+    (ax,) = groups.plot(name="cov[0, 1]").axes
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), groups.params["cov[0, 1]"])
+    for segment, fit in zip(ax.collections[0].get_segments(), groups.values(), strict=True):
+        np.testing.assert_allclose(segment[:, 0], [end[0, 1] for end in fit.confint(method="wald_link")["cov"]])
+
+
 def test_the_ellipse_of_a_normal_pair_holds_95_percent():
     fit = th.fit(np.stack([X, X + Y], axis=1), "multivariate_normal")
     offsets = fit.plot().axes[2].lines[-1].get_xydata() - fit.params["mean"]

@@ -1,12 +1,9 @@
 """The density moving over the data as the likelihood climbs."""
 
-from __future__ import annotations
-
 import base64
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.animation import PillowWriter
@@ -18,12 +15,10 @@ from thetahat.display.plots.distribution import Histogram
 from thetahat.display.plots.observed import observe, varies_by_row
 from thetahat.errors import DataError
 from thetahat.families.model import Model
+from thetahat.inference.fit import Fit
 from thetahat.objective.problem import Problem
 from thetahat.search.solvers import gradient
 from thetahat.text import number
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 FRAMES, RESTING_FRAMES, FRAMES_A_SECOND = 24, 8, 8
 WORTH_WATCHING = 0.1  # the least gain in log-likelihood for each row at which the density visibly moves
@@ -87,11 +82,8 @@ def animate(fit: Fit, path: PathName | None = None) -> Animation:
                     constant = {name: seen.dist.given[name] for name, value in dist.given.items() if np.ndim(value)}
                     curve.set_ydata(histogram.heights(dist.replaced(dist.given | constant)))
                     dot.set_data(steps[[frame]], logliks[[frame]])
-                    named = [
-                        f"{literal(n)} {number(v, digits=3)}"
-                        for n, v in zip(problem.parameters.names, values, strict=True)
-                    ]
-                    remark(left, ", ".join(named[:3]))
+                    named = zip(problem.parameters.names[:3], values[:3], strict=True)
+                    remark(left, ", ".join(f"{literal(name)} {number(value, digits=3)}" for name, value in named))
                     remark(right, f"{logliks[frame]:.2f}")
                     writer.grab_frame()
                 for _ in range(RESTING_FRAMES):
@@ -112,9 +104,7 @@ def _route(problem: Problem, own: list[Array], peak: Array) -> tuple[Array, str]
         raise DataError("This fit is fixed or read off the data, with no climb to show. Use plot('likelihood').")
     if own and WORTH_WATCHING * problem.likelihood.nobs[0] < _value(problem, peak) - _value(problem, own[0]) < np.inf:
         return np.array([*own, peak]), "step of the solver"
-    away = problem.plan.frame(peak[None], np.zeros(1, np.int64))[0, : problem.size] * np.resize(
-        [-1.0, 0.6], problem.size
-    )
+    away = problem.units(peak[None], np.zeros(1, np.int64))[0] * np.resize([-1.0, 0.6], problem.size)
     starts = [peak + reach * away for reach in (1, -1, 0.3, -0.3, 0.05, 0)]
     start = next(start for start in starts if np.isfinite(_value(problem, start)))
     climb = [point for point, _ in gradient(problem.plan.pilot() or problem, start)]
@@ -123,7 +113,7 @@ def _route(problem: Problem, own: list[Array], peak: Array) -> tuple[Array, str]
 
 def _frames(problem: Problem, points: Array) -> tuple[Array, Array]:
     """Evenly spaced coordinates along a route, and how many steps each has come."""
-    unit = problem.plan.frame(points[-1:], np.zeros(1, np.int64))[0, : problem.size]
+    unit = problem.units(points[-1:], np.zeros(1, np.int64))[0]
     travelled = np.append(0.0, np.cumsum(np.linalg.norm(np.diff(points, axis=0) / unit, axis=1)))
     wanted = travelled[-1] * (1 - np.linspace(1, 0, FRAMES) ** 1.5)
     theta = np.stack([np.interp(wanted, travelled, column) for column in points.T], axis=1)

@@ -1,7 +1,5 @@
 """The distribution that data shows with no model: the empirical CDF, Kaplan-Meier and Turnbull."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -29,7 +29,7 @@ def _spelled(thing: Any) -> str:
 
     class Qualify(ast.NodeTransformer):
         def visit_Name(self, node: ast.Name) -> ast.Name:
-            own = node.id in thetahat.__all__
+            own = node.id in dir(thetahat)
             return ast.Name("float('inf')" if node.id == "inf" else f"th.{node.id}" if own else node.id)
 
     if isinstance(thing, Mapping):

@@ -1,21 +1,18 @@
 """What is said about a fit, in print, in a notebook and in a report. Nothing here touches the data."""
 
-from __future__ import annotations
-
 import math
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
+from thetahat.aliases import Array
+from thetahat.inference.fit import Fit
 from thetahat.inference.intervals.methods import chosen_method
 from thetahat.objective.terms.prior_densities import spelled
 from thetahat.text import aligned, counted, number, printable, probability
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 WIDTH = 100
 MOST_ROWS = 200
@@ -104,13 +101,17 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     return facts
 
 
+def flat_estimates(fit: Fit, intervals: Mapping[str, Any]) -> dict[str, Array]:
+    """For each of `fit.labels`: the estimate, its standard error, and the low and high ends of its interval."""
+    lows, highs = ({name: ends[side] for name, ends in intervals.items()} for side in (0, 1))
+    columns = [[x for name in fit.params for x in np.ravel(part[name])] for part in (fit.params, fit.se, lows, highs)]
+    return dict(zip(fit.labels, np.transpose(columns), strict=True))
+
+
 def _estimates(fit: Fit, method: str) -> tuple[list[list[str]], int]:
     """The table, and the number of estimates that it has no room for."""
     if not fit.params:
         return [["Every parameter is fixed, so nothing was estimated."]], 0
-    intervals = fit.confint(method=method)
-    lows, highs = (np.concatenate([np.ravel(intervals[name][end]) for name in fit.params]) for end in (0, 1))
-    errors = np.concatenate([np.ravel(se) for se in fit.se.values()])
     tested = {f"{name}.{column}" for name, design in fit.designs.items() for column in design.names}
     # The lower triangle of a covariance matrix repeats the upper.
     shown = [
@@ -118,10 +119,10 @@ def _estimates(fit: Fit, method: str) -> tuple[list[list[str]], int]:
         for name, value in fit.params.items()
         for index in np.ndindex(np.shape(value))
     ]
-    entries = list(zip(fit.labels, fit.vector, errors, lows, highs, strict=True))
+    entries = list(flat_estimates(fit, fit.confint(method=method)).items())
     rows = [["", "estimate", "std. error", "95% low", "95% high", *["p-value"] * bool(tested)]]
     for row in np.flatnonzero(shown)[:MOST_ROWS]:
-        name, value, se, low, high = entries[row]
+        name, (value, se, low, high) = entries[row]
         cells = [printable(name), number(value, se), *("-" if x != x else number(x, se) for x in (se, low, high))]
         if tested:
             cells.append(probability(math.erfc(abs(value / se) / 2**0.5)) if name in tested and se > 0 else "")

@@ -1,7 +1,5 @@
 """Figures, colours and labels. Nothing here touches pyplot or Matplotlib's settings."""
 
-from __future__ import annotations
-
 import io
 from typing import Any
 

@@ -14,7 +14,6 @@ from thetahat.display.plots.canvas import (
     BAND,
     COLOURS,
     DATA,
-    MODEL,
     MUTED,
     figure_of,
     label,
@@ -25,6 +24,8 @@ from thetahat.display.plots.canvas import (
 )
 from thetahat.display.plots.distribution import Histogram, draw_curve, draw_steps
 from thetahat.display.plots.observed import observe, varies_by_row
+from thetahat.display.plots.regression import draw_intervals
+from thetahat.display.summary import flat_estimates
 from thetahat.errors import DataError, require_choice
 
 if TYPE_CHECKING:
@@ -82,26 +83,20 @@ def plot_groups(groups: Groups, ax: Any = None, name: str | None = None) -> Figu
     names = list(groups.params)[:MOST_PARAMETERS] if name is None else [name]
     if not names or names[0] not in groups.params:
         raise DataError(f"No group has an estimate of {name or 'anything'}. The estimates are: {list(groups.params)}.")
-    axes, few = panels(ax, len(names)), groups.fitted() if len(groups) <= MOST_GROUPS else {}
-    intervals = [fit.confint(method="wald_link") for fit in few.values()]
+    axes = panels(ax, len(names))
+    few = groups.fitted() if len(groups) <= MOST_GROUPS else {}
+    estimates = {group: flat_estimates(fit, fit.confint(method="wald_link")) for group, fit in few.items()}
     for panel, key in zip(axes, names, strict=True):
-        values = np.ravel(groups.params[key])
-        if not few:
-            finite = values[np.isfinite(values)]
-            panel.hist(
-                finite, 40, color=DATA, range=tuple(np.quantile(finite, [0.002, 0.998])) if len(finite) > 999 else None
-            )
+        if few:
+            # What the groups' table calls cov[0, 1], a fit calls cov[0,1].
+            entry = key if any(key in own for own in estimates.values()) else key.replace(", ", ",")
+            rows = {group: own.get(entry, np.full(4, np.nan)) for group, own in estimates.items()}
+            draw_intervals(panel, literal(key), rows)
+        else:
+            finite = groups.params[key][np.isfinite(groups.params[key])]
+            limits = tuple(np.quantile(finite, [0.002, 0.998])) if len(finite) > 999 else None
+            panel.hist(finite, 40, color=DATA, range=limits)
             label(panel, f"{len(finite):,} groups", literal(key), "groups")
-            continue
-        for place, (fit, ends) in enumerate(zip(few.values(), intervals, strict=True)):
-            if key in fit.labels:
-                row = fit.labels.index(key)
-                span = [np.concatenate([np.ravel(pair[end]) for pair in ends.values()])[row] for end in (0, 1)]
-                panel.plot(span, [-place] * 2, color=DATA)
-                panel.plot(fit.vector[row], -place, "o", color=MODEL, markersize=4)
-        panel.set_yticks(-np.arange(len(few)), [literal(group) for group in few], fontsize="small")
-        panel.set_ylim(0.3 - len(few), 0.7)
-        label(panel, literal(key), "estimate and 95% Wald interval", "")
     return figure_of(axes[0])
 
 

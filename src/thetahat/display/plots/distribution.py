@@ -1,11 +1,10 @@
 """The data against the fitted distribution: histogram or bars, CDF and survival curve."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from thetahat.aliases import Array
@@ -13,6 +12,7 @@ from thetahat.data.arrays import require_whole_number
 from thetahat.display.plots.canvas import COLOURS, DATA, FILL, MODEL, label, literal, logarithmic, remark
 from thetahat.display.plots.observed import Observed
 from thetahat.errors import DataError
+from thetahat.families.model import Model
 from thetahat.models.composites.mixture import Mixture
 from thetahat.models.composites.truncated import Truncated
 
@@ -77,13 +77,13 @@ class Histogram:
         places[0] = steps.x.searchsorted(edges[0] - 1e-9 * (edges[1] - edges[0]))
         return np.append(0.0, steps.cdf)[places]
 
-    def heights(self, dist: Any) -> Array:
+    def heights(self, dist: Model) -> Array:
         """A distribution in the histogram's units, at `x`."""
         if dist.discrete:
             return np.diff(dist.cdf(self.edges)) / self.widths
         return dist.pdf(self.x) * (self.x * np.log(10) if self.log else 1.0)
 
-    def draw(self, dist: Any, name: str, colour: str = MODEL, share: float = 1.0, **style: Any) -> Any:
+    def draw(self, dist: Model, name: str, colour: str = MODEL, share: float = 1.0, **style: Any) -> Line2D:
         """Draw a distribution, and return its line."""
         heights = share * self.heights(dist)
         style = ({"marker": "o", "markersize": 4, "linewidth": 0.8} if dist.discrete else {"linewidth": 2}) | style
@@ -138,10 +138,10 @@ def survival(ax: Axes, seen: Observed, log: bool | None = None) -> None:
     label(ax, "Survival", seen.label, "probability above", "best")
 
 
-def draw_curve(ax: Axes, dist: Any, name: str, colour: str, falling: bool, **style: Any) -> Any:
+def draw_curve(ax: Axes, dist: Model, name: str, colour: str, falling: bool, **style: Any) -> None:
     """A distribution's CDF or survival function across the axes."""
     x = (np.geomspace if ax.get_xscale() == "log" else np.linspace)(*ax.get_xlim(), 800)
-    return ax.plot(x, dist.sf(x) if falling else dist.cdf(x), color=colour, label=literal(name), **style)[0]
+    ax.plot(x, dist.sf(x) if falling else dist.cdf(x), color=colour, label=literal(name), **style)
 
 
 def draw_steps(ax: Axes, seen: Observed, log: bool | None, falling: bool) -> None:

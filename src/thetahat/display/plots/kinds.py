@@ -1,11 +1,9 @@
 """Which plots suit a fit, and which of them it shows unasked."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,14 +11,12 @@ from matplotlib.figure import Figure
 
 from thetahat.display.plots import distribution, likelihood, multivariate, probability, regression
 from thetahat.display.plots.canvas import figure_of, literal, panels, remark
-from thetahat.display.plots.observed import Observed, observe, sample_of, varies_by_row
+from thetahat.display.plots.observed import observe, sample_of, varies_by_row
 from thetahat.display.plots.posterior import plot_posterior
 from thetahat.errors import require_choice
 from thetahat.families.model import Model
 from thetahat.inference.curves import curve_of
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
+from thetahat.inference.fit import Fit
 
 EXTREMES, LIFETIMES = ("gev", "gumbel", "gpd"), ("weibull", "shifted_weibull")
 
@@ -80,8 +76,10 @@ def kinds_for(fit: Fit) -> dict[str, Kind]:
     """Every kind of plot that has a meaning for this kind of fit."""
     if curve_of(fit):
         return OF_CURVES | OF_ANY
-    if fit.model is None or isinstance(fit.model, Model):
-        return OF_ANY if fit.model is None else OF_NUMBERS | OF_ANY
+    if fit.model is None:
+        return OF_ANY
+    if isinstance(fit.model, Model):
+        return OF_NUMBERS | OF_ANY
     if not fit.model.discrete:
         return OF_ROWS | OF_ANY
     return OF_COUNTS | (OF_ROWS if fit.family != "categorical" else {}) | OF_ANY
@@ -120,7 +118,7 @@ def plot_fit(fit: Fit, kind: str = "auto", ax: Any = None, **options: Any) -> Fi
             require_choice("option for this plot", option, dict.fromkeys(o for each in chosen for o in each.options))
         if chosen[0].arranges:
             return figure_of(chosen[0].draw(ax, fit, **options))
-        seen: Observed | None = observe(fit) if any(each.observed for each in chosen) else None
+        seen = observe(fit) if any(each.observed for each in chosen) else None
         axes = panels(ax, len(chosen))
         for panel, each in zip(axes, chosen, strict=True):
             own = {option: value for option, value in options.items() if option in each.options}

@@ -1,8 +1,6 @@
 """The likelihood itself: profile curves, contours with the solver's path, and the climb."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,11 +10,9 @@ from matplotlib.ticker import MaxNLocator
 from thetahat.aliases import Array
 from thetahat.display.plots.canvas import DATA, FILL, MODEL, MUTED, figure_of, label, literal, logarithmic, panels
 from thetahat.errors import DataError
+from thetahat.inference.fit import Fit
 from thetahat.inference.intervals.profile import Profile, Surface
 from thetahat.text import number
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 MOST_CURVES = 6
 REGIONS = (0.99, 0.95, 0.5)
@@ -46,9 +42,8 @@ def _curve(ax: Axes, profile: Profile, level: float) -> None:
     low, high = profile.confint(level)
     width = (high - low) / 4
     words = f"{100 * level:g}%: {number(low, width, 3)} to {number(high, width, 3)}"
-    ax.fill_between(
-        [max(low, x.min()), min(high, x.max())], 2.6 * line, 0, color=FILL, alpha=0.6, linewidth=0, label=words
-    )
+    inside = [max(low, x.min()), min(high, x.max())]
+    ax.fill_between(inside, 2.6 * line, 0, color=FILL, alpha=0.6, linewidth=0, label=words)
     ax.axhline(line, color=MUTED, linewidth=0.8, linestyle="--")
     ax.plot(x, drop, color=MODEL, linewidth=2)
     words = f"estimate {number(profile.estimate, width, 3)}"
@@ -105,10 +100,8 @@ def contour(ax: Axes, fit: Fit, names: tuple[str, str] | None = None) -> None:
 def _landscape(ax: Axes, fit: Fit, places: list[int]) -> None:
     """Faint contours under the whole path, which often starts far outside the confidence regions."""
     outcomes = fit.search("A plot")
-    problem, theta = (
-        outcomes.problem.plan.pilot() or outcomes.problem,
-        np.array([point for point, _ in outcomes.path()]),
-    )
+    problem = outcomes.problem.plan.pilot() or outcomes.problem
+    theta = np.array([point for point, _ in outcomes.path()])
     limits, margin = (ax.get_xlim(), ax.get_ylim()), 0.6 * np.ptp(theta, axis=0)
     mesh = np.meshgrid(*np.linspace(theta.min(axis=0) - margin, theta.max(axis=0) + margin, 41).T)
     points = np.stack([part.ravel() for part in mesh], axis=1)

@@ -1,9 +1,7 @@
 """Several columns, or labels: pair plots by class or component, and bars of shares."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -24,9 +22,7 @@ from thetahat.families.continuous.gammas import Beta
 from thetahat.families.continuous.symmetric import Normal
 from thetahat.families.multivariate.categorical import Categorical
 from thetahat.families.multivariate.vectors import Dirichlet, MultivariateNormal
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
+from thetahat.inference.fit import Fit
 
 MOST_COLUMNS, MOST_POINTS, MOST_BARS = 5, 3000, 40
 MARKERS = "os^Dv"
@@ -133,9 +129,8 @@ def _pair_plot(
     ]
     if ringed is not None and count > 1:
         keys.append(Line2D([], [], linestyle="", marker="o", color="black", fillstyle="none", label="misclassified"))
-    left_out = [f"the first {count} of {len(x)} columns"] * (count < len(x)) + ["a subsample of rows"] * (
-        not shown.all()
-    )
+    left_out = [f"the first {count} of {len(x)} columns"] * (count < len(x))
+    left_out += ["a subsample of rows"] * (not shown.all())
     corner = axes[min(count, len(axes)) - 1]
     legend = corner.legend(handles=keys[:15], frameon=False, fontsize="small", title="\n".join(left_out), loc="best")
     legend.set_in_layout(False)

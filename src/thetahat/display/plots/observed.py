@@ -1,10 +1,7 @@
 """A fit's data, beside the distribution that it should follow."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,10 +12,9 @@ from thetahat.display.plots.canvas import literal
 from thetahat.errors import DataError
 from thetahat.families.continuous.far_tails import LOWER
 from thetahat.families.continuous.symmetric import Normal
+from thetahat.families.model import Model
+from thetahat.inference.fit import Fit
 from thetahat.objective.terms.rows import original_rows
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 PARTITIONED_ROWS = 50_000
 LARGEST_RESIDUAL = 40  # a row whose tail probability underflows has an infinite one
@@ -34,7 +30,7 @@ class Observed:
     weights: Array | None
     entry: Array | None
     size: float
-    dist: Any
+    dist: Model
     label: str
     model_label: str
 
@@ -93,11 +89,8 @@ class Observed:
         margin = (high - low) * (0.04 + 2 / self.size) or abs(high) * 0.5 or 1.0
         if self.dist.discrete:
             margin = max(margin, 1.6)
-        floor, ceiling = (
-            self.dist.support.low - self.dist.discrete * 0.6,
-            self.dist.support.high + self.dist.discrete * 0.6,
-        )
-        return max(low - margin, floor), min(high + margin, ceiling)
+        room = 0.6 if self.dist.discrete else 0.0  # for the bar of a count at an end of the support
+        return max(low - margin, self.dist.support.low - room), min(high + margin, self.dist.support.high + room)
 
 
 def sample_of(fit: Fit) -> Sample:
@@ -138,9 +131,8 @@ def observe(fit: Fit) -> Observed:
         return Observed(residuals, residuals, weights, None, size, Normal(mu=0, sigma=1), "quantile residual", "normal")
     if not sample.censored:
         lower = dist.canonical(lower, dist.at)
-    seen = Observed(
-        lower, sample.columns.get("upper", lower), weights, None, size, dist, response_label(fit), fit.family
-    )
+    upper = sample.columns.get("upper", lower)
+    seen = Observed(lower, upper, weights, None, size, dist, response_label(fit), fit.family)
     if np.ndim(entry := dist.given.get(LOWER)):
         # With delayed entry, the data can only show the distribution beyond the first entry.
         return replace(seen, entry=entry, dist=dist.replaced(dist.given | {LOWER: float(entry.min())}))

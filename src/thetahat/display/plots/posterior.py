@@ -1,7 +1,5 @@
 """The prior, the likelihood and the posterior of each parameter."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -11,9 +9,10 @@ from matplotlib.figure import Figure
 from thetahat.display.plots.canvas import COLOURS, DATA, FILL, MODEL, figure_of, label, literal, panels
 from thetahat.display.plots.likelihood import MOST_CURVES
 from thetahat.errors import require_choice
+from thetahat.inference.bayes.posterior import Posterior
 
 
-def plot_posterior(posterior: Any, ax: Any = None, name: str | None = None) -> Figure:
+def plot_posterior(posterior: Posterior, ax: Any = None, name: str | None = None) -> Figure:
     """For one parameter, or each of the first few: its prior, likelihood and posterior with the 95% interval."""
     names = list(posterior.marginals)[: 1 if isinstance(ax, Axes) else MOST_CURVES] if name is None else [name]
     require_choice("parameter", names[0], posterior.marginals)

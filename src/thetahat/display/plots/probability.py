@@ -1,9 +1,5 @@
 """Plots on which a good fit is a line: Q-Q, P-P, Weibull paper and return levels."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import scipy
 from matplotlib.axes import Axes
@@ -13,9 +9,7 @@ from thetahat.aliases import Array
 from thetahat.display.plots.canvas import BAND, DATA, MODEL, label, literal, logarithmic, remark
 from thetahat.display.plots.observed import Observed, observe, varies_by_row
 from thetahat.errors import DataError
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
+from thetahat.inference.fit import Fit
 
 PAPER_TICKS = np.array([1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.05, 0.1, 0.2, 0.5, 0.8, 0.95, 0.999])
 

@@ -1,8 +1,7 @@
 """Plots of a fit whose rows differ: residuals, the fitted band against a column, and a fitted curve."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,11 +11,10 @@ from thetahat.data.sample import spread_rows
 from thetahat.data.table import require_table
 from thetahat.display.plots.canvas import BAND, DATA, MODEL, MUTED, label, literal, logarithmic, remark
 from thetahat.display.plots.observed import finite_residuals, response_label, sample_of
+from thetahat.display.summary import flat_estimates
 from thetahat.errors import DataError
 from thetahat.inference.curves import curve_at, curve_of, whitened_residuals
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
+from thetahat.inference.fit import Fit
 
 MOST_POINTS, MOST_COEFFICIENTS = 4000, 25
 
@@ -77,11 +75,9 @@ def regression(ax: Axes, fit: Fit) -> None:
     if dist.support.high != 1 or not dist.discrete:
         ax.fill_between(grid, dist.quantile(0.05), dist.quantile(0.95), color=BAND, linewidth=0, label="central 90%")
     scatter(ax, x[exact], lower[exact])
-    for marker, ends in (("^", lower), ("v", upper)):
+    for side, marker, ends in (("above", "^", lower), ("below", "v", upper)):
         if (rows := ~exact & np.isfinite(ends)).any():
-            scatter(
-                ax, x[rows], ends[rows], MUTED, marker=marker, label=f"censored {'above' if marker == '^' else 'below'}"
-            )
+            scatter(ax, x[rows], ends[rows], MUTED, marker=marker, label=f"censored {side}")
     middle, word = (dist.mean(), "mean") if dist.discrete else (dist.quantile(0.5), "median")
     ax.plot(grid, middle, color=MODEL, linewidth=2, label=f"fitted {word}")
     label(ax, "Regression", literal(name), response_label(fit), "best")
@@ -93,15 +89,22 @@ def coefficients(ax: Axes, fit: Fit) -> None:
     names = names or [name for name, value in fit.params.items() if not np.ndim(value)]
     if len(names) > MOST_COEFFICIENTS:
         remark(ax, f"the first {MOST_COEFFICIENTS} of {len(names):,}")
-    intervals, names = fit.confint(method="wald_link"), names[:MOST_COEFFICIENTS]
-    places = -np.arange(len(names))
-    ax.hlines(places, [intervals[name][0] for name in names], [intervals[name][1] for name in names], color=DATA)
-    ax.plot([fit.params[name] for name in names], places, "o", color=MODEL, markersize=4)
+    estimates = flat_estimates(fit, fit.confint(method="wald_link"))
+    shown = {name: estimates[name] for name in names[:MOST_COEFFICIENTS]}
+    draw_intervals(ax, "Coefficients" if fit.designs else "Estimates", shown)
     if fit.designs:
         ax.axvline(0, color=MUTED, linewidth=0.8)
-    ax.set_yticks(places, [literal(name) for name in names], fontsize="small")
-    ax.set_ylim(0.3 - len(names), 0.7)
-    label(ax, "Coefficients" if fit.designs else "Estimates", "estimate and 95% Wald interval", "")
+
+
+def draw_intervals(ax: Axes, title: str, rows: Mapping[Any, Array]) -> None:
+    """A dot on a line for each label, from rows like those of `flat_estimates`."""
+    values, _, lows, highs = np.reshape(list(rows.values()), (-1, 4)).T
+    places = -np.arange(len(rows))
+    ax.hlines(places, lows, highs, color=DATA)
+    ax.plot(values, places, "o", color=MODEL, markersize=4)
+    ax.set_yticks(places, [literal(name) for name in rows], fontsize="small")
+    ax.set_ylim(0.3 - len(rows), 0.7)
+    label(ax, title, "estimate and 95% Wald interval", "")
 
 
 def curve(ax: Axes, fit: Fit) -> None:
