@@ -74,7 +74,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         names = getattr(self, "feature_names_in_", range(X.shape[1]))
         self.columns_ = [str(name) for name in names]
         self._models = self._choose_models(list(names))
-        self.joint_ = isinstance(self._models[0], Joint) and not isinstance(self._models[0], Categorical)
+        self.joint_ = _of_whole_rows(self._models[0])
         self.classes_, classes = np.unique(y, return_inverse=True)
         totals = np.bincount(classes, weights)
         self.class_prior_ = self._read_class_prior(totals)
@@ -87,7 +87,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.distributions_ = [[each and each.dist for each in fits] for fits in self.fits_]
         return self
 
-    def _dtype(self) -> Any:
+    def _dtype(self) -> type:
         families = self.family.values() if isinstance(self.family, Mapping) else self.family
         families = families if isinstance(self.family, Mapping | list | tuple) else [families]
         return object if any(isinstance(as_joint(family), Categorical) for family in families) else float
@@ -95,9 +95,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _frame(self, X: Any) -> Any:
         """A table with each column read on its own. As one array, it would lose long labels and Arrow's nulls."""
         library, dtype = type(X).__module__.partition(".")[0], self._dtype()
-        if not hasattr(X, "columns") or not (
-            library in ("polars", "pyarrow") or (library, dtype) == ("pandas", object)
-        ):
+        would_lose = library in ("polars", "pyarrow") or (library == "pandas" and dtype is object)
+        if not (would_lose and hasattr(X, "columns")):
             return X
         import pandas
 
@@ -115,15 +114,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 raise DataError(f"family has nothing for column {missing[0]!r}. Give a family for every column.")
             families = [families[key] for key in keys]
         elif not isinstance(families, list | tuple):
-            joint = as_joint(families)
-            if joint is not None and not isinstance(joint, Categorical):
+            if _of_whole_rows(joint := as_joint(families)):
                 return [joint]
             families = [families] * len(names)
         if len(families) != len(names):
             raise DataError(f"family has {len(families)} entries and X has {len(names)} columns; they must be as many.")
         models = [as_joint(family) or as_model(family) for family in families]
         for name, model in zip(names, models, strict=True):
-            if isinstance(model, Joint) and not isinstance(model, Categorical):
+            if _of_whole_rows(model):
                 raise DataError(f"{model.name} describes whole rows, not column {name!r}. Give it alone as family=.")
             if any(isinstance(value, str) or np.ndim(value) for value in model.given.values()):
                 raise DataError(f"{model!r} varies by row, which a class's distribution cannot. Fix it by numbers.")
@@ -300,6 +298,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return plot_classes(self, *(self.sample(500, seed=0) if X is None else (X, y)), **options)
 
 
+def _of_whole_rows(model: object) -> bool:
+    return isinstance(model, Joint) and not isinstance(model, Categorical)
+
+
 @contextmanager
 def _as_data_error() -> Iterator[None]:
     """scikit-learn's complaints about input, as this package's."""
@@ -315,9 +317,8 @@ def _read_labels(y: Any) -> Any:
         return y
     labels = exact_array(y, "y")
     if labels.ndim == 1:
-        require_rows(
-            ~is_missing(labels), labels, "y", "each row needs a class. Fill it in, or drop the row", by_position
-        )
+        rule = "each row needs a class. Fill it in, or drop the row"
+        require_rows(~is_missing(labels), labels, "y", rule, by_position)
     return labels
 
 
@@ -325,9 +326,8 @@ def _read_weights(sample_weight: Any, rows: int) -> Array:
     weights = np.ones(rows) if sample_weight is None else as_vector(sample_weight, "sample_weight")
     if len(weights) != rows:
         raise DataError(f"sample_weight has {len(weights):,} rows and X has {rows:,}; they must be as many.")
-    require_rows(
-        (weights >= 0) & (weights < np.inf), weights, "The weight", "it must be finite and not negative", by_position
-    )
+    valid = (weights >= 0) & (weights < np.inf)
+    require_rows(valid, weights, "The weight", "it must be finite and not negative", by_position)
     if not weights.any():
         raise DataError("Every sample weight is zero, so there is nothing to fit.")
     return weights

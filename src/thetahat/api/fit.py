@@ -11,8 +11,8 @@ from thetahat.data.alignment import is_dask
 from thetahat.data.censored import Censored
 from thetahat.data.table import Table, as_table
 from thetahat.errors import DataError
-from thetahat.families.catalogue import UNIVARIATE
-from thetahat.families.registry import as_model
+from thetahat.families.model import Model
+from thetahat.families.registry import FAMILIES, as_model
 from thetahat.inference.fit import Fit
 from thetahat.inference.origin import Options
 from thetahat.inference.pipeline import fit_prepared
@@ -20,8 +20,6 @@ from thetahat.models.prepare import Prepared, prepare
 
 if TYPE_CHECKING:
     from thetahat.api.groups.result import Groups
-
-_UNIVARIATE = frozenset(family.name for family in UNIVARIATE)
 
 
 class FitOptions(TypedDict, total=False):
@@ -112,15 +110,12 @@ def fit_one(y: Any, model: Any, data: Any, weights: Any, missing: str, options: 
 
 
 def is_multivariate(model: Any) -> bool:
-    """Whether a model has its own road to a fit. The built-in univariate families are told at a glance."""
-    if isinstance(model, str):
-        if model in _UNIVARIATE:
-            return False
-    elif type(model) in UNIVARIATE or "thetahat.families.multivariate.vectors" not in sys.modules:
+    """Whether a name, class or model describes rows or labels. The usual ones are told without an import."""
+    if isinstance(model, Model) or (isinstance(model, str) and model in FAMILIES):
         return False
-    from thetahat.inference import multivariate
+    from thetahat.families.multivariate.vectors import as_joint
 
-    return multivariate.is_multivariate(model)
+    return as_joint(model) is not None
 
 
 def prepare_any(
@@ -138,21 +133,15 @@ def prepare_any(
 
 def open_any(y: Any, data: Any, model: Any = None, by: Any = None) -> Any:
     """`data` as None, a `Table`, or a source of partitions if it is large files or a Dask collection."""
-    if hasattr(data := _opened(data), "for_fit"):  # a file leaves open whether 07 is a number or a label
+    if isinstance(data, str | os.PathLike) or type(data).__module__.startswith(("dask", "thetahat.data.partitions")):
+        from thetahat.data.partitions.sources import open_data
+
+        data = open_data(data)
+    else:
+        data = as_table(data)
+    if hasattr(data, "for_fit"):  # a file leaves open whether 07 is a number or a label
         return data.for_fit([y, *getattr(model, "given", {}).values()], by)
     return data
-
-
-def _opened(data: Any) -> Any:
-    if data is None or isinstance(data, Table):
-        return data
-    if not (
-        isinstance(data, str | os.PathLike) or type(data).__module__.startswith(("dask", "thetahat.data.partitions"))
-    ):
-        return as_table(data)
-    from thetahat.data.partitions.sources import open_data
-
-    return open_data(data)
 
 
 def is_partitioned(y: Any, opened: Any) -> bool:

@@ -1,7 +1,5 @@
 """`fit_curve`: nonlinear least squares."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 

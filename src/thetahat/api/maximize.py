@@ -1,7 +1,5 @@
 """`maximize`: the estimate for a log-likelihood that the user wrote."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -29,6 +27,7 @@ from thetahat.search.verdict.outcomes import DRIFTED, PEAK, Outcomes
 LEVEL = 1e-3  # a curvature, in the units of the start, below which a peak may be only a slope lost in rounding
 
 
+@np.errstate(all="ignore")
 def maximize(
     loglik: Callable[..., Any],
     start: Mapping[str, float],
@@ -51,10 +50,9 @@ def maximize(
         solver: "auto", "newton", "bfgs", "gradient" or "grid".
     """
     free, ranges, held = read_parameters(loglik, 0, start, bounds, fixed)
-    with np.errstate(all="ignore"):
-        own = FunctionLikelihood(loglik, free, ranges, held)
-        if not own.traced:  # a trace that agrees has shown already that the function is not random
-            own.verify()
+    own = FunctionLikelihood(loglik, free, ranges, held)
+    if not own.traced:  # a trace that agrees has shown already that the function is not random
+        own.verify()
     count = require_whole_number(nobs, "nobs", 1) if nobs is not None else int(own.rows[0]) if own.by_row else np.nan
     fit = _fit(own, Options(prior=prior, solver=solver, start=free), count)
     if not own.by_row:
@@ -63,17 +61,14 @@ def maximize(
     return replace(fit, reweighted=partial(_reweighted, own, free | inside, fit.options))
 
 
+@np.errstate(all="ignore")
 def _reweighted(own: FunctionLikelihood, start: dict[str, float], options: Options, weights: Array) -> Fit:
     """The fit with each row counted this many times, for the bootstrap."""
-    with np.errstate(all="ignore"):
-        return _fit(
-            FunctionLikelihood(own.function, start, own.ranges, own.fixed, weights=weights), options, len(weights)
-        )
+    return _fit(FunctionLikelihood(own.function, start, own.ranges, own.fixed, weights=weights), options, len(weights))
 
 
 def _fit(own: FunctionLikelihood, options: Options, nobs: float) -> Fit:
-    with np.errstate(all="ignore"):
-        problem = function_problem(own)
+    problem = function_problem(own)
     if options.prior is not None:
         from thetahat.search.plans.prior import penalise
 
@@ -81,16 +76,14 @@ def _fit(own: FunctionLikelihood, options: Options, nobs: float) -> Fit:
     outcomes = solve(problem, options.solver)
     if own.traced and not _is_confirmed(own, outcomes):
         start = dict(zip(own.names, own.start.tolist(), strict=True))
-        with np.errstate(all="ignore"):
-            plain = FunctionLikelihood(own.function, start, own.ranges, own.fixed, weights=own.weights, may_trace=False)
+        plain = FunctionLikelihood(own.function, start, own.ranges, own.fixed, weights=own.weights, may_trace=False)
         return _fit(plain, options, nobs)
     if outcomes.kind[0] == DRIFTED:
         # Noise in the function can tilt the last step, but a parameter that stayed near its start is at no edge.
         travelled = np.where(own.linear, 0.0, np.abs(outcomes.theta - own.first))
         outcomes.heading = np.where(travelled < 0.1 * travelled.max(), 0.0, outcomes.heading)
     if not own.traced:
-        with np.errstate(all="ignore"):
-            retreat_from_noise(outcomes)
+        retreat_from_noise(outcomes)
     return fit_from(
         outcomes,
         0,
@@ -109,12 +102,11 @@ def _is_confirmed(own: FunctionLikelihood, outcomes: Outcomes) -> bool:
     """
     if outcomes.kind[0] != PEAK:
         return False
-    with np.errstate(all="ignore"):
-        unit = outcomes.problem.units(own.first[None], np.zeros(1, int))[0]
-        if not np.linalg.eigvalsh(-unpack(outcomes.sums[0], own.size)[2] * np.outer(unit, unit))[0] > LEVEL:
-            return False
-        retreat_from_noise(outcomes)
-        return outcomes.kind[0] == PEAK and own.adds_up_to(own.terms(*outcomes.theta[0]), outcomes.loglik()[0])
+    unit = outcomes.problem.units(own.first[None], np.zeros(1, int))[0]
+    if not np.linalg.eigvalsh(-unpack(outcomes.sums[0], own.size)[2] * np.outer(unit, unit))[0] > LEVEL:
+        return False
+    retreat_from_noise(outcomes)
+    return outcomes.kind[0] == PEAK and own.adds_up_to(own.terms(*outcomes.theta[0]), outcomes.loglik()[0])
 
 
 def read_parameters(

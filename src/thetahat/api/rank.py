@@ -1,7 +1,5 @@
 """`rank`: every family that suits the data, best first."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,6 +11,7 @@ from thetahat.api import fit as fitting
 from thetahat.data.arrays import show
 from thetahat.data.censored import Censored
 from thetahat.data.sample import Sample
+from thetahat.display.empirical import tally
 from thetahat.errors import DataError, Error, NoMaximum, require_choice
 from thetahat.families.catalogue import UNIVARIATE, Normal, Poisson
 from thetahat.families.model import Model
@@ -30,7 +29,6 @@ from thetahat.text import printable
 KINDS = {"auto": None, "continuous": False, "discrete": True, "counts": True}
 SPIKE = 1.5  # a density at a tied value, over its mean between the neighbouring values
 CHECK_REFITS = 199
-Source = Callable[[Model], Prepared]
 
 
 class Ranking(Comparison):
@@ -148,7 +146,8 @@ def rank(
         )
     if weight_kind == "sampling":
         remarks.append("The sampling weights were scaled to their effective number of rows; the criteria are rough.")
-    ties, fits = _ties(base) if not discrete else None, {}
+    ties = None if discrete else _ties(base)
+    fits = {}
     with progress("Ranking", len(candidates)) as advance:
         for name, model in candidates.items():
             try:
@@ -190,10 +189,8 @@ def _catalogue(trials: Any) -> tuple[dict[str, Model], dict[str, str]]:
 
 
 def _named(families: Any) -> dict[str, Model]:
-    models = [
-        as_model(family)
-        for family in (families if np.iterable(families) and not isinstance(families, str) else [families])
-    ]
+    several = np.iterable(families) and not isinstance(families, str)
+    models = list(map(as_model, families if several else [families]))
     if not models:
         raise DataError("families= is empty. Name some families, or leave it out to try them all.")
     names = [model.name for model in models]
@@ -234,7 +231,7 @@ def _choose_kind(sample: Sample) -> tuple[bool, list[str]]:
     return False, [f"The values are whole numbers, but were ranked as measurements (continuous).{other}"]
 
 
-def _prepared_for(model: Model, base: Prepared, read: Source) -> Prepared:
+def _prepared_for(model: Model, base: Prepared, read: Callable[[Model], Prepared]) -> Prepared:
     """The data for one family. It is read and checked again only where the family brings something of its own."""
     sample, support = base.sample, model.support
     if model.given or base.designs or (sample.censored and not sample.in_memory):
@@ -263,11 +260,7 @@ def _ties(base: Prepared) -> tuple[Array, Array, Array] | None:
     exact = next((part.columns for part in sample.parts if part.kind == "exact"), None)
     if exact is None:
         return None
-    if "weights" in exact:
-        values, index = np.unique(exact["y"], return_inverse=True)
-        counts = np.bincount(index, exact["weights"])
-    else:
-        values, counts = np.unique(exact["y"], return_counts=True)
+    values, counts = tally(exact["y"], exact.get("weights"))
     if len(values) < 2 or counts.max() < 2:
         return None
     most = np.argsort(counts)[-16:]

@@ -1,7 +1,5 @@
 """`select_components`: how many components a mixture needs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

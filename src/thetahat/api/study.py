@@ -258,10 +258,8 @@ def _cramer_rao(dist: Model, recipe: Recipe, true: Array, extend: Callable[[Arra
         return np.full(len(slopes), np.nan)
     scores = problem.likelihood.unit_scores(theta[0])[0]
     information = scores.T @ (scores * weights[:, None]) / weights.sum()
-    if (
-        not np.isfinite(information).all()
-        or np.linalg.cond(information / np.sqrt(np.outer(*[information.diagonal()] * 2))) > 1e12
-    ):
+    spreads = np.sqrt(information.diagonal())
+    if not np.isfinite(information).all() or np.linalg.cond(information / np.outer(spreads, spreads)) > 1e12:
         return np.full(len(slopes), np.nan)
     slopes = slopes @ problem.parameters.report(theta, np.zeros(1, int))[1][0]
     return np.einsum("ij,ij->i", slopes, np.linalg.solve(information, slopes.T).T)

@@ -9,10 +9,10 @@ import scipy
 
 from thetahat.cli.calls import Call, Known
 from thetahat.errors import DataError, unknown
-from thetahat.families.catalogue import UNIVARIATE
 from thetahat.families.multivariate.vectors import JOINT
+from thetahat.families.registry import FAMILIES
 
-CLASSES = {family.name: family.__name__ for family in (*UNIVARIATE, *JOINT.values())}
+CLASSES = {name: family.__name__ for name, family in (FAMILIES | JOINT).items()}
 _NEXT_PAIR = re.compile(r",\s*(?=[^=,()~]+=)(?![^()]*\))")  # a comma outside brackets, before a name and "="
 
 

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from thetahat.cli.output import Record, as_text
 from thetahat.cli.wording import reworded
+from thetahat.display.summary import flat_estimates
 from thetahat.errors import DataError
 from thetahat.families.model import Model
 from thetahat.inference.fit import Fit
@@ -25,7 +24,7 @@ def asked_quantities(source: Fit | Model, arguments: Namespace) -> Iterator[tupl
         yield f"P(y > {value:.12g})", source.sf(value)
 
 
-def estimate_record(name: str, value: Any, se: Any, low: Any, high: Any) -> Record:
+def estimate_record(name: str, value: float, se: float, low: float, high: float) -> Record:
     """One row of a table of estimates."""
     return {"name": name, "estimate": float(value), "se": float(se), "low": float(low), "high": float(high)}
 
@@ -45,10 +44,7 @@ class Result:
     @cached_property
     def parameters(self) -> list[Record]:
         """A row for each estimate, with array parameters flattened."""
-        fit = self.fit
-        by_name = [fit.params, fit.se, *({name: ends[i] for name, ends in self.intervals.items()} for i in (0, 1))]
-        columns = [[value for name in fit.params for value in np.ravel(values[name])] for values in by_name]
-        return [estimate_record(*row) for row in zip(fit.labels, *columns, strict=True)]
+        return [estimate_record(name, *row) for name, row in flat_estimates(self.fit, self.intervals).items()]
 
     @cached_property
     def quantities(self) -> list[Record]:

@@ -34,11 +34,6 @@ from thetahat.search.verdict.outcomes import Outcomes
 MOST_DRAWS = 10**7
 
 
-def is_multivariate(model: Any) -> bool:
-    """Whether a name, class or model describes rows or labels, and so goes to `fit_multivariate`."""
-    return as_joint(model) is not None
-
-
 def fit_multivariate(y: Any, model: Any, table: Table | None, weights: Any, missing: str, options: Options) -> Fit:
     """The fit of a family of rows or labels."""
     require_choice("missing=", missing, ("raise", "drop"))

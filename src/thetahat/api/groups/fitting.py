@@ -1,7 +1,5 @@
 """`fit` with `by=` or `axis=`."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import replace
 from functools import partial

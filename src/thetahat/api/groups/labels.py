@@ -1,7 +1,5 @@
 """From `by=` to groups: their labels, in order, and the rows of each."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -5,8 +5,6 @@ workers. A hand of small groups is fitted in memory, where it lies, and only its
 back. A group that is too large for that is a hand of its own, and is fitted in partitions.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -126,9 +124,8 @@ def fit_partitioned_series(inputs: Inputs, axis: int, options: Options) -> Resul
     blocks = [dask.array.asanyarray(values).rechunk(first.chunks).to_delayed() for values in arrays.values()]
     numbers = np.arange(np.prod(first.shape[:-1])).reshape(first.shape[:-1])
     tasks, groups = [], []
-    for index, extent in zip(
-        np.ndindex(first.numblocks), dask.array.core.slices_from_chunks(first.chunks), strict=True
-    ):
+    extents = dask.array.core.slices_from_chunks(first.chunks)
+    for index, extent in zip(np.ndindex(first.numblocks), extents, strict=True):
         corner = tuple(side.start for side in extent[:-1])
         job = partial(_fit_block, light, list(arrays), corner, axis, options)
         if numbers[extent[:-1]].size:

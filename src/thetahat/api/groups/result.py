@@ -14,6 +14,7 @@ from thetahat.api.groups.batch import Results
 from thetahat.data.arrays import as_floats, show
 from thetahat.errors import DataError, Error
 from thetahat.inference.fit import Fit
+from thetahat.text import aligned, counted, number, printable
 
 if TYPE_CHECKING:
     import pandas
@@ -201,12 +202,9 @@ class Groups(Mapping[Any, Fit]):
         return table_html(self.table())
 
     def __repr__(self) -> str:
-        from thetahat.text import aligned, counted, number, printable
-
         estimates, (status, nobs, _, _) = self._summary
-        counts = [
-            f"{n:,} {STATUSES[code]}" for code in (CONVERGED, BOUNDARY, FAILED) if (n := int((status == code).sum()))
-        ]
+        totals = np.bincount(status.astype(int), minlength=len(STATUSES))
+        counts = [f"{totals[code]:,} {STATUSES[code]}" for code in (CONVERGED, BOUNDARY, FAILED) if totals[code]]
         rows = [[printable(", ".join(self._labels)), "status", "nobs", *(printable(f"{n} (se)") for n in estimates)]]
         for group, key in enumerate(self._keys[:SHOWN]):
             cells = [f"{number(*both[:, group])} ({both[1, group]:.3g})" for both in estimates.values()]

@@ -1,12 +1,10 @@
 """Fit each group of rows that are in memory: in batches where that gives what each would get alone."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Self
 
 import numpy as np
 
@@ -27,6 +25,7 @@ from thetahat.models.inputs import Inputs
 from thetahat.models.prepare import Prepared, split_formula
 from thetahat.search.plans.doubts import has_one_peak
 from thetahat.search.solve import solve
+from thetahat.search.verdict.outcomes import Outcomes
 
 MOST_MEMBERS = 4096  # of one batch, which bounds the memory of a search from many starts
 MOST_ROWS = 2**20
@@ -34,12 +33,60 @@ MOST_ROWS = 2**20
 LEAST_ROWS_EACH, WELL_CONDITIONED = 5, 1e4
 
 
-class Solved(NamedTuple):
-    """A batch, the errors of its groups, and the groups whose outcome stands."""
+@dataclass(frozen=True)
+class Cohort:
+    """Some `groups` whose rows are one checked sample, and how many rows each has `dropped`."""
 
-    batch: Batch
-    failed: dict[int, Error]
-    settled: Array
+    inputs: Inputs
+    grouping: Grouping
+    groups: Array
+    prepared: Prepared
+    dropped: Array
+
+    def narrowed(self, members: Array) -> Self:
+        """The cohort of some of the members."""
+        sample, kept = self.prepared.sample, self.prepared.kept
+        if len(members) == sample.count:
+            return self
+        chosen = np.isin(np.arange(sample.count), members)
+        sample, kept = sample.groups(members), kept[chosen.repeat(sample.sizes)]  # type: ignore[index]
+        if sample.censored and sample.kinds.keys() == {"exact"}:
+            sample = Sample({key: column for key, column in sample.columns.items() if key != "upper"}, sample.offsets)
+        prepared = replace(self.prepared, sample=sample, kept=kept)
+        return replace(self, groups=self.groups[members], prepared=prepared, dropped=self.dropped[members])
+
+    def solve_into(self, results: Results, options: Options) -> Array:
+        """Add the members to `results` as one batch, and return the groups whose outcome stands."""
+        problem = build_problem(self.prepared, options)
+        outcomes = solve(problem, options.solver)
+        found, (values, cov) = outcomes.found(), outcomes.estimates
+        batch = Batch(
+            self.groups,
+            problem.parameters.names,
+            values,
+            cov,
+            outcomes.loglik(),
+            problem.likelihood.nobs,
+            problem.size,
+            outcomes.interior(),
+            list(peaks_of(outcomes, found)),
+            partial(self._fit, outcomes, options),
+            (self.dropped > 0) | self.prepared.sample.censored | outcomes.irregular[0],
+            self.dropped,
+        )
+        results.batches.append(batch)
+        if self.prepared.designs:  # any other verdict is left to the group's own basis and starts
+            return self.groups[batch.converged]
+        for member in np.flatnonzero(~found).tolist():
+            results.singles[int(self.groups[member])] = outcomes.error(member)
+        return self.groups
+
+    def _fit(self, outcomes: Outcomes, options: Options, member: int) -> Fit:
+        """A member's fit, which speaks of its own rows only: those it dropped, and those that fix a parameter."""
+        fit = finish(outcomes, member, replace(self.prepared, dropped=int(self.dropped[member])), options)
+        if any(isinstance(value, np.ndarray) for value in self.prepared.model.given.values()):
+            return replace(fit, model=self.inputs.take(self.grouping.rows(self.groups[[member]])).model)
+        return fit
 
 
 def fit_groups(inputs: Inputs, grouping: Grouping, options: Options) -> Results:
@@ -52,10 +99,10 @@ def fit_groups(inputs: Inputs, grouping: Grouping, options: Options) -> Results:
         # A large group gains more from a subsample of its own than from company.
         groups = np.flatnonzero((grouping.sizes <= PILOT_FROM) & ~_suspect(inputs, grouping))
         with np.errstate(all="ignore"):
-            for batch, failed, settled in _batches(inputs, grouping, groups, options):
-                results.batches.append(batch)
-                results.singles |= failed
-                alone[settled] = False
+            for cohort in _cohorts(inputs, grouping, groups):
+                # A refusal is of the whole batch; alone, each group will say whether it is meant.
+                with suppress(DataError, NotIdentified):
+                    alone[cohort.solve_into(results, options)] = False
     for group in np.flatnonzero(alone).tolist():
         own = inputs.take(grouping.span(group, group + 1))
         try:
@@ -110,8 +157,8 @@ def _clean(inputs: Inputs, grouping: Grouping, groups: Array) -> Array:
     return np.concatenate(clean)
 
 
-def _checked(inputs: Inputs, grouping: Grouping, groups: Array) -> tuple[Array, Prepared, Array] | None:
-    """The groups that have rows and no bad value, as one sample, and how many rows each has dropped."""
+def _checked(inputs: Inputs, grouping: Grouping, groups: Array) -> Cohort | None:
+    """The groups that have rows and no bad value, as one sample."""
     try:
         prepared = inputs.take(rows := grouping.rows(groups)).prepared()
     except DataError:
@@ -131,11 +178,8 @@ def _checked(inputs: Inputs, grouping: Grouping, groups: Array) -> tuple[Array, 
     if prepared.sample.checksum:  # the caller's own array, which may change before a group is looked up
         columns["y"] = columns["y"].copy()
     sample = Sample(columns, np.append(offsets[:-1][filled], offsets[-1]))
-    return (
-        groups,
-        replace(prepared, sample=sample, kept=kept, table=inputs.table, index=inputs.table.row_index),
-        dropped,
-    )
+    prepared = replace(prepared, sample=sample, kept=kept, table=inputs.table, index=inputs.table.row_index)
+    return Cohort(inputs, grouping, groups, prepared, dropped)
 
 
 def _suits_shared_basis(prepared: Prepared) -> Array:
@@ -151,7 +195,7 @@ def _suits_shared_basis(prepared: Prepared) -> Array:
     return suited
 
 
-def _cohorts(sample: Sample, among: Array) -> Iterator[Array]:
+def _alike(sample: Sample, among: Array) -> Iterator[Array]:
     """Sets of groups that are alike in all that a search decides for a whole batch.
 
     That is the kinds of censoring, and whether the values vary. Sizes within a factor of four let
@@ -165,67 +209,9 @@ def _cohorts(sample: Sample, among: Array) -> Iterator[Array]:
         yield np.flatnonzero(among & (key == value))
 
 
-def _narrowed(prepared: Prepared, members: Array) -> Prepared:
-    sample, kept = prepared.sample, prepared.kept
-    if len(members) < sample.count:
-        chosen = np.zeros(sample.count, bool)
-        chosen[members] = True
-        sample, kept = sample.groups(members), kept[chosen.repeat(sample.sizes)]  # type: ignore[index]
-        if sample.censored and sample.kinds.keys() == {"exact"}:
-            sample = Sample({key: column for key, column in sample.columns.items() if key != "upper"}, sample.offsets)
-    return replace(prepared, sample=sample, kept=kept)
-
-
-def _batches(inputs: Inputs, grouping: Grouping, groups: Array, options: Options) -> Iterator[Solved]:
-    """Each batch in turn. Groups that none settles are left to be fitted alone."""
+def _cohorts(inputs: Inputs, grouping: Grouping, groups: Array) -> Iterator[Cohort]:
+    """The groups of each batch in turn. Those that are in none are left to be fitted alone."""
     load = np.maximum(grouping.sizes[groups], MOST_ROWS // MOST_MEMBERS).cumsum()
     for some in np.split(groups, np.flatnonzero(np.diff((load - 1) // MOST_ROWS)) + 1):
-        if not len(some) or (checked := _checked(inputs, grouping, some)) is None:
-            continue
-        some, prepared, dropped = checked
-        for members in _cohorts(prepared.sample, _suits_shared_basis(prepared)):
-            # A refusal is of the whole batch; alone, each group will say whether it is meant.
-            with suppress(DataError, NotIdentified):
-                yield _solved(inputs, grouping, some[members], _narrowed(prepared, members), dropped[members], options)
-
-
-def _solved(
-    inputs: Inputs, grouping: Grouping, groups: Array, prepared: Prepared, dropped: Array, options: Options
-) -> Solved:
-    problem = build_problem(prepared, options)
-    outcomes = solve(problem, options.solver)
-    found, (values, cov) = outcomes.found(), outcomes.estimates
-    batch = Batch(
-        groups,
-        problem.parameters.names,
-        values,
-        cov,
-        outcomes.loglik(),
-        problem.likelihood.nobs,
-        problem.size,
-        outcomes.interior(),
-        list(peaks_of(outcomes, found)),
-        partial(_member_fit, inputs, grouping, groups, dropped, partial(finish, outcomes, options=options), prepared),
-        (dropped > 0) | prepared.sample.censored | outcomes.irregular[0],
-        dropped,
-    )
-    if prepared.designs:  # any other verdict is left to the group's own basis and starts
-        return Solved(batch, {}, groups[batch.converged])
-    failed = {int(groups[member]): outcomes.error(member) for member in np.flatnonzero(~found).tolist()}
-    return Solved(batch, failed, groups)
-
-
-def _member_fit(
-    inputs: Inputs,
-    grouping: Grouping,
-    groups: Array,
-    dropped: Array,
-    finished: Callable[..., Fit],
-    prepared: Prepared,
-    member: int,
-) -> Fit:
-    """A member's fit, which speaks of its own rows only: those it dropped, and those that fix a parameter."""
-    fit = finished(member, replace(prepared, dropped=int(dropped[member])))
-    if any(isinstance(value, np.ndarray) for value in prepared.model.given.values()):
-        return replace(fit, model=inputs.take(grouping.rows(groups[[member]])).model)
-    return fit
+        if len(some) and (cohort := _checked(inputs, grouping, some)):
+            yield from map(cohort.narrowed, _alike(cohort.prepared.sample, _suits_shared_basis(cohort.prepared)))
