@@ -75,9 +75,9 @@ if TYPE_CHECKING:  # editors and type checkers see the names in _LAZY too
     from thetahat.data.files.opening import read_table as read_table
     from thetahat.families.custom.family import family as family
     from thetahat.families.multivariate.categorical import Categorical as Categorical
-    from thetahat.families.multivariate.vectors import Dirichlet as Dirichlet
-    from thetahat.families.multivariate.vectors import Multinomial as Multinomial
-    from thetahat.families.multivariate.vectors import MultivariateNormal as MultivariateNormal
+    from thetahat.families.multivariate.dirichlet import Dirichlet as Dirichlet
+    from thetahat.families.multivariate.multinomial import Multinomial as Multinomial
+    from thetahat.families.multivariate.normal import MultivariateNormal as MultivariateNormal
     from thetahat.families.scipy.family import from_scipy as from_scipy
     from thetahat.inference.bayes.rule import bayes as bayes
     from thetahat.inference.comparison.divergence import kl as kl
@@ -103,10 +103,10 @@ _LAZY = {
     "study": "api.study",
     "Mixture": "models.composites.mixture",
     "select_components": "api.select_components",
-    "Categorical": "families.multivariate.vectors",
-    "MultivariateNormal": "families.multivariate.vectors",
-    "Dirichlet": "families.multivariate.vectors",
-    "Multinomial": "families.multivariate.vectors",
+    "Categorical": "families.multivariate.catalogue",
+    "MultivariateNormal": "families.multivariate.catalogue",
+    "Dirichlet": "families.multivariate.catalogue",
+    "Multinomial": "families.multivariate.catalogue",
     "bayes": "inference.bayes.rule",
     "Classifier": "api.classifier",
 }

@@ -24,9 +24,9 @@ from thetahat.data.arrays import (
 from thetahat.data.labels import encode
 from thetahat.data.table import Table
 from thetahat.errors import DataError, Error, NoMaximum, NotIdentified, require_choice
+from thetahat.families.multivariate.catalogue import as_joint
 from thetahat.families.multivariate.categorical import Categorical
 from thetahat.families.multivariate.joint import SUM_TOLERANCE, Joint
-from thetahat.families.multivariate.vectors import as_joint
 from thetahat.families.registry import as_model
 from thetahat.inference.fit import Fit
 

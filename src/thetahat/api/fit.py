@@ -113,7 +113,7 @@ def is_multivariate(model: Any) -> bool:
     """Whether a name, class or model describes rows or labels. The usual ones are told without an import."""
     if isinstance(model, Model) or (isinstance(model, str) and model in FAMILIES):
         return False
-    from thetahat.families.multivariate.vectors import as_joint
+    from thetahat.families.multivariate.catalogue import as_joint
 
     return as_joint(model) is not None
 

@@ -9,7 +9,7 @@ import scipy
 
 from thetahat.cli.calls import Call, Known
 from thetahat.errors import DataError, unknown
-from thetahat.families.multivariate.vectors import JOINT
+from thetahat.families.multivariate.catalogue import JOINT
 from thetahat.families.registry import FAMILIES
 
 CLASSES = {name: family.__name__ for name, family in (FAMILIES | JOINT).items()}

@@ -5,7 +5,7 @@ from argparse import Namespace
 import thetahat
 from thetahat.cli.models import CLASSES, family, numbers
 from thetahat.cli.output import as_asked, as_csv, as_json, as_text
-from thetahat.families.multivariate.vectors import JOINT
+from thetahat.families.multivariate.catalogue import JOINT
 
 
 def families(arguments: Namespace) -> None:

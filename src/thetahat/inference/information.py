@@ -11,7 +11,7 @@ from thetahat.aliases import Array
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError, require_choice
 from thetahat.families import expectation
-from thetahat.families.multivariate.vectors import JOINT
+from thetahat.families.multivariate.catalogue import JOINT
 from thetahat.models.predictors import tiled
 from thetahat.objective.problem import Problem
 from thetahat.objective.terms.rows import rows_of

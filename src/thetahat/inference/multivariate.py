@@ -17,9 +17,9 @@ from thetahat.data.matrix import named_columns
 from thetahat.data.table import Table, require_table, resolve
 from thetahat.errors import DataError, NotIdentified, require_choice
 from thetahat.families.model import is_formula
+from thetahat.families.multivariate.catalogue import as_joint
 from thetahat.families.multivariate.categorical import Categorical
 from thetahat.families.multivariate.joint import Joint
-from thetahat.families.multivariate.vectors import as_joint
 from thetahat.inference.fit import Fit
 from thetahat.inference.origin import Options, Origin
 from thetahat.inference.result import fit_from

@@ -281,7 +281,7 @@ def _check_values(model: Model, columns: dict[str, Array], label: str, place: Pl
         if np.ndim(lower) or np.ndim(upper) or scanned.low <= lower or scanned.high > upper:
             require_rows((y > lower) & (y <= upper), y, label, WITHIN_LIMITS, place)
         if np.ndim(low) or np.ndim(high) or scanned.low <= low or scanned.high > high:
-            open_end = "shift" in model.given and not model.pinned
+            open_end = model.hints.threshold in model.given and not model.pinned
             inside = ~((y <= low if open_end else y < low) | (y > high))
             require_rows(inside, y, label, f"that is outside the support of {model!r}", place)
 

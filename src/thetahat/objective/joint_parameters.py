@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,13 @@ from thetahat.aliases import Array
 from thetahat.errors import DataError
 from thetahat.families import domains
 from thetahat.families.multivariate.categorical import Categorical
+from thetahat.families.multivariate.fitting import Arrays
 from thetahat.families.multivariate.joint import Joint
-from thetahat.families.multivariate.vectors import Dirichlet, Multinomial, MultivariateNormal
+from thetahat.families.multivariate.multinomial import SharesBlock
 from thetahat.models.composites.components import numbered
 from thetahat.models.composites.joint_mixture import JointMixture
-from thetahat.objective.blocks import Arrays, Block, DirichletBlock, NormalBlock, SharesBlock
 from thetahat.objective.parameters import Parameters
 
-BLOCKS: dict[type[Joint], Callable[[Arrays, Arrays], Block]] = {
-    MultivariateNormal: NormalBlock,
-    Dirichlet: DirichletBlock,
-    Multinomial: SharesBlock,
-}
 MOST_PARAMETERS = 2500  # their covariance matrix is dense
 
 JointValues = tuple[Array, list[Arrays]]  # the weights, and each component's parameters
@@ -58,7 +53,7 @@ class JointParameters(Parameters):
         self.model = model
         components, self.moving = components_of(model), np.isnan(fixed_weights(model))
         self.mixing = SharesBlock({"p": anchor[0]}, (), self.moving)
-        self.blocks: list[Block] = [BLOCKS[type(c)](v, c.given) for c, v in zip(components, anchor[1], strict=True)]
+        self.blocks = [c.block(v, c.given) for c, v in zip(components, anchor[1], strict=True)]
         ends = np.cumsum([self.mixing.size, *(block.size for block in self.blocks)])
         self.slots, self.size = [slice(*pair) for pair in zip(ends[:-1], ends[1:], strict=True)], int(ends[-1])
         params = self.params(np.zeros(self.size))

@@ -26,7 +26,7 @@ def _value_and_slope(problem: Problem, theta: Array) -> tuple[float, Array]:
 
 
 def _units(problem: Problem, start: Array) -> Array:
-    return problem.plan.frame(start[None], _ONLY)[0, : problem.size]
+    return problem.units(start[None], _ONLY)[0]
 
 
 def bfgs(problem: Problem, start: Array) -> Path:

@@ -21,7 +21,8 @@ from thetahat.errors import DataError
 from thetahat.families.continuous.gammas import Beta
 from thetahat.families.continuous.symmetric import Normal
 from thetahat.families.multivariate.categorical import Categorical
-from thetahat.families.multivariate.vectors import Dirichlet, MultivariateNormal
+from thetahat.families.multivariate.dirichlet import Dirichlet
+from thetahat.families.multivariate.normal import MultivariateNormal
 from thetahat.inference.fit import Fit
 
 MOST_COLUMNS, MOST_POINTS, MOST_BARS = 5, 3000, 40

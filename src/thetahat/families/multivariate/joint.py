@@ -14,6 +14,7 @@ from thetahat.data.matrix import as_rows, require_cells
 from thetahat.errors import DataError, require_choice
 from thetahat.families.domains import Domain
 from thetahat.families.hints import At
+from thetahat.families.multivariate.fitting import Block, Statistics
 
 SUM_TOLERANCE = 1e-6  # by which proportions may miss a total of one
 
@@ -24,6 +25,12 @@ def require_shares(shares: Iterable[float], what: str, complete: bool) -> None:
     if abs(total - 1) > SUM_TOLERANCE if complete else total >= 1:
         rule = "they must add up to 1" if complete else "they must leave something for the rest"
         raise DataError(f"{what} add up to {total:.10g}, but {rule}.")
+
+
+def require_parts(x: Array, family: str) -> None:
+    """Refuse rows that are one part of a whole."""
+    if len(x) < 2:
+        raise DataError(f"{family} needs a column for each of at least two parts, but the data has one column.")
 
 
 class Joint:
@@ -39,6 +46,8 @@ class Joint:
     discrete = False
     closed_form = True  # whether one M step gives the estimate of a lone family
     links: Mapping[str, str] = {}
+    block: type[Block]
+    statistics: type[Statistics]
 
     def __init__(self, **given: Any) -> None:
         self.given: dict[str, Any] = {}
@@ -144,6 +153,10 @@ class Joint:
     def mean(self) -> Real:
         """The mean of each column."""
         raise NotImplementedError
+
+    def centre(self) -> Array:
+        """The mean, or that of one trial. Like components of a mixture are ordered by it."""
+        return np.asarray(self.mean())
 
     def cov(self) -> Array:
         """The covariance matrix of the columns."""

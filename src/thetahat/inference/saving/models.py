@@ -13,9 +13,9 @@ from thetahat.families.catalogue import LIMITS
 from thetahat.families.continuous.far_tails import LOWER, UPPER
 from thetahat.families.domains import LINKS, Domain
 from thetahat.families.model import Model, is_formula
+from thetahat.families.multivariate.catalogue import JOINT
 from thetahat.families.multivariate.categorical import Categorical
 from thetahat.families.multivariate.joint import Joint
-from thetahat.families.multivariate.vectors import JOINT
 from thetahat.families.registry import FAMILIES, as_model
 from thetahat.families.shifted import Mirrored, Shifted
 from thetahat.inference.saving.values import (

@@ -13,11 +13,12 @@ from thetahat.errors import DataError, require_choice
 from thetahat.families import domains, expectation
 from thetahat.families.composite import Composite
 from thetahat.families.continuous.far_tails import LOWER, UPPER
+from thetahat.families.discrete.counts import Bernoulli
 from thetahat.families.domains import Domain
 from thetahat.families.hints import At, Chart, SearchHints, Values
 from thetahat.families.model import Model
+from thetahat.families.multivariate.catalogue import as_joint
 from thetahat.families.multivariate.joint import require_shares
-from thetahat.families.multivariate.vectors import as_joint
 from thetahat.families.registry import as_model
 from thetahat.kernels.graph import Node, add
 from thetahat.kernels.ops import exp, log, log1p, log_sum_exp, maximum, minimum, where
@@ -133,6 +134,10 @@ class Mixture(Composite):
             for j, c in enumerate(self.components)
         ]
         return type(self)(*components, k=self.k, link=self._own_links(), **weights | values)
+
+    def membership(self, weight: str) -> Model:
+        """The model of whether a row comes from the component whose `weight` has a formula."""
+        return Bernoulli(p="~", link={"p": self.link(weight).name})
 
     def _own_links(self) -> dict[str, str]:
         return {name: link for name, link in self.links.items() if name in self.weight_names}

@@ -11,10 +11,9 @@ import numpy as np
 from thetahat.aliases import Array, Real
 from thetahat.families.multivariate.categorical import Categorical
 from thetahat.families.multivariate.joint import Joint
-from thetahat.families.multivariate.vectors import log_arrangements
+from thetahat.families.multivariate.multinomial import SharesBlock, log_arrangements
 from thetahat.kernels.runners.threads import spread
 from thetahat.models.composites.components import normalise, relabellings
-from thetahat.objective.blocks import SharesBlock
 from thetahat.objective.joint_parameters import JointParameters, JointValues, LabelParameters, kinds_of
 from thetahat.objective.plan import always, never, plan_from
 from thetahat.objective.problem import Problem
@@ -54,12 +53,8 @@ class JointRows(Anchored):
         self.model, self.x, self.weights, self.family = model, x, weights, model.name
         self.nobs, self.rows, self.is_probability = np.array([weights.sum()]), np.array([len(weights)]), model.discrete
         parameters = self.parameters = JointParameters(model, anchor)
-        self.mixing, self.blocks, self.slots, self.size = (
-            parameters.mixing,
-            parameters.blocks,
-            parameters.slots,
-            parameters.size,
-        )
+        self.mixing, self.blocks = parameters.mixing, parameters.blocks
+        self.slots, self.size = parameters.slots, parameters.size
         # The narrower of two components keeps more digits of the rows that they share.
         self.pairs = list(combinations(np.argsort([-block.constant for block in self.blocks]), 2))
         self.constant = weights @ log_arrangements(x) if model.discrete else 0.0

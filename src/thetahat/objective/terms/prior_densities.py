@@ -9,14 +9,15 @@ from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
-import scipy
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError, unknown
 from thetahat.families.domains import Domain
 from thetahat.families.hints import At
 from thetahat.families.model import Model
-from thetahat.families.multivariate.vectors import Dirichlet, MultivariateNormal, as_joint
+from thetahat.families.multivariate.catalogue import as_joint
+from thetahat.families.multivariate.dirichlet import Dirichlet, log_constant
+from thetahat.families.multivariate.normal import MultivariateNormal
 from thetahat.families.registry import as_model
 from thetahat.kernels.graph import Untraceable, as_node, second_order, symbol
 from thetahat.kernels.runners.kernel import RowKernel
@@ -143,7 +144,7 @@ class JointDirichlet(Density):
         mean = alpha / alpha.sum()
         self._smooth_on(names, 0.0, 1.0, mean, np.sqrt(mean * (1 - mean) / (alpha.sum() + 1)))
         self.alpha, self.powers = alpha, np.array([alpha - 1, np.ones_like(alpha)])
-        self.constant = scipy.special.gammaln(alpha.sum()) - scipy.special.gammaln(alpha).sum()
+        self.constant = log_constant(alpha)
 
     def __call__(self, values: Array, softness: float) -> Derivatives:
         power = self.alpha - 1

@@ -10,7 +10,6 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.sample import Sample
 from thetahat.families.continuous.far_tails import LOWER, UPPER
-from thetahat.families.discrete.counts import Bernoulli
 from thetahat.families.hints import At, Values
 from thetahat.models.composites.components import normalise, numbered, unnumbered
 from thetahat.models.composites.mixture import Mixture
@@ -90,7 +89,7 @@ def _weight_search(search: MixtureSearch, name: str, shares: Array) -> ModelSear
     }
     own["y"] = np.tile(np.repeat([1.0, 0.0] if name == "weight_1" else [0.0, 1.0], rows), runs)
     own["weights"] = (shares * columns.get("weights", 1.0)).ravel()
-    model = Bernoulli(p="~", link={"p": search.model.link(name).name})
+    model = search.mixture.membership(name)
     return ModelSearch(model, Sample(own, np.arange(runs + 1) * 2 * rows), {"p": search.designs[name]})
 
 

@@ -12,12 +12,11 @@ import scipy
 from thetahat.aliases import Array
 from thetahat.data.sample import spread_rows
 from thetahat.errors import NoMaximum, require_choice
+from thetahat.families.multivariate.fitting import Arrays
 from thetahat.families.multivariate.joint import Joint
-from thetahat.families.multivariate.vectors import Dirichlet, MultivariateNormal
+from thetahat.families.spikes import counted
 from thetahat.kernels.runners.threads import spread
 from thetahat.models.composites.components import normalise, sorting
-from thetahat.models.composites.spikes import counted
-from thetahat.objective.blocks import Arrays
 from thetahat.objective.joint_parameters import (
     JointValues,
     components_of,
@@ -28,7 +27,6 @@ from thetahat.objective.joint_parameters import (
 )
 from thetahat.objective.terms.joint_rows import BLOCK, PIECE, SHRINKS, JointRows
 from thetahat.search.mixtures.em import MOST_STEPS, STILL
-from thetahat.search.mixtures.joint_statistics import STATISTICS
 from thetahat.search.mixtures.soft_partitions import Partitions, accelerated, founded
 
 ODD_ROWS = 6
@@ -47,9 +45,9 @@ class JointEM:
     def __init__(self, model: Joint, x: Array, weights: Array, labels: Sequence[str]) -> None:
         self.model, self.x, self.weights, self.components = model, x, weights, components_of(model)
         self.k, self.fixed, self.nobs = len(self.components), fixed_weights(model), weights.sum()
-        self.values_each = len(x) * (len(x) + 3) // 2 if isinstance(self.components[0], MultivariateNormal) else len(x)
+        self.values_each = self.components[0].statistics.count(len(x))
         require_few(self.k * self.values_each, "Use fewer columns or components.")
-        self.statistics = STATISTICS[type(self.components[0])](self.components, x, weights, labels)
+        self.statistics = self.components[0].statistics([c.given for c in self.components], x, weights, labels)
         self.rows = float(counted(self.nobs, np.array(len(weights)), weights.min()))
         self.resolution = min(self.nobs / self.rows, 1.0)
         self.kinds, self.labels = kinds_of(model), labels
@@ -77,10 +75,9 @@ class JointEM:
         return weights[0, order], named
 
     def order(self, state: Array) -> Array:
-        """The order of like components by the first coordinate of the mean."""
-        firsts = [next(iter(values.values())) for values in self.estimate(state, np.arange(self.k))[1]]
-        scale = np.sum(firsts, axis=1) if isinstance(self.components[0], Dirichlet) else 1.0
-        return sorting(np.array(firsts)[:, 0] / scale, self.kinds)
+        """The order of like components by the first coordinate of the centre."""
+        parts = self.estimate(state, np.arange(self.k))[1]
+        return sorting(np.array([self.components[0].replaced(part).centre()[0] for part in parts]), self.kinds)
 
     def _pass(self, natural: Array) -> tuple[Array, Array]:
         """The E step on every row: the log-likelihoods and the next states."""

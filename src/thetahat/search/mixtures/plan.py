@@ -17,10 +17,10 @@ from thetahat.errors import DataError, Error, NotIdentified
 from thetahat.families.continuous.far_tails import LOWER, UPPER
 from thetahat.families.hints import Values
 from thetahat.families.model import Model
+from thetahat.families.spikes import FEW, counted, spiked
 from thetahat.models.composites.components import numbered, relabellings, sorting, unnumbered
 from thetahat.models.composites.mixture import Mixture
 from thetahat.models.composites.mixture_hints import MixtureHints, holds
-from thetahat.models.composites.spikes import FEW, counted, spiked
 from thetahat.models.formulas.design import Design
 from thetahat.models.predictors import mixed, stacked
 from thetahat.objective.layout import columns_of, stack

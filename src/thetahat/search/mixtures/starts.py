@@ -11,10 +11,10 @@ import numpy as np
 from thetahat.aliases import Array
 from thetahat.data.condensed import condense
 from thetahat.families.hints import At, Values
+from thetahat.families.spikes import spiked
 from thetahat.families.summary import Summary
 from thetahat.models import predictors
 from thetahat.models.composites.components import normalise
-from thetahat.models.composites.spikes import spiked
 from thetahat.search.mixtures.em import assemble, component_logs, expect, for_all_runs, maximise
 from thetahat.search.mixtures.soft_partitions import Partitions, dissolved, founded
 

@@ -13,6 +13,7 @@ from thetahat.objective.terms.curve import CurveLikelihood, ShearedParameters
 from thetahat.objective.terms.curve_rows import Curve, Tangent
 from thetahat.search.curve_starts import CurveSearch, bounds_reached
 from thetahat.search.least_squares import inside, sizes
+from thetahat.search.plans.edges import carry_held
 
 COLLINEAR = 1e-2  # the singular value below which J'J, in the user's parameters, would look like that of a ridge
 RUNAWAY = "Try another start, fix one of them, or use a simpler curve."
@@ -26,9 +27,8 @@ def curve_problem(curve: Curve, wide: bool = True) -> Problem:
     if ends:
         at_ends = np.array([ends.get(name, value) for name, value in zip(curve.names, best.values, strict=True)])
         starts = at_ends[None]
-    elif best.rank < curve.size and not (
-        search and search.jumps(best).any()
-    ):  # the verdict tells a ridge from a runaway by the way back to the first start
+    elif best.rank < curve.size and not (search and search.jumps(best).any()):
+        # The verdict tells a ridge from a runaway by the way back to the first start.
         starts = np.vstack([curve.start, starts])
     parameters = _parameters(curve, None if ends else best)
     # A start that Gauss-Newton steps could not finish needs the rest of the Hessian.
@@ -78,12 +78,5 @@ def _edge(curve: Curve, values: Array, ends: dict[str, float]) -> Edge:
     """The same curve with some parameters held on their bounds."""
     places = ", ".join(f"{name} = {end:g}" for name, end in ends.items())
     note = f"The fit is best at a bound, {places}, where there is no standard error."
-    held = np.array([ends.get(name, np.nan) for name in curve.names])
-    return Edge(curve_problem(curve.changed(values, ends), wide=False), partial(_carry, held), note=note)
-
-
-def _carry(held: Array, values: Array, cov: Array, which: Array) -> tuple[Array, Array]:
-    free = np.flatnonzero(np.isnan(held))
-    whole, whole_cov = np.tile(held, (len(values), 1)), np.full((len(values), len(held), len(held)), np.nan)
-    whole[:, free], whole_cov[:, free[:, None], free] = values, cov
-    return whole, whole_cov
+    inner = curve_problem(curve.changed(values, ends), wide=False)
+    return Edge(inner, partial(carry_held, curve.names, inner.parameters.names, ends), note=note)

@@ -65,7 +65,7 @@ def summarise(layout: Layout, sample: Sample, fixed: Mapping[str, Real]) -> tupl
     if trends or sample.censored:
         low = np.minimum(low, values.min(axis=0)) if trends else np.where(low < np.inf, low, values.min(axis=0))[()]
         high = np.maximum(high, values.max(axis=0))
-        if trends and "shift" not in model.parameters:
+        if trends and not model.hints.threshold:
             low, high = values.min(axis=0), values.max(axis=0)
     summary = Summary(values, share, low, high, fixed, weights is None, not (sample.censored or model.is_truncated))
     summary.detrended = bool(trends)
@@ -84,8 +84,11 @@ def _detrend(layout: Layout, sample: Sample, values: Array) -> tuple[Array, dict
     for name in layout.regressed:
         role, link = model.parameters[name].role, model.link(name).name
         positive = model.support.low == 0 and not model.discrete and model.support.high == np.inf
-        logged = positive and (name == "meanlog" or (role == "scale" and link == "log"))
-        if sample.count > 1 or not (logged or (role == "location" and link == "identity" and name != "shift")):
+        # What a positive family regresses by default, if it has neither units nor bounds, is the log of a scale.
+        log_scale = name == model.regressand and role == "shape" and model.parameters[name].link.name == "identity"
+        logged = positive and (link == "identity" if log_scale else (role, link) == ("scale", "log"))
+        moved = (role, link) == ("location", "identity") and name != model.hints.threshold
+        if sample.count > 1 or not (logged or moved):
             continue
         design, offset = sample.columns[f"design:{name}"], sample.columns.get(f"offset:{name}", 0.0)
         target = (
