@@ -192,3 +192,13 @@ def test_truth_values_are_the_same_labels_in_a_batch_with_a_gap(rows, tmp_path):
     assert list(fits) == [False, True] and fits[True].nobs == whole.flag.sum()
     fit = th.fit("y ~ flag", "gamma", data=path, missing="drop")
     np.testing.assert_allclose(fit.vector, th.fit("y ~ flag", "gamma", data=whole).vector, rtol=1e-7)
+
+
+@pytest.mark.parametrize("cells", [("1.250", "2.500"), ("1.25", "2.50")])
+def test_labels_that_are_also_numbers_keep_their_decimal_comma(cells, tmp_path):
+    lines = [f"{cells[row % 2]};{row + 0.5}\n".replace(".", ",") for row in range(32)]
+    (path := tmp_path / "errors.csv").write_text("error;y\n" + "".join(lines))
+    groups = th.fit("y", th.Normal(sigma="error"), data=path, by="error")
+    assert [fit.se["mu"] for fit in groups.values()] == pytest.approx([1.25 / 4, 2.5 / 4])
+    regression = th.fit("y ~ 0 + C(error)", th.Normal(sigma="error"), data=path)
+    assert list(regression.se.values()) == pytest.approx([1.25 / 4, 2.5 / 4])

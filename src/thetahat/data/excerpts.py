@@ -16,36 +16,44 @@ from thetahat.data.labels import encode
 from thetahat.data.table import Table
 from thetahat.errors import DataError
 
+Marks = Mapping[str, set[str]]
+
 
 class Columns(Table):
     """Arrays by name, with the declared order of those that hold labels. It pickles if `place` does.
 
-    Those cut `from_text` keep the rule of a text file that yes and no are labels, or numbers where those are needed.
+    Labels that were cut from a file keep its decimal `marks`, and its rule that "yes" or "2.50" is a number where one
+    is needed.
     """
 
     def __init__(
-        self, columns: Mapping[str, Array], levels: Mapping[str, Any], place: Place, from_text: bool = False
+        self, columns: Mapping[str, Array], levels: Mapping[str, Any], place: Place, marks: Marks | None = None
     ) -> None:
         super().__init__(columns, place)
-        self.declared, self.from_text = levels, from_text
+        self.declared, self.marks = levels, marks or {}
 
     def adding(self, columns: Mapping[str, Array]) -> Columns:
         """The same rows with more columns."""
-        return Columns({**self.source, **columns}, self.declared, self.place, self.from_text)
+        return Columns({**self.source, **columns}, self.declared, self.place, self.marks)
 
     def numbers(self, name: str) -> Array:
-        if self.from_text and (labels := self.column(name)).dtype.kind == "O":
-            truths = {label: np.nan if label is None else _value(str(label)) for label in set(labels)}
-            if None not in truths.values():
-                return np.fromiter(map(truths.__getitem__, labels), float, len(labels))
+        if (marks := self.decimal_marks(name)) and (labels := self.column(name)).dtype.kind == "O":
+            values = {label: np.nan if label is None else _value(str(label), marks) for label in set(labels)}
+            if None not in values.values():
+                return np.fromiter(map(values.__getitem__, labels), float, len(labels))
         return super().numbers(name)
 
     def levels(self, name: str) -> Sequence[Any] | None:
         return self.declared.get(name)
 
+    def decimal_marks(self, name: str) -> set[str]:
+        return self.marks.get(name, set())
 
-def _value(label: str) -> float | None:
-    return TRUTH.get(label.casefold(), number(label, "."))
+
+def _value(label: str, marks: set[str]) -> float | None:
+    """The number that a label stands for, unless the marks leave that unclear."""
+    values = {number(label, mark) for mark in marks} - {None}
+    return values.pop() if len(values) == 1 else TRUTH.get(label.casefold())
 
 
 class Excerpt(Table):
@@ -95,7 +103,7 @@ def copied(table: Table, names: Sequence[str], rows: Rows | None = None) -> Colu
     """Some columns and rows, holding no reference to the rest."""
     levels = {name: table.levels(name) for name in names}
     columns = {name: table.column(name) if rows is None else table.column(name)[rows] for name in names}
-    return Columns(columns, levels, through(table.place, rows), table.from_text)
+    return Columns(columns, levels, through(table.place, rows), {name: table.decimal_marks(name) for name in names})
 
 
 def joined(tables: Sequence[Table], names: Sequence[str]) -> Columns:
@@ -103,7 +111,8 @@ def joined(tables: Sequence[Table], names: Sequence[str]) -> Columns:
     tables = [table for table in tables if len(table)] or tables[:1]
     columns = {name: joined_values([table.column(name) for table in tables]) for name in names}
     levels = {name: joined_levels([table.levels(name) for table in tables]) for name in names}
-    return Columns(columns, levels, joined_places(tables), any(table.from_text for table in tables))
+    marks = {name: {mark for table in tables for mark in table.decimal_marks(name)} for name in names}
+    return Columns(columns, levels, joined_places(tables), marks)
 
 
 def joined_values(pieces: Sequence[Array]) -> Array:

@@ -19,7 +19,6 @@ from thetahat.errors import DataError, require_choice
 class Table:
     """Columns by name, and the words for a row's place in them."""
 
-    from_text = False  # whether a column of labels such as yes and no gives numbers where those are needed
     notes: Sequence[str] = ()  # remarks on how a file was read
     row_index: RowIndex = None
 
@@ -88,6 +87,10 @@ class Table:
     def levels(self, name: str) -> Sequence[Any] | None:
         """The declared order of a pandas categorical, Polars enum or Arrow dictionary column."""
         return declared_order(self._native(name))
+
+    def decimal_marks(self, name: str) -> set[str]:
+        """Those that a file's column may be written with. Labels that are not from a file have none."""
+        return set()
 
 
 def as_table(data: Any) -> Table | None:

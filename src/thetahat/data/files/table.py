@@ -136,8 +136,6 @@ class FileInput:
 class FileTable(FileInput, Table):  # type: ignore[misc]
     """Parts that are held in memory."""
 
-    from_text = True
-
     def __init__(self, parts: Sequence[Part]) -> None:
         self.place = joined_places(parts)  # type: ignore[arg-type]
         super().__init__(parts)
@@ -167,6 +165,10 @@ class FileTable(FileInput, Table):  # type: ignore[misc]
     def levels(self, name: str) -> Sequence[Any] | None:
         """The order of a Parquet file's categories, or that of the values of labels such as 0.50 and 10.00."""
         return None if name in self.derived else self.kind(name).levels
+
+    def decimal_marks(self, name: str) -> set[str]:
+        marks = set() if name in self.derived else {self.kind(name).decimals[part.file.name] for part in self.parts}
+        return marks if marks <= {".", ","} else {".", ","}
 
     def column(self, name: str) -> Array:
         """Numbers if most cells are numbers, and otherwise labels, with None for what is missing."""
