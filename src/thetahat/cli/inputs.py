@@ -14,8 +14,8 @@ from thetahat.cli.wording import say
 from thetahat.data.files.opening import read_table, read_whole
 from thetahat.data.files.parts import ReadOptions
 from thetahat.data.files.paths import find_files
-from thetahat.data.partitions.sources import Source, open_data
-from thetahat.data.table import Table
+from thetahat.data.files.table import FileTable
+from thetahat.data.partitions.sources import Files, open_data
 from thetahat.errors import DataError
 
 
@@ -58,9 +58,9 @@ def is_input(path: Path, arguments: Namespace) -> bool:
     return any(os.path.exists(file) and os.path.samestat(own, file.stat()) for file in find_files(arguments.file))
 
 
-def only_column(data: Table | Source, taken: Collection[Any]) -> str:
+def only_column(data: FileTable | Files, taken: Collection[Any]) -> str:
     """The one column of numbers that no option has `taken` for another purpose."""
-    table = data if isinstance(data, Table) else data.head()
+    table = data if isinstance(data, FileTable) else data.head()
     spoken_for = {name.strip().casefold() for name in taken if isinstance(name, str)}
     names = [name for name in data.names if name.casefold() not in spoken_for]
     if len(data.names) > 1 and data.names[0] in ("", "column_1") and data.names[1] != "column_2":

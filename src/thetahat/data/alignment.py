@@ -86,14 +86,14 @@ def index_of(value: Any) -> RowIndex:
     return value.index.compute() if is_dask(value) and hasattr(value, "divisions") else None
 
 
-def has_rows(value: Any) -> bool:
+def has_rows(value: object) -> bool:
     """Whether an argument has values of its own for each row, and is not absent, one number or a column's name."""
     if value is None or isinstance(value, str | int | float):
         return False
     return getattr(value, "ndim", 1) != 0
 
 
-def require_aligned(arguments: Mapping[str, Any]) -> RowIndex:
+def require_aligned(arguments: Mapping[str, object]) -> RowIndex:
     """Refuse arguments whose rows are known to be in different orders, and give the index that they share."""
     return shared_index({name: index_of(value) for name, value in arguments.items() if has_rows(value)})
 

@@ -25,7 +25,7 @@ def _through(place: Place, rows: Rows, row: int) -> str:
     return place(rows.start + row if isinstance(rows, slice) else int(rows[row]))
 
 
-def show(value: Any) -> str:
+def show(value: object) -> str:
     """A value as a user would have typed it."""
     if isinstance(value, float | np.floating):
         return repr(float(value)).removesuffix(".0")
@@ -129,7 +129,7 @@ def as_vector(values: Any, name: str, place: Place = by_position) -> Array:
     return array
 
 
-def require_whole_number(value: Any, name: str, least: int) -> int:
+def require_whole_number(value: object, name: str, least: int) -> int:
     """An argument that counts something."""
     if (
         isinstance(value, bool)

@@ -11,7 +11,7 @@ from thetahat.data.arrays import exact_array, is_missing, show
 from thetahat.errors import DataError
 
 
-def label_text(label: Any) -> str:
+def label_text(label: object) -> str:
     """A label as it stands in a parameter's name. 6 and 6.0 are the same label."""
     return show(label) if isinstance(label, float | np.floating) else str(label)
 
@@ -28,7 +28,7 @@ def declared_order(column: Any) -> Sequence[Any] | None:
     return list(column.dtype.categories) if type(dtype).__name__ in ("CategoricalDtype", "Enum") else None
 
 
-def is_mixed(labels: Iterable[Any]) -> bool:
+def is_mixed(labels: Iterable[object]) -> bool:
     """Whether some labels are text and others numbers."""
     types = set(map(type, labels))
     return any(issubclass(kind, str) for kind in types) and any(issubclass(kind, Number) for kind in types)

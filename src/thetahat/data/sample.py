@@ -17,6 +17,7 @@ from thetahat.kernels.runners.threads import spread
 
 Evaluator = TypeVar("Evaluator")
 
+KINDS = ("exact", "right", "left", "interval")  # of row, by how it is censored
 PILOT_FROM = 8192  # below this many rows, a subsample saves nothing
 LEAST_PILOT, MOST_PILOT, PILOT_SHARE = 1024, 8192, 32  # a subsample is one row in 32, within these limits
 GOLDEN = (np.sqrt(5) - 1) / 2
@@ -60,7 +61,7 @@ def renamed_key(key: str, parameters: Mapping[str, str]) -> str:
 
 @dataclass(frozen=True)
 class Part:
-    """The rows of one kind: "exact", "right", "left" or "interval". `rows` is None where it is all of them."""
+    """The rows of one of the `KINDS`. `rows` is None where it is all of them."""
 
     kind: str
     columns: Mapping[str, Array]
@@ -163,7 +164,7 @@ class Sample:
         exact, right = lower == upper, upper == np.inf
         left = (lower == -np.inf) & ~right
         parts = []
-        for kind, mask in (("exact", exact), ("right", right), ("left", left), ("interval", ~(exact | right | left))):
+        for kind, mask in zip(KINDS, (exact, right, left, ~(exact | right | left)), strict=True):
             if len(rows := np.flatnonzero(mask)):
                 unused = {"left": "y", "interval": ""}.get(kind, "upper")
                 columns = {name: column.take(rows, axis=-1) for name, column in self.columns.items() if name != unused}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,11 +18,11 @@ from thetahat.errors import DataError, require_choice
 class Table:
     """Columns by name, and the words for a row's place in them."""
 
-    notes: Sequence[str] = ()  # remarks on how a file was read
     row_index: RowIndex = None
 
     def __init__(self, source: Any, place: Place = by_position) -> None:
         self.place = place
+        self._fetched: dict[str, Any] = {}
         if isinstance(source, np.ndarray) and source.dtype.names:
             source = {name: source[name] for name in source.dtype.names}
         if isinstance(source, Mapping) or type(source).__module__.partition(".")[0] == "pandas" and source.ndim == 2:
@@ -54,10 +53,6 @@ class Table:
             f"<table of {len(self):,} rows: {', '.join(map(str, self.names[:20]))}{', ...' * (len(self.names) > 20)}>"
         )
 
-    @cached_property
-    def _fetched(self) -> dict[str, Any]:
-        return {}
-
     def _native(self, name: str) -> Any:
         # A data frame builds a new object each time that it is asked for a column.
         if name not in self._fetched:
@@ -79,10 +74,6 @@ class Table:
     def with_labels(self, names: Collection[str], as_text: bool = False) -> Table:
         """The same rows, of which these columns are wanted as labels. Only a file leaves a column's type open."""
         return self
-
-    def holds_numbers(self, name: str) -> bool:
-        """Whether a column holds numbers, and not labels, dates or truth values."""
-        return self.column(name).dtype.kind in "iuf"
 
     def levels(self, name: str) -> Sequence[Any] | None:
         """The declared order of a pandas categorical, Polars enum or Arrow dictionary column."""

@@ -1,22 +1,20 @@
 """Files fitted by the workers of a running Dask cluster."""
 
-from __future__ import annotations
-
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from thetahat.data.files.opening import files_at, parts_of
 from thetahat.data.files.parts import ReadOptions
-from thetahat.data.partitions.sources import Files, Source
+from thetahat.data.files.paths import PathName
+from thetahat.data.partitions.sources import Files
 from thetahat.errors import DataError
 
 PATIENCE = 10  # seconds to wait for the scheduler to answer, and then for a first worker
 
 
 @contextmanager
-def on_cluster(address: str, path: str | os.PathLike[str], **options: Any) -> Iterator[Source]:
+def on_cluster(address: str, path: PathName, **options: Any) -> Iterator[Files]:
     """The `data=` with which the workers of the scheduler at `address` read the files at a path or glob.
 
     The workers must see the files under the same path. Use the fit inside the block: a profile

@@ -4,11 +4,8 @@ Both come from a few rows that stand for the rest: some spread over the input, a
 label that those lack.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas
@@ -32,34 +29,34 @@ from thetahat.partitioned.reading import MOST_CELLS, Reading, blank
 from thetahat.partitioned.sample import positions
 
 
-def shared_designs(reading: Reading, rows: Partitions) -> tuple[dict[str, Design], list[Array]]:
-    """The design of each formula, and for each partition the rows that a subsample must not lack."""
-    y, model = split_formula(reading.y, reading.model, blank(rows.names))
+def shared_designs(reading: Reading, rows: Partitions) -> tuple[dict[str, Design], Table]:
+    """The design of each formula, and the rare rows that a subsample must not lack."""
+    header = blank(list(rows.names))
+    y, model = split_formula(reading.y, reading.model, header)
     formulas = {name: value for name, value in model.given.items() if is_formula(value)}
     if not formulas:
-        return {}, [np.empty(0, int)] * len(rows.sizes)
+        return {}, header
     for formula in [y.formula, *formulas.values()] if isinstance(y, Computed) else formulas.values():
-        require_no_whole_column(formula, tuple(variables(formula, blank(rows.names))))
-    columns = sorted({name for formula in formulas.values() for name in variables(formula, blank(rows.names))})
-    factors = [name for name in columns if any(name in read_as_labels(formula) for formula in formulas.values())]
+        require_no_whole_column(formula, tuple(variables(formula, header)))
+    columns = sorted({name for formula in formulas.values() for name in variables(formula, header)})
+    factors = {name for formula in formulas.values() for name in read_as_labels(formula)}
     wanted = positions(rows.sizes, pilot_size(int(rows.sizes.sum())))
     surveys = rows.map(partial(_survey, reading, rows.names, columns, factors), wanted)
-    spread, labelled, numbers, labels = zip(*surveys, strict=True)
-    if not len(table := joined(spread, rows.names)):
+    spread, firsts, labelled = zip(*surveys, strict=True)
+    if not len(common := joined(spread, rows.names)):
         raise NoRows("Every row is missing or has a weight of zero, so there is nothing to fit.")
-    seen = {(name, label) for name in set().union(*labels) for label in table.column(name).tolist()}
-    fresh = [_unseen(own, names, seen) for own, names in zip(labelled, labels, strict=True)]
-    table = joined([table, *map(copied, labelled, [rows.names] * len(fresh), fresh)], rows.names)
-    needed = [own[some] for own, some in zip(numbers, fresh, strict=True)]
-    repeats = None if reading.weights is None else resolve(reading.weights, table, "weights")
-    designs = {name: build_design(formula, table, None, repeats)[0] for name, formula in formulas.items()}
+    rare = _with_new_label(joined([common, *firsts], rows.names), set().union(*labelled), len(common))
+    designs = _designs(formulas, joined([common, rare], rows.names), reading.weights)
     if not any(design.dependence for design in designs.values()):
-        return designs, needed
+        return designs, rare
     # A column may differ from the others in only a few rows, so look at them all before calling it collinear.
-    tables, numbers = zip(*rows.map(partial(_spanning, reading, rows.names, columns, designs)), strict=True)
-    table = joined([table, *tables], rows.names)
-    needed = [np.union1d(*both) for both in zip(needed, numbers, strict=True)]
-    return {name: build_design(formula, table)[0] for name, formula in formulas.items()}, needed
+    rare = joined([rare, *rows.map(partial(_spanning, reading, rows.names, columns, designs))], rows.names)
+    return _designs(formulas, joined([common, rare], rows.names), reading.weights), rare
+
+
+def _designs(formulas: Mapping[str, str], table: Table, weights: str | None) -> dict[str, Design]:
+    repeats = None if weights is None else resolve(weights, table, "weights")
+    return {name: build_design(formula, table, None, repeats)[0] for name, formula in formulas.items()}
 
 
 def _fitted(reading: Reading, columns: Sequence[str], table: Table) -> Array:
@@ -79,9 +76,9 @@ def _fitted(reading: Reading, columns: Sequence[str], table: Table) -> Array:
 
 
 def _survey(
-    reading: Reading, names: Sequence[str], columns: Sequence[str], factors: Sequence[str], table: Table, wanted: Array
-) -> tuple[Table, Table, Array, list[str]]:
-    """The rows nearest to `wanted`; a row for each label, and their numbers; and the columns that hold labels."""
+    reading: Reading, names: Sequence[str], columns: Sequence[str], factors: set[str], table: Table, wanted: Array
+) -> tuple[Table, Table, list[str]]:
+    """The rows nearest to `wanted`, a row for each label, and the columns that hold labels."""
     rows, firsts, labels = _fitted(reading, columns, table), [np.empty(0, int)], []
     for name in columns:
         values = table.column(name)[rows]
@@ -94,26 +91,23 @@ def _survey(
             labels.append(name)
             # One label more than a design can take is enough for it to be refused.
             firsts.append(rows[~pandas.Index(values).duplicated()][: MOST_LEVELS + 2])
-    numbers = np.unique(np.concatenate(firsts))
     near = np.unique(rows[rows.searchsorted(wanted[wanted <= rows.max(initial=-1)])])
     near = near if len(near) else rows[:1]
-    return copied(table, names, near), copied(table, names, numbers), numbers, labels
+    return copied(table, names, near), copied(table, names, np.unique(np.concatenate(firsts))), labels
 
 
-def _unseen(table: Table, names: Sequence[str], seen: set[tuple[str, Any]]) -> Array:
-    """The rows that have a label which is not in `seen`. Their labels are added to it."""
-    fresh = np.zeros(len(table), bool)
-    for name in names:
-        for row, label in enumerate(table.column(name).tolist()):
-            fresh[row] |= (name, label) not in seen
-            seen.add((name, label))
-    return np.flatnonzero(fresh)
+def _with_new_label(table: Table, labelled: set[str], start: int) -> Table:
+    """The rows from `start` on that have a label which no earlier row has."""
+    is_new = np.zeros(len(table), bool)
+    for name in labelled:
+        is_new |= ~pandas.Index(table.column(name)).duplicated()
+    return copied(table, table.names, start + np.flatnonzero(is_new[start:]))
 
 
 def _spanning(
     reading: Reading, names: Sequence[str], columns: Sequence[str], designs: Mapping[str, Design], table: Table
-) -> tuple[Table, Array]:
-    """Rows of a partition of which all its others are combinations, and their numbers."""
+) -> Table:
+    """Rows of a partition of which all its others are combinations."""
     rows, chosen = _fitted(reading, columns, table), [np.empty(0, int)]
     for design in designs.values():
         best, step = rows[:0], MOST_CELLS // design.cells
@@ -122,5 +116,4 @@ def _spanning(
             encoded = design.encode(table, some)[0]
             best = some[spanning_rows(CodedMatrix.of(encoded)[0] if design.levels else np.array(encoded))]
         chosen.append(best)
-    numbers = np.unique(np.concatenate(chosen))
-    return copied(table, names, numbers), numbers
+    return copied(table, names, np.unique(np.concatenate(chosen)))

@@ -1,7 +1,5 @@
 """How the arguments of `fit` turn each partition into checked samples."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -37,22 +35,20 @@ class Reading:
     designs: Mapping[str, Design] = field(default_factory=dict)
     renames: tuple[Mapping[str, str], ...] = ()
 
-    def pieces(self, table: Table) -> Iterator[tuple[int, Prepared | NoRows]]:
-        """Stretches of a partition that are small enough to encode, each with the number of its first row."""
+    def pieces(self, table: Table) -> Iterator[Prepared | NoRows]:
+        """Stretches of a partition that are small enough to encode."""
         step = MOST_CELLS // (1 + sum(design.cells for design in self.designs.values()))
         converted: dict[str, Any] = {}
         for first in range(0, len(table), step):
             some = Excerpt(table, slice(first, min(first + step, len(table))), converted)
             try:
-                prepared = prepare(self.y, self.model, some, self.weights, self.missing, self.designs)
+                yield prepare(self.y, self.model, some, self.weights, self.missing, self.designs)
             except NoRows as empty:
-                yield first, empty
-            else:
-                yield first, prepared
+                yield empty
 
     def samples(self, table: Table) -> Iterator[Sample]:
         """The rows of a partition that are fitted."""
-        for _, piece in self.pieces(table):
+        for piece in self.pieces(table):
             if isinstance(piece, Prepared):
                 sample = piece.sample
                 for names in self.renames:
@@ -60,7 +56,7 @@ class Reading:
                 yield sample
 
 
-def blank(names: Any) -> Table:
+def blank(names: list[str]) -> Table:
     """A table with these columns and no rows."""
     table = Table(dict.fromkeys(names, np.empty(0)))
     table.names = copy.copy(names)  # a file's names are found whatever their case

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter, UserDict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any, NoReturn
 
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.data import median
+from thetahat.data.median import SLACK, Rows, pooled_outside
 from thetahat.data.partitions.mapping import Partitions
-from thetahat.data.sample import LEAST_PILOT, Sample, pilot_size, renamed_key, spread_rows
+from thetahat.data.sample import KINDS, LEAST_PILOT, Sample, pilot_size, renamed_key, spread_rows
 from thetahat.data.table import Table
 from thetahat.errors import DataError
 from thetahat.models.predictors import joined_rows
@@ -38,29 +40,17 @@ def positions(sizes: Array, count: int) -> list[Array]:
     ]
 
 
-def concatenated(pieces: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+def concatenated(pieces: Sequence[Rows]) -> dict[str, Array]:
     """The columns of several samples, of which some may have no censored row."""
     keys = dict.fromkeys(key for piece in pieces for key in piece)
     return {key: joined_rows([piece.get(key, piece["y"]) for piece in pieces]) for key in keys}
 
 
-class _Elsewhere(Mapping[str, Array]):
+class _Elsewhere(UserDict[str, Array]):
     """Columns that can be listed but not read."""
 
-    def __init__(self, keys: Sequence[str]) -> None:
-        self._keys = keys
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._keys
-
     def __getitem__(self, key: str) -> Array:
-        raise needs_all_rows() if key in self._keys else KeyError(key)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._keys)
-
-    def __len__(self) -> int:
-        return len(self._keys)
+        raise needs_all_rows() if key in self else KeyError(key)
 
 
 @dataclass
@@ -72,8 +62,9 @@ class Totals:
     low: float = np.inf
     high: float = -np.inf
     whole: bool = True
-    kinds: Mapping[str, Array] | None = None
-    tally: Any = 0  # how often each count occurs; None unless the rows are nothing but small counts
+    kinds: Counter[str] = field(default_factory=Counter)  # the weight of each kind of row
+    # How often each count occurs; None unless the rows are nothing but small counts.
+    tally: Array | None = field(default_factory=partial(np.zeros, TALLIED, int))
 
     @classmethod
     def of(cls, sample: Sample, dropped: int) -> Totals:
@@ -83,52 +74,46 @@ class Totals:
         low, high, tally = sample.low[0], sample.high[0], None
         if whole and len(sample.columns) == 1 and low >= 0 and high < TALLIED:
             tally = np.bincount(ends[0].astype(int), minlength=TALLIED)
-        return cls(sample.size, dropped, low, high, whole, sample.kinds, tally)
+        kinds = Counter({kind: nobs[0] for kind, nobs in sample.kinds.items()})
+        return cls(sample.size, dropped, low, high, whole, kinds, tally)
 
     def __add__(self, other: Totals) -> Totals:
-        own, more = self.kinds or {}, other.kinds or {}
-        order = [kind for kind in ("exact", "right", "left", "interval") if kind in own or kind in more]
         return Totals(
             self.size + other.size,
             self.dropped + other.dropped,
             min(self.low, other.low),
             max(self.high, other.high),
             self.whole and other.whole,
-            {kind: np.add(own.get(kind, 0.0), more.get(kind, 0.0)) for kind in order},
+            self.kinds + other.kinds,
             None if self.tally is None or other.tally is None else self.tally + other.tally,
         )
 
 
 class PartitionedSample(Sample):
-    """One group of rows in partitions. `counts` is how many of each partition's rows are fitted.
+    """One group of rows in partitions, of which `each` has the totals.
 
-    `drawn` is a subsample of rows spread over the input, if one is at hand. `rare` holds rows that
-    such a subsample may lack and a regression cannot do without.
+    `drawn` is a subsample of rows spread over the input. `rare` holds rows that such a subsample may
+    lack and a regression cannot do without.
     """
 
     in_memory = False
 
     def __init__(
-        self,
-        rows: Partitions,
-        reading: Reading,
-        totals: Totals,
-        counts: Array,
-        drawn: Sample | None,
-        rare: Mapping[str, Array],
+        self, rows: Partitions, reading: Reading, each: Sequence[Totals], drawn: Rows, rare: Sequence[Sample]
     ) -> None:
-        self.rows, self.reading, self.counts, self.drawn = rows, reading, counts, drawn
-        self.rare = Sample(rare) if len(rare["y"]) else None
-        self.size, self.count, self.whole = totals.size, 1, totals.whole
+        totals = sum(each, Totals())
+        self.rows, self.reading, self.rare = rows, reading, rare
+        self.counts = np.array([own.size for own in each])  # of each partition's rows that are fitted
+        # Where rows were left out, those drawn are no longer evenly spread over the rest.
+        self.drawn = Sample(drawn) if (self.counts == rows.sizes).all() else None
+        self.size, self.count, self.whole, self.tally = totals.size, 1, totals.whole, totals.tally
         self.offsets, self.sizes = np.array([0, self.size]), np.array([self.size])
-        self.kinds, self.tally = dict(totals.kinds or {}), totals.tally
-        self.nobs = np.sum(list(self.kinds.values()), axis=0)
+        self.kinds = {kind: np.array([totals.kinds[kind]]) for kind in KINDS if kind in totals.kinds}
+        self.nobs = np.array([totals.kinds.total()])
         self.low, self.high = np.array([totals.low]), np.array([totals.high])
-        self.censored, self.checksum = self.kinds.keys() != {"exact"}, None
-        self.columns = _Elsewhere(list(rare))
-
-    def verify(self) -> None:
-        """Nothing to check here: each batch of a file checks for itself."""
+        self.censored = self.kinds.keys() != {"exact"}
+        self.checksum = None  # each batch of a file checks for itself that it has not changed
+        self.columns = _Elsewhere.fromkeys(drawn, np.empty(0))
 
     def total(self, bind: Callable[[Sample], Any]) -> Any:
         if self.tally is not None:
@@ -144,29 +129,33 @@ class PartitionedSample(Sample):
         count = pilot_size(self.size, least)
         if self.drawn is None or self.drawn.size != count:
             found = self.rows.map(partial(_drawn, self.reading), positions(self.counts, count))
-            self.drawn = Sample(concatenated([piece for pieces in found for piece in pieces]))
-        rare = [self.rare.columns] if self.rare and count < self.size else []
+            self.drawn = Sample(concatenated(list(chain(*found))))
+        rare = [some.columns for some in self.rare] if count < self.size else []
         pilot = Sample(concatenated([self.drawn.columns, *rare]))
         pilot.low, pilot.high = self.low, self.high
         return pilot
 
+    def _gathered(self, pick: Callable[[Rows], Rows]) -> Rows:
+        """What a function picks from each stretch of the rows."""
+        return concatenated(list(chain(*self.rows.map(partial(_picked, self.reading, pick)))))
+
     def near(self, points: Array, count: int) -> Array:
-        found = self.rows.map(partial(_near, self.reading, points, count))
-        return _nearest(np.concatenate(list(found)), points, count)
+        nearest = partial(_nearest, points, count)
+        return nearest(self._gathered(nearest))["y"]
 
     def about_median(self) -> Sample:
         """Two passes: one counts the rows between the subsample's values, and one keeps those in the median's bin."""
         edges = np.concatenate(([-np.inf], np.unique(self.pilot().columns["y"]), [np.inf]))
         reached = self.total(partial(_binned, edges))().cumsum()
-        first, last = reached.searchsorted(reached[-1] * np.array([0.5 - median.SLACK, 0.5 + median.SLACK]))
-        found = self.rows.map(partial(_pooled, self.reading, edges[first], edges[last + 1]))
-        return Sample(concatenated([piece for pieces in found for piece in pieces]))
+        first, last = reached.searchsorted(reached[-1] * np.array([0.5 - SLACK, 0.5 + SLACK]))
+        return Sample(self._gathered(partial(pooled_outside, low=edges[first], high=edges[last + 1])))
 
     def renamed(self, parameters: Mapping[str, str]) -> PartitionedSample:
         other = copy.copy(self)
         other.reading = replace(self.reading, renames=(*self.reading.renames, parameters))
-        other.drawn, other.rare = (some and some.renamed(parameters) for some in (self.drawn, self.rare))
-        other.columns = _Elsewhere([renamed_key(key, parameters) for key in self.columns])
+        other.drawn = self.drawn and self.drawn.renamed(parameters)
+        other.rare = [some.renamed(parameters) for some in self.rare]
+        other.columns = _Elsewhere.fromkeys((renamed_key(key, parameters) for key in self.columns), np.empty(0))
         return other
 
     def groups(self, chosen: Array) -> Sample:
@@ -202,15 +191,11 @@ def _binned(edges: Array, sample: Sample) -> Callable[[], Array]:
     return lambda: np.histogram(sample.columns["y"], edges, weights=sample.columns.get("weights"))[0]
 
 
-def _pooled(reading: Reading, low: float, high: float, table: Table) -> list[median.Rows]:
-    return [median.pooled_outside(sample.columns, low, high) for sample in reading.samples(table)]
+def _picked(reading: Reading, pick: Callable[[Rows], Rows], table: Table) -> list[Rows]:
+    return [pick(sample.columns) for sample in reading.samples(table)]
 
 
-def _nearest(values: Array, points: Array, count: int) -> Array:
-    if len(values := np.unique(values)) <= count:
-        return values
-    return values[np.unique([np.abs(values - point).argpartition(count)[:count] for point in points])]
-
-
-def _near(reading: Reading, points: Array, count: int, table: Table) -> Array:
-    return np.concatenate([np.empty(0), *(_nearest(s.columns["y"], points, count) for s in reading.samples(table))])
+def _nearest(points: Array, count: int, rows: Rows) -> Rows:
+    if len(values := np.unique(rows["y"])) > count:
+        values = values[np.unique([np.abs(values - point).argpartition(count)[:count] for point in points])]
+    return {"y": values}

@@ -1,7 +1,5 @@
 """CSV, TSV and plain columns of numbers: their text in parts, and which lines are rows of data."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json

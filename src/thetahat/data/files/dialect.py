@@ -1,7 +1,5 @@
 """How a delimited file is written, as its head shows, and its lines cut into rows by that."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import Counter

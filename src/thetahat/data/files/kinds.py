@@ -1,11 +1,10 @@
 """A column's type, decided once for the whole input from a small survey of each part."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import singledispatch
+from itertools import groupby
 from typing import Any, Literal
 
 import numpy as np
@@ -121,14 +120,12 @@ def decide(name: str, use: Use, parts: Sequence[Part], surveys: Sequence[Survey]
             notes.append(f"Column {name!r} looks like codes, and is read as labels. For a slope, put it in I(...).")
         if all(each.is_complete for each in surveys if each.numbers or each.words):
             levels = levels or _by_value(spellings)
-    by_file: dict[File, list[Survey]] = {}
-    for part, each in zip(parts, surveys, strict=True):
-        by_file.setdefault(part.file, []).append(each)
     decimals = {}
-    for file, part in {part.file: part for part in parts}.items():
-        if digests := [each.totals for each in by_file[file] if each.totals]:
+    for file, pairs in groupby(zip(parts, surveys, strict=True), lambda pair: pair[0].file):
+        (part, *_), own = zip(*pairs, strict=True)
+        if digests := [each.totals for each in own if each.totals]:
             require_no_summary(name, digests, part)
-        decimals[file.name] = _decimal(name, by_file[file], part.separator, notes if holds == "numbers" else [])
+        decimals[file.name] = _decimal(name, own, part.separator, notes if holds == "numbers" else [])
     has_gaps = any(each.has_gaps for each in surveys)
     return Kind(holds, wordy, has_gaps, decimals, levels, spellings[:MOST_SPELLINGS], notes)
 

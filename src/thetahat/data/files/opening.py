@@ -1,11 +1,9 @@
 """Tables from files."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, TYPE_CHECKING, Any, AnyStr, BinaryIO
 
 from thetahat.data.files.delimited import decoded, delimited_parts, packer
 from thetahat.data.files.dialect import HEAD_CHARACTERS
@@ -15,13 +13,16 @@ from thetahat.data.files.records import read_json, read_line, read_workbook
 from thetahat.data.files.table import FileTable
 from thetahat.errors import DataError, NoRows
 
+if TYPE_CHECKING:
+    from thetahat.data.partitions.sources import Files
+
 LARGEST_WHOLE = 256_000_000  # bytes, for every format but Parquet
 PACKING = 4  # about how much larger text is than its compressed file
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def read_table(path: str | os.PathLike[str] | BinaryIO, **options: Any) -> Any:
+def read_table(path: PathName | BinaryIO, **options: Any) -> "FileTable | Files":
     """The table in CSV, TSV, plain text, Parquet, JSON Lines or xlsx files, for use as `data=`.
 
     The format and dialect are seen from the contents. Messages name the line in the file, and only the
@@ -127,7 +128,7 @@ def _suffixes(file: File) -> set[str]:
     return {suffix.lower() for suffix in Path(file.name).suffixes[-2 if packer(file) else -1 :]}
 
 
-def _drained(stream: Any) -> Any:
+def _drained(stream: IO[AnyStr]) -> AnyStr:
     """All of a stream that cannot be read in parts."""
     if len(content := stream.read(LARGEST_WHOLE + 1)) > LARGEST_WHOLE:
         raise DataError(

@@ -1,7 +1,5 @@
 """A file, what the user says of it, and its parts, each of which any process can read on its own."""
 
-from __future__ import annotations
-
 import io
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence

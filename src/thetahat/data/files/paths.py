@@ -1,12 +1,15 @@
 """Files that a caller names."""
 
+import errno
 import glob
 import os
+import secrets
+import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
-from thetahat.data.files.atomic import replacing
 from thetahat.errors import DataError
 
 PathName = str | os.PathLike[str]
@@ -28,12 +31,33 @@ def as_path(path: object) -> Path:
 def write_bytes(path: PathName, content: bytes) -> None:
     """Write a file whole, or say why it cannot be written."""
     try:
-        with replacing(as_path(path)) as draft:
-            draft.write_bytes(content)
+        if os.path.exists(own := as_path(path)) and not os.path.isfile(own):
+            own.write_bytes(content)  # a device or a pipe is never replaced
+        else:
+            _replace(own.resolve(), content)
     except (OSError, UnicodeError, RuntimeError) as error:  # the last is a loop of symbolic links
         misnamed = isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError)
         advice = "Name a file in a folder that exists" if misnamed else "Put that right, or name another place"
         raise DataError(f"Cannot write {str(path)!r}: {getattr(error, 'strerror', None) or error}. {advice}.") from None
+
+
+def _replace(target: Path, content: bytes) -> None:
+    """Write a draft, which takes the place and the mode of `target` only once it is whole."""
+    draft = target.with_name(f".{secrets.token_hex(8)}{target.suffix[:16]}")
+    try:
+        if exists := target.exists():
+            if not os.access(target, os.W_OK):
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+            draft.touch(0o600)  # so that what is private is never open to others
+        draft.write_bytes(content)
+        if exists:
+            with suppress(OSError, AttributeError):  # only some users, on some systems, may keep the owner
+                os.chown(draft, target.stat().st_uid, target.stat().st_gid)
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
 
 
 def find_files(path: PathName) -> dict[Path, dict[str, str]]:

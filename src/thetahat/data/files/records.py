@@ -143,7 +143,7 @@ def read_json(text: str, file: File) -> ListedPart:
     return ListedPart(file, list(map(tidy, keys)), columns, list(kept), "record" if array else "line")
 
 
-def _flat(value: Any) -> Any:
+def _flat(value: object) -> object:
     try:
         return json.dumps(value) if isinstance(value, list | dict) else value
     except RecursionError:

@@ -1,12 +1,10 @@
 """The rows of one file or several as a table. A column is read, and its faults reported, only when it is used."""
 
-from __future__ import annotations
-
 import copy
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,6 +21,9 @@ from thetahat.errors import DataError
 NAME = re.compile(r"`[^`]+`|[\w.]+")
 FACTOR = re.compile(rf"\bC\(\s*({NAME.pattern})\s*(?=[,)])")
 COMPUTED = re.compile(r"(?m)^[^~]*?~|\w\((?:[^()]|\([^()]*\))*|\{[^}]*")  # a response, or a function's arguments
+Key = tuple[str, Use]  # a column's name, as the first file spells it, and its use
+Derivation = Callable[["FileTable"], Array]
+Ends = tuple[Array | str, Array | str]
 
 
 class FileInput:
@@ -36,8 +37,8 @@ class FileInput:
     def __init__(self, parts: Sequence[Part]) -> None:
         self.parts, self.names = parts, copy.copy(parts[0].names)
         self.uses: dict[str, Use] = {self.own(name): "text" for name in parts[0].file.options.labels}
-        self.kinds: dict[tuple[str, Use], Kind] = {}
-        self.derived: dict[str, Callable[[FileTable], Array]] = {}
+        self.kinds: dict[Key, Kind] = {}
+        self.derived: dict[str, Derivation] = {}
         self.sizes: list[int] = []  # of the parts, once they have been read
         self.notes = list(parts[0].file.notes)  # what a user should know of how the input was read, so far
         for part in parts:
@@ -52,11 +53,11 @@ class FileInput:
         where = "" if part is None or part.file.alone else f"In {part.file.name}: "
         self.notes += [where + note for note in notes if where + note not in self.notes]
 
-    def with_labels(self, names: Collection[str], as_text: bool = False) -> Any:
+    def with_labels(self, names: Collection[str], as_text: bool = False) -> Self:
         """The same input, in which these columns are labels: numbers only if those lose nothing of the text."""
         return self._using(dict.fromkeys(names, "text" if as_text else "labels"))
 
-    def for_fit(self, arguments: Sequence[object], by: object) -> Any:
+    def for_fit(self, arguments: Sequence[object], by: object) -> Self:
         """The input in which each column has the use that `by` and the formulas among some arguments make of it."""
         formulas = "\n".join(tidy(one) for one in arguments if isinstance(one, str) and "~" in one)
         groups, rest = by[: len(self.names)] if isinstance(by, list | tuple) else [by], FACTOR.sub("(", formulas)
@@ -69,7 +70,7 @@ class FileInput:
         bare = (name.strip("`") for name in names if isinstance(name, str))
         return {self.own(name) for name in bare if name in self.names and name not in self.derived}
 
-    def _using(self, uses: Mapping[str, Use]) -> Any:
+    def _using(self, uses: Mapping[str, Use]) -> Self:
         wanted = {own: use for name, use in uses.items() for own in self._known([name])}
         changed = {name: use for name, use in wanted.items() if self.uses.get(name) not in ("text", use)}
         if self.is_settled or not changed:
@@ -78,7 +79,7 @@ class FileInput:
         view.uses = self.uses | changed
         return view
 
-    def key(self, name: str) -> tuple[str, Use]:
+    def key(self, name: str) -> Key:
         """A column's name and its use."""
         return (name := self.own(name)), self.uses.get(name, "any")
 
@@ -97,15 +98,15 @@ class FileInput:
                 self.kinds[key] = decide(*key, self.parts, surveys)
                 self.remark(self.kinds[key].notes)
 
-    def surveys(self, keys: Sequence[tuple[str, Use]]) -> Iterable[Sequence[Survey]]:
+    def surveys(self, keys: Sequence[Key]) -> Iterable[Sequence[Survey]]:
         """For each column and its use, a survey of each part."""
         raise NotImplementedError
 
-    def computed(self, label: str, function: Callable[[FileTable], Array], *names: str) -> Any:
+    def computed(self, label: str, function: Derivation, *names: str) -> Array | str:
         """The column that a function makes of the columns `names`."""
         raise NotImplementedError
 
-    def ranges(self, name: str, remark: str | None = None, counts: bool = False) -> tuple[Any, Any]:
+    def ranges(self, name: str, remark: str | None = None, counts: bool = False) -> Ends:
         """The lower and upper ends for a column in which "<0.05", ">100" and "17+" stand for censored values.
 
         The signs may have a column of their own, `remark`. For `counts`, "<5" is 4 or fewer, and "≥5" is 5 or more.
@@ -114,13 +115,13 @@ class FileInput:
         lower = self.computed(f"{name} (lower end)", partial(end, -1), *names)
         return lower, self.computed(f"{name} (upper end)", partial(end, 1), *names)
 
-    def between(self, lower: str, upper: str) -> tuple[Any, Any]:
+    def between(self, lower: str, upper: str) -> Ends:
         """Two columns of ends, of which a missing one is open. A row that lacks both is missing."""
         low = self.computed(f"{lower} to {upper} (lower end)", partial(codes.open_end, lower, upper, -1), lower, upper)
         high = self.computed(f"{lower} to {upper} (upper end)", partial(codes.open_end, upper, lower, 1), lower, upper)
         return low, high
 
-    def equals(self, name: str, code: object) -> Any:
+    def equals(self, name: str, code: object) -> Array | str:
         """1 where a column holds a code, such as the F of a failure, and 0 where it holds another."""
         labels = self.with_labels([name], as_text=True).kind(name).spellings
         others = [label for label in labels if not codes.is_code(label, str(code))]
@@ -139,7 +140,7 @@ class FileTable(FileInput, Table):  # type: ignore[misc]
     def __init__(self, parts: Sequence[Part]) -> None:
         self.place = joined_places(parts)  # type: ignore[arg-type]
         super().__init__(parts)
-        self.read: dict[Any, Array] = {}
+        self.read: dict[Key | str, Array] = {}
         self.held: dict[str, list[Column]] = {}
 
     def __len__(self) -> int:
@@ -151,10 +152,10 @@ class FileTable(FileInput, Table):  # type: ignore[misc]
             self.held[name] = [part.column(name) for part in self.parts]
         return self.held[name]
 
-    def surveys(self, keys: Sequence[tuple[str, Use]]) -> list[list[Survey]]:
+    def surveys(self, keys: Sequence[Key]) -> list[list[Survey]]:
         return [[survey(share, use) for share in self.shares(name)] for name, use in keys]
 
-    def computed(self, label: str, function: Callable[[FileTable], Array], *names: str) -> Array:
+    def computed(self, label: str, function: Derivation, *names: str) -> Array:
         return function(self)
 
     def holds_numbers(self, name: str) -> bool:

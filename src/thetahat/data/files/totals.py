@@ -4,8 +4,6 @@ Each part of a file is reduced to a digest: the rows near its ends and those cal
 stretch between them is kept as its sums. The rules see only the digests, so they hold at any size.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence

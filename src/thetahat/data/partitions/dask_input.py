@@ -1,9 +1,6 @@
 """Dask data frames and arrays as partitions. Nothing here computes more than the partitions' lengths."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,10 +9,11 @@ import dask.array
 import numpy as np
 import pandas
 
+from thetahat.aliases import Array
 from thetahat.data.alignment import SHUFFLED, index_of, is_dask, require_aligned, shared_index, shuffles
-from thetahat.data.arrays import exact_array
+from thetahat.data.arrays import Place, by_position, exact_array, through
 from thetahat.data.excerpts import copied
-from thetahat.data.partitions.mapping import DaskPartitions, Partitions
+from thetahat.data.partitions.mapping import DaskPartitions, Partitions, Reader
 from thetahat.data.partitions.sources import Source
 from thetahat.data.table import Table
 from thetahat.errors import DataError
@@ -33,18 +31,13 @@ class DaskFrame(Source):
         # Dask may cut a selection of columns differently from the whole frame, so measure the selection.
         parts = self.frame[list(names)].to_delayed()
         sizes = np.array(dask.compute(*(dask.delayed(len)(part) for part in parts)))
-        readers = [
-            dask.delayed(partial, pure=False)(Table, part, partial(_place, first))
-            for part, first in zip(parts, (sizes.cumsum() - sizes).tolist(), strict=True)
-        ]
+        readers = [DaskPartitions.reader(Table, part, place) for part, place in zip(parts, _places(sizes), strict=True)]
         return DaskPartitions(names, readers, sizes)
 
-    def head(self) -> Table:
-        return Table(self.frame.head(1000))
 
-
-def _place(first: int, row: int) -> str:
-    return f"row {first + row}"
+def _places(sizes: Array) -> list[Place]:
+    """For each partition, the place of a row among those of them all."""
+    return [through(by_position, slice(first, None)) for first in (sizes.cumsum() - sizes).tolist()]
 
 
 def as_dask_array(values: Any) -> Any:
@@ -135,18 +128,14 @@ def _side_by_side(rows: Partitions | None, arrays: Mapping[str, Any]) -> Partiti
         if len(vector) != sizes.sum():
             raise DataError(f"{name} has {len(vector):,} rows and the data has {sizes.sum():,}; they must be as many.")
         blocks.append(vector.rechunk((tuple(sizes.tolist()),)).to_delayed())
-    firsts = (sizes.cumsum() - sizes).tolist()
-    bases = [partial(Table, {}, partial(_place, first)) for first in firsts] if rows is None else rows.readers
-    names = [] if rows is None else list(rows.names)
-    widen = partial(_widened, names, list(vectors), list(indexes))
-    readers = [dask.delayed(partial, pure=False)(widen, *parts) for parts in zip(bases, *blocks, strict=True)]
-    names = [*names, *vectors]
-    if isinstance(rows, DaskPartitions):
-        return replace(rows, names=names, readers=readers)
-    return DaskPartitions(names, readers, sizes)
+    if rows is None:
+        rows = Partitions([], [partial(Table, {}, place) for place in _places(sizes)], sizes)
+    widen = partial(_widened, rows.names, list(vectors), list(indexes))
+    readers = [DaskPartitions.reader(widen, *parts) for parts in zip(rows.readers, *blocks, strict=True)]
+    return DaskPartitions([*rows.names, *vectors], readers, sizes, getattr(rows, "client", None))
 
 
-def _widened(names: Sequence[str], added: Sequence[str], indexed: Sequence[str], read: Any, *blocks: Any) -> Table:
+def _widened(names: Sequence[str], added: Sequence[str], indexed: Sequence[str], read: Reader, *blocks: Array) -> Table:
     """A partition with the blocks of the `added` arrays, which are followed by those of the indexes."""
     table = copied(whole := read(), names)
     indexes = dict(zip(indexed, map(pandas.Index, blocks[len(added) :]), strict=True))

@@ -52,6 +52,8 @@ class Partitions:
     readers: Sequence[Any]
     sizes: Array
 
+    reader = partial  # makes a reader of a function and its arguments
+
     def map(self, function: Callable[..., Any], *each: Sequence[Any]) -> Iterator[Any]:
         """`function` of each partition's table, and of that partition's entry in each of `each`, in order."""
         with ThreadPoolExecutor(1, "thetahat-reader") as pool:  # reads ahead by one partition
@@ -76,8 +78,8 @@ class Partitions:
 
     def merged(self, hands: Sequence[Partitions]) -> Partitions:
         """A partition for each of some hands."""
-        readers = [partial(_read_all, self.names, *hand.readers) for hand in hands]
-        return Partitions(self.names, readers, np.array([hand.sizes.sum() for hand in hands]))
+        readers = [self.reader(partial(_read_all, self.names), *hand.readers) for hand in hands]
+        return replace(self, readers=readers, sizes=np.array([hand.sizes.sum() for hand in hands]))
 
     def held(self, hands: Sequence[Partitions]) -> Sequence[Partitions]:
         """Some hands, kept where they were dealt so that each pass need not deal them again."""
@@ -90,11 +92,14 @@ class DaskPartitions(Partitions):
 
     client: Any = None  # None for whichever scheduler is current
 
-    def _tasks(self, function: Callable[..., Any], each: Sequence[Sequence[Any]]) -> list[Any]:
-        from dask import delayed
+    @staticmethod
+    def reader(function: Callable[..., Table], *arguments: Any) -> Any:  # type: ignore[override]
+        """The `Delayed` that makes a reader, from arguments that may be delayed too."""
+        return _delayed(partial)(function, *arguments)
 
+    def _tasks(self, function: Callable[..., Any], each: Sequence[Sequence[Any]]) -> list[Any]:
         return [
-            delayed(partial(_attempt, function, [values[index] for values in each]), pure=False)(_lazy(reader))
+            _delayed(partial(_attempt, function, [values[index] for values in each]))(_delayed(reader))
             for index, reader in enumerate(self.readers)
         ]
 
@@ -107,19 +112,11 @@ class DaskPartitions(Partitions):
             yield result
 
     def dealt(self, split: Split, sizes: Array, *each: Sequence[Any]) -> list[Partitions]:
-        from dask import delayed
-
-        splits, pick = self._tasks(split, each), delayed(_picked, pure=False)
+        splits, pick = self._tasks(split, each), _delayed(_picked)
         return [
             DaskPartitions(self.names, [pick(splits[i], hand) for i in np.flatnonzero(own)], own[own > 0], self.client)
             for hand, own in enumerate(sizes.T)
         ]
-
-    def merged(self, hands: Sequence[Partitions]) -> Partitions:
-        from dask import delayed
-
-        readers = [delayed(partial, pure=False)(partial(_read_all, self.names), *hand.readers) for hand in hands]
-        return DaskPartitions(self.names, readers, np.array([hand.sizes.sum() for hand in hands]), self.client)
 
     def held(self, hands: Sequence[Partitions]) -> Sequence[Partitions]:
         from dask.base import get_scheduler
@@ -131,10 +128,10 @@ class DaskPartitions(Partitions):
         return [replace(hand, readers=[next(kept) for _ in hand.readers]) for hand in hands]
 
 
-def _lazy(reader: Any) -> Any:
-    from dask import delayed, is_dask_collection
+def _delayed(value: Any) -> Any:
+    from dask import delayed
 
-    return reader if is_dask_collection(reader) else delayed(reader, pure=False, traverse=False)
+    return delayed(value, pure=False, traverse=False)
 
 
 def _quietly(function: Callable[..., Any], *arguments: Any) -> Any:

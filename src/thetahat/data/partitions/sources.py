@@ -1,21 +1,18 @@
 """What `data=` may be besides a table in memory: files, and Dask data frames."""
 
-from __future__ import annotations
-
 import copy
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from thetahat.aliases import Array
-from thetahat.data.files.kinds import Kind, Survey, Use
+from thetahat.data.files.kinds import Kind, Survey
 from thetahat.data.files.opening import files_at, parts_of, text_bytes
-from thetahat.data.files.parts import Part, ReadOptions
-from thetahat.data.files.table import FileInput, FileTable
-from thetahat.data.partitions.mapping import DaskPartitions, Partitions
+from thetahat.data.files.parts import Names, Part, ReadOptions
+from thetahat.data.files.table import Derivation, FileInput, FileTable, Key
+from thetahat.data.partitions.mapping import DaskPartitions, Partitions, Reader
 from thetahat.data.table import Table
 
 # Inputs up to these sizes are read whole, so that every feature works on them.
@@ -32,10 +29,6 @@ class Source:
         """The rows of some columns."""
         raise NotImplementedError
 
-    def head(self) -> Table:
-        """The first partition, from which to tell what the columns hold."""
-        raise NotImplementedError
-
 
 class Files(FileInput, Source):  # type: ignore[misc]
     """Files that are read part by part, by this process or by the workers of a Dask `client`."""
@@ -49,17 +42,17 @@ class Files(FileInput, Source):  # type: ignore[misc]
     def __repr__(self) -> str:
         return f"<files read in {len(self.parts):,} parts: {', '.join(self.names[:20])}>"
 
-    def computed(self, label: str, function: Callable[[FileTable], Array], *names: str) -> str:
+    def computed(self, label: str, function: Derivation, *names: str) -> str:
         self.names += [label] * (label not in self.derived)
         self.derived[label], self.needs[label] = function, names
         return label
 
-    def _partitions(self, names: Sequence[str], readers: Sequence[Any], sizes: Sequence[int]) -> Partitions:
+    def _partitions(self, names: Sequence[str], readers: Sequence[Reader], sizes: Sequence[int]) -> Partitions:
         if self.client is None:
             return Partitions(names, readers, np.array(sizes))
         return DaskPartitions(names, readers, np.array(sizes), self.client)
 
-    def surveys(self, keys: Sequence[tuple[str, Use]]) -> Iterable[Sequence[Survey]]:
+    def surveys(self, keys: Sequence[Key]) -> Iterable[Sequence[Survey]]:
         tables = self._partitions([], [partial(_fresh, part) for part in self.parts], [])
         return zip(*tables.map(partial(_surveys, keys)), strict=True)
 
@@ -70,7 +63,8 @@ class Files(FileInput, Source):  # type: ignore[misc]
         readers = [partial(_table, part, self.names, kinds, self.derived) for part in sizes]
         return self._partitions(names, readers, list(sizes.values()))
 
-    def head(self) -> Table:
+    def head(self) -> FileTable:
+        """The first part, from which to tell what the columns hold."""
         return _fresh(self.parts[0])
 
 
@@ -79,11 +73,11 @@ def _fresh(part: Part) -> FileTable:
     return FileTable([copy.copy(part)])
 
 
-def _surveys(keys: Sequence[tuple[str, Use]], table: FileTable) -> list[Survey]:
+def _surveys(keys: Sequence[Key], table: FileTable) -> list[Survey]:
     return [survey for (survey,) in table.surveys(keys)]
 
 
-def _table(part: Part, names: Any, kinds: Mapping[tuple[str, Use], Kind], derived: Any) -> Table:
+def _table(part: Part, names: Names, kinds: Mapping[Key, Kind], derived: dict[str, Derivation]) -> Table:
     """A part as a table whose columns have the types of the whole input."""
     table = _fresh(part)
     for name, _ in kinds:  # in the thread that reads ahead

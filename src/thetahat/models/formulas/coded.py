@@ -66,9 +66,7 @@ class CodedMatrix:
         for place, column in enumerate(columns):
             (places.setdefault(column.block, []) if isinstance(column, Level) else dense).append(place)
         blocks = tuple(sorted(places, key=len))
-        matrix = np.array([column for column in columns if not isinstance(column, Level)], float).reshape(
-            len(dense), len(blocks[0].codes)
-        )
+        matrix = np.array([columns[place] for place in dense], float).reshape(len(dense), len(blocks[0].codes))
         return cls(matrix, blocks), np.array(dense + [place for block in blocks for place in places[block]])
 
     @classmethod
@@ -171,13 +169,9 @@ class CodedMatrix:
         border[:, :rows] = np.triu(border[:, :rows]) + np.triu(border[:, :rows], 1).T
         return Arrowhead(border, last.totals(last.values * weights))
 
-    def sparse(self) -> Sparse:
-        """The transpose, (rows, columns), as SciPy holds it."""
-        return side_by_side(self.pieces)
-
     def __array__(self, dtype: None = None, copy: bool | None = None) -> Array:
         require_dense(len(self))
-        return self.sparse().toarray().T
+        return side_by_side(self.pieces).toarray().T
 
 
 Matrix = Array | CodedMatrix

@@ -1,7 +1,5 @@
 """Regression designs: a formula's columns, and how to encode new rows as the fitted ones were."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,13 +14,7 @@ from thetahat.aliases import Array, Sparse
 from thetahat.data.arrays import Place, is_missing, require_rows, through
 from thetahat.data.table import Table
 from thetahat.errors import DataError
-from thetahat.models.formulas.basis import (
-    coded_coordinates,
-    from_all_rows,
-    from_subsample,
-    transformed,
-    with_codes,
-)
+from thetahat.models.formulas.basis import coded_coordinates, from_all_rows, from_subsample, transformed, with_codes
 from thetahat.models.formulas.coded import Column, Level
 from thetahat.models.formulas.factors import Coded, Numbers, factor_values, read_columns, typed_columns
 from thetahat.models.formulas.formula import Factor, factors_of, variables

@@ -1,7 +1,5 @@
 """The values of a formula's factors in some rows: columns of numbers, or a code for each row's label."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """A formula's text: its terms, the columns that it reads, and the spellings that would mislead."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Collection, Iterator

@@ -3,8 +3,6 @@
 Otherwise a prediction would depend on the rows that it is made with. Only what is known to keep the rule passes.
 """
 
-from __future__ import annotations
-
 import ast
 import builtins
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """From a formula's factors to the columns of its terms. This is the one place where a design matrix is made."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -4,8 +4,6 @@ A transform such as center(x) or bs(x) learns a state from the fitted rows, and 
 formulaic does the arithmetic. It knows no weights, so the weighted states are worked out here.
 """
 
-from __future__ import annotations
-
 import ast
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -53,6 +51,12 @@ def too_wide(what: str, columns: int, most: int = MOST_COLUMNS) -> DataError:
     )
 
 
+def _formulaic(name: str) -> Callable[..., Any]:
+    from formulaic.transforms import TRANSFORMS
+
+    return TRANSFORMS[name]
+
+
 def _weigh_scale(state: State, x: Array, weights: Array, arguments: Mapping[str, Any]) -> None:
     if arguments.get("center", True) is True:
         state["center"] = np.average(x, axis=0, weights=weights)
@@ -92,12 +96,10 @@ def _weigh_knots(state: State, x: Array, weights: Array, arguments: Mapping[str,
 
 def _weigh_constraint(state: State, x: Array, weights: Array, arguments: Mapping[str, Any]) -> None:
     """A cubic spline's knots come from the distinct values, so only its centring depends on the weights."""
-    from formulaic.transforms import TRANSFORMS
-
     if isinstance(arguments["constraints"], str):
         # formulaic centres the basis before it sets any row to zero.
         beyond = "extend" if arguments["extrapolation"] == "zero" else arguments["extrapolation"]
-        free = TRANSFORMS["cr"](x, extrapolation=beyond, _state=state | {"constraints": None})
+        free = _formulaic("cr")(x, extrapolation=beyond, _state=state | {"constraints": None})
         state["constraints"] = np.average(list(free.values()), axis=1, weights=weights)[None]
 
 
@@ -111,9 +113,7 @@ REMEMBERING = {
 
 def _arguments(name: str, call: str, *positional: Any, **named: Any) -> dict[str, Any]:
     """A transform's arguments by name. Those that ask for too many columns are refused before any is made."""
-    from formulaic.transforms import TRANSFORMS
-
-    bound = inspect.signature(TRANSFORMS[name]).bind(*positional, **named)
+    bound = inspect.signature(_formulaic(name)).bind(*positional, **named)
     bound.apply_defaults()
     knots = bound.arguments.get("knots")
     sizes = [bound.arguments.get("df") or 0, bound.arguments.get("degree", 0), 0 if knots is None else len(knots)]
@@ -124,30 +124,26 @@ def _arguments(name: str, call: str, *positional: Any, **named: Any) -> dict[str
 
 def _learn(name: str, call: str, weights: Array | None, x: Any, *positional: Any, **named: Any) -> tuple[State, Any]:
     """The state that a transform takes from the fitted rows, and its values there."""
-    from formulaic.transforms import TRANSFORMS
-
     if isinstance(x, dict):  # the columns of a spline, each of which has a state of its own
         each = {key: _learn(name, call, weights, column, *positional, **named) for key, column in x.items()}
         return {key: both[0] for key, both in each.items()}, {key: both[1] for key, both in each.items()}
     state: State = {}
     arguments = _arguments(name, call, x, *positional, **named)
-    values = TRANSFORMS[name](x, *positional, _state=state, **named)
+    values = _formulaic(name)(x, *positional, _state=state, **named)
     if any(np.ndim(state.get(key, 0)) >= np.ndim(x) for key in ("center", "scale")):
         raise DataError(f"In {call}, the centre and the scale must be single numbers. For a column, use I(x - z).")
     if weights is None:
         return state, values
     # Weights that are shares count for as many rows as there are, since a spread or a quantile needs more than one.
     REMEMBERING[name](state, np.asarray(x, float), weights / min(weights.mean(), 1), arguments)
-    return state, TRANSFORMS[name](x, *positional, _state=state, **named)
+    return state, _formulaic(name)(x, *positional, _state=state, **named)
 
 
 def _apply(name: str, state: State, x: Any, *positional: Any, **named: Any) -> Any:
     """A transform's values for a state that it has learnt."""
-    from formulaic.transforms import TRANSFORMS
-
     if isinstance(x, dict):
         return {key: _apply(name, state[key], column, *positional, **named) for key, column in x.items()}
-    values = TRANSFORMS[name](x, *positional, _state=(used := dict(state)), **named)
+    values = _formulaic(name)(x, *positional, _state=(used := dict(state)), **named)
     if used.keys() != state.keys():  # it has learnt from these rows what a damaged file lacked
         raise ValueError(f"part of what {name} took from the fitted rows is missing")
     return values
@@ -193,11 +189,9 @@ class Evaluator:
 
 @lru_cache
 def _functions() -> dict[str, Any]:
-    from formulaic.transforms import TRANSFORMS
-
     return {
         **ELEMENTARY,
-        **{name: TRANSFORMS[name] for name in (*CONTRASTS, "contr")},
+        **{name: _formulaic(name) for name in (*CONTRASTS, "contr")},
         "C": _labels,
         "np": np,
         "pi": np.pi,
