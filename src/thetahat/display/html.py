@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import jinja2
 
 from thetahat.display.summary import summarise
+from thetahat.inference.fit import Fit
 from thetahat.text import counted, number, printable
 
 if TYPE_CHECKING:
     import pandas
 
     from thetahat.api.rank import Ranking
-    from thetahat.inference.fit import Fit
 
 MOST_ROWS = 60
 SCORES = ("loglik", "aic", "aicc", "bic", "delta")  # only their differences matter, so they keep their decimals
@@ -37,14 +37,14 @@ def templates() -> jinja2.Environment:
     return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
 
 
-def _macro(name: str, *arguments: Any) -> str:
+def _macro(name: str, *arguments: object) -> str:
     return str(getattr(templates().get_template("parts.html").module, name)(*arguments)).strip()
 
 
 def frame_grid(frame: pandas.DataFrame, most: int = MOST_ROWS) -> Grid:
     """The first rows of a pandas frame, with its index if that holds labels."""
 
-    def text(value: Any, column: Any) -> str:
+    def text(value: object, column: object) -> str:
         if not isinstance(value, float):
             return printable(value)
         places = 2 if column in SCORES else 3 if column == "weight" else None

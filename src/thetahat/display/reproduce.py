@@ -10,20 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from thetahat.aliases import Array
 from thetahat.display.plots.observed import sample_of
 from thetahat.families.model import Model
 from thetahat.inference.curves import curve_of
+from thetahat.inference.fit import Fit
 from thetahat.inference.origin import Options
 from thetahat.objective.terms.prior_densities import spelled
 
 if TYPE_CHECKING:
     from thetahat.api.rank import Ranking
-    from thetahat.inference.fit import Fit
 
 MOST_VALUES = 1000  # that are written into the page
 
 
-def _spelled(thing: Any) -> str:
+def _spelled(thing: object) -> str:
     """A model's repr, with "th." before each of the package's names."""
     import thetahat
 
@@ -55,7 +56,7 @@ def _keywords(fit: Fit) -> list[str]:
     return written
 
 
-def _table(fit: Fit, with_values: bool) -> tuple[list[str], list[str], Any]:
+def _table(fit: Fit, with_values: bool) -> tuple[list[str], list[str], Model]:
     """The lines that make `data`, the arguments that refer to it, and the model in terms of its columns."""
     sample, table, kept = sample_of(fit), fit.origin.table, fit.origin.kept
     used = sorted({name for design in fit.designs.values() for name in design.variables})
@@ -82,24 +83,16 @@ def _table(fit: Fit, with_values: bool) -> tuple[list[str], list[str], Any]:
         if f"given:{name}" in sample.columns
     }
     lines = [f"data = ...  # your table, with the columns {', '.join(map(repr, columns))}"]
-    if (
-        with_values
-        and sample.size * len(columns) <= MOST_VALUES
-        and sample.size == fit.search("Code").problem.likelihood.rows[fit.member]
-    ):
+    is_small = sample.size * len(columns) <= MOST_VALUES
+    if with_values and is_small and sample.size == fit.search("Code").problem.likelihood.rows[fit.member]:
         lines = ["data = {", *(f"    {name!r}: {_listed(values)}," for name, values in columns.items()), "}"]
-        lines += [
-            "data[{0!r}] = pandas.Categorical(data[{0!r}], {1!r})".format(*pair) for pair in _ordered(table, used)
-        ]
+        for name in used:  # a declared order of the labels decides the reference level
+            if table is not None and (levels := table.levels(name)) is not None:
+                lines.append(f"data[{name!r}] = pandas.Categorical(data[{name!r}], {levels!r})")
     return lines, arguments, fit.model.replaced(fit.model.given | given)
 
 
-def _ordered(table: Any, names: list[str]) -> list[tuple[str, list[Any]]]:
-    """The columns whose labels have a declared order, which decides the reference level."""
-    return [(name, levels) for name in names if (levels := table.levels(name)) is not None]
-
-
-def _listed(values: Any) -> str:
+def _listed(values: Array) -> str:
     items = [f"float('{v}')" if isinstance(v, float) and not np.isfinite(v) else repr(v) for v in values.tolist()]
     text = f"[{', '.join(items)}]"
     return "\n        ".join(textwrap.wrap(text, 90, break_on_hyphens=False)) if values.dtype.kind in "fiub" else text

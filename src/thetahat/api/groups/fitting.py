@@ -1,7 +1,7 @@
 """`fit` with `by=` or `axis=`."""
 
 import copy
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -84,13 +84,13 @@ def fit_along(y: Any, model: Any, data: Any, weights: Any, missing: str, options
     axis = int(axis) % len(shape)
     _require_aligned_axes({name: (arguments.get(name), own) for name, own in shapes.items()}, shape, axis)
     inputs = inputs.mapped(partial(_series_last, shape, axis), inputs.table)
+    grid = shape[:axis] + shape[axis + 1 :]
     if is_partitioned(y, None):
         from thetahat.api.groups.partitions import fit_partitioned_series
 
         results = fit_partitioned_series(inputs, axis, options)
     else:
-        results = fit_series(inputs, (0,) * (len(shape) - 1), axis, options)
-    grid = shape[:axis] + shape[axis + 1 :]
+        results = fit_series(inputs, (*grid, shape[axis]), (0,) * len(grid), axis, options)
     positions = np.indices(grid).reshape(len(grid), -1)
     labels = {f"axis_{j + (j >= axis)}": position for j, position in enumerate(positions)}
     if hasattr(y, "columns") and (axis == 0 or hasattr(y, "index")):
@@ -125,27 +125,19 @@ def _series_last(shape: tuple[int, ...], axis: int, values: Any, name: str) -> A
         ) from None
 
 
-def fit_series(inputs: Inputs, corner: tuple[int, ...], axis: int, options: Options) -> Results:
-    """The fits along the last axis of a block of series, whose first is at `corner` in the whole array."""
-    shapes = []
-
-    def flattened(values: Array, name: str) -> Array:
-        shapes.append(values.shape)
-        return as_floats(values, name).ravel()
-
-    inputs = inputs.mapped(flattened, inputs.table)
-    shape = shapes[0]
+def fit_series(inputs: Inputs, shape: tuple[int, ...], corner: tuple[int, ...], axis: int, options: Options) -> Results:
+    """The fits along the last axis of a block of this `shape`, whose first series is at `corner` in the whole array."""
 
     def place(row: int) -> str:
         *series, step = map(int, np.unravel_index(row, shape))
         index = [first + position for first, position in zip(corner, series, strict=True)]
         return f"position {[*index[:axis], step, *index[axis:]]}"
 
-    inputs = replace(inputs, table=Table({}, place))
+    inputs = inputs.mapped(lambda values, name: as_floats(values, name).ravel(), Table({}, place))
     return fit_groups(inputs, Grouping({}, np.arange(0, np.prod(shape) + 1, shape[-1]), None), options)
 
 
-def _groups(labels: Any, results: Results, shape: tuple[int, ...] | None = None) -> Groups:
+def _groups(labels: Mapping[str, Array], results: Results, shape: tuple[int, ...] | None = None) -> Groups:
     """The result. A complaint that is the same for every group is about the call, so it is raised."""
     outcomes = list(results.singles.values())
     refused = len(outcomes) > 1 and not results.batches and all(type(outcome) is DataError for outcome in outcomes)

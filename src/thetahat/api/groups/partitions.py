@@ -141,4 +141,5 @@ def _fit_block(
     inputs: Inputs, names: Sequence[str], corner: tuple[int, ...], axis: int, options: Options, *blocks: Array
 ) -> Results:
     arrays = dict(zip(names, blocks, strict=True))
-    return fit_series(inputs.mapped(lambda _, name: arrays[name], inputs.table), corner, axis, options).detached()
+    inputs = inputs.mapped(lambda _, name: arrays[name], inputs.table)
+    return fit_series(inputs, blocks[0].shape, corner, axis, options).detached()
