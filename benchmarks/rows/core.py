@@ -107,6 +107,22 @@ def _new_process():
     ]
 
 
+def _factor(levels, n=200_000):
+    """The peer is spared the formula and the standard errors."""
+    from glum import GeneralizedLinearRegressor
+
+    rng = np.random.default_rng(levels)
+    codes, x = rng.integers(levels, size=n), rng.normal(size=n)
+    frame = pd.DataFrame({"x": x, "g": pd.Categorical(codes)})
+    y = rng.poisson(np.exp(1 + 0.2 * x + rng.normal(0, 0.3, levels)[codes]))
+
+    def theirs():
+        fitted = GeneralizedLinearRegressor(family="poisson", alpha=0, drop_first=True).fit(frame, y)
+        return lambda: stats.poisson.logpmf(y, fitted.predict(frame)).sum()
+
+    return ours("y ~ x + g", "poisson", data=frame.assign(y=y)), theirs
+
+
 def rows():
     """The rows of this area."""
     for n, target in TARGETS.items():
@@ -120,3 +136,5 @@ def rows():
     for name, peer in (("scikit-learn", _scikit_learn), ("glum", _glum), ("statsmodels", _Statsmodels)):
         yield Row("logistic regression, 1,000,000 x 20", name, 3, partial(_logistic, peer))
     yield Row("new process: import, fit 200 rows", "SciPy", 2, _new_process)
+    for levels in (900, 5000):
+        yield Row(f"poisson regression, 200,000 rows, a factor of {levels:,}", "glum", 3, partial(_factor, levels))

@@ -168,8 +168,6 @@ def classifier(size):
 FEATURES = [
     ("scipy.stats.genextreme", "SciPy", (100, 10_000), partial(scipy_distribution, "genextreme", -0.1)),
     ("scipy.stats.fisk", "SciPy", (100, 10_000), partial(scipy_distribution, "fisk", 3)),
-    ("maximize, Weibull", "iminuit", (100, 10_000, ROWS), own_likelihood),
-    ("fit_curve, 3 parameters", "SciPy", (100, 10_000, ROWS), curve),
     ("Moments, gamma", "SciPy", (100, ROWS), moments),
     ("Spacings, Weibull", "SciPy", (100, 10_000), spacings),
     ("Huber regression, 5 columns", "statsmodels", (100, 100_000), huber),
@@ -182,6 +180,10 @@ def rows():
     """One row for each density, and for each feature at each size."""
     for name, arguments in DENSITIES.items():
         yield Row(f"Own density ({name}), {ROWS:,} rows", "iminuit", 20, partial(own_density, *arguments))
+    for size, target in zip((100, 10_000, ROWS), (1, 3, 20), strict=True):
+        yield Row(f"maximize, Weibull, {size:,} rows", "iminuit", target, partial(own_likelihood, size))
+    for size, target in zip((100, 10_000, ROWS), (0.5, 3, 10), strict=True):
+        yield Row(f"fit_curve, 3 parameters, {size:,} rows", "SciPy", target, partial(curve, size))
     for name, peer, sizes, jobs in FEATURES:
         for size in sizes:
             yield Row(f"{name}, {size:,} rows", peer, 1, partial(jobs, size))

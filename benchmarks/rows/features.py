@@ -61,22 +61,6 @@ def _lifelines(frame):
     return WeibullAFTFitter().fit(frame, "y").log_likelihood_
 
 
-def _factor(levels, n=200_000):
-    """The peer is spared the formula and the standard errors."""
-    from glum import GeneralizedLinearRegressor
-
-    rng = np.random.default_rng(levels)
-    codes, x = rng.integers(levels, size=n), rng.normal(size=n)
-    frame = pd.DataFrame({"x": x, "g": pd.Categorical(codes)})
-    y = rng.poisson(np.exp(1 + 0.2 * x + rng.normal(0, 0.3, levels)[codes]))
-
-    def theirs():
-        fitted = GeneralizedLinearRegressor(family="poisson", alpha=0, drop_first=True).fit(frame, y)
-        return lambda: stats.poisson.logpmf(y, fitted.predict(frame)).sum()
-
-    return ours("y ~ x + g", "poisson", data=frame.assign(y=y)), theirs
-
-
 # For each regression: the data's distribution at a typical value, our model, the peer, and its call.
 REGRESSIONS = {
     "normal": (lambda m: th.Normal(mu=np.log(m), sigma=1), "normal", "statsmodels", partial(_statsmodels, "OLS")),
@@ -118,5 +102,3 @@ def rows():
                 yield Row(f"{kind} {name}, {n:,} rows", "SciPy", target, job, max(n / PEER_ROWS, 1))
         for name, (source, model, peer, call) in REGRESSIONS.items():
             yield Row(f"{name} regression, {n:,} x 5", peer, 3, partial(_regression, source, model, call, n))
-    for levels in (900, 5000):
-        yield Row(f"poisson regression, 200,000 rows, a factor of {levels:,}", "glum", 3, partial(_factor, levels))

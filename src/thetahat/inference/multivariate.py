@@ -10,7 +10,7 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.alignment import require_aligned
-from thetahat.data.arrays import Place, by_position, require_whole_number
+from thetahat.data.arrays import Place, by_position, require_whole_number, through
 from thetahat.data.censored import as_censored
 from thetahat.data.labels import declared_order, encode, label_text
 from thetahat.data.matrix import named_columns
@@ -23,7 +23,7 @@ from thetahat.families.multivariate.joint import Joint
 from thetahat.inference.fit import Fit
 from thetahat.inference.origin import Options, Origin
 from thetahat.inference.result import fit_from
-from thetahat.models.prepare import among, complete_rows
+from thetahat.models.prepare import complete_rows
 from thetahat.objective.joint_parameters import components_of, require_few
 from thetahat.objective.terms.joint_rows import Anchored, LabelRows
 from thetahat.search.mixtures.joint_em import JointEM
@@ -61,7 +61,7 @@ def fit_multivariate(y: Any, model: Any, table: Table | None, weights: Any, miss
     kept, dropped = complete_rows(columns, weights, missing, place)
     weights = np.ones(x.shape[1]) if weights is None else weights
     if kept is not None:
-        x, weights, place = x[:, kept], weights[kept], among(kept, place)
+        x, weights, place = x[:, kept], weights[kept], through(place, kept)
     notes = (f"{dropped:,} {'row was' if dropped == 1 else 'rows were'} dropped for a missing value.",) * bool(dropped)
     origin = Origin(y if isinstance(y, str) else "y", table, kept, index, names)
     with np.errstate(all="ignore"):

@@ -10,7 +10,7 @@ import numpy as np
 
 from thetahat.aliases import Array, Real
 from thetahat.data.alignment import RowIndex, require_aligned
-from thetahat.data.arrays import Place, as_vector, by_position, is_missing, list_places, require_rows
+from thetahat.data.arrays import Place, as_vector, by_position, is_missing, list_places, require_rows, through
 from thetahat.data.censored import Censored, as_censored
 from thetahat.data.sample import Sample
 from thetahat.data.scanning import Scan, all_whole, scan
@@ -121,7 +121,7 @@ def prepare(
         _require_both_ends(columns["y"], columns["upper"], place)
     kept, dropped = complete_rows(others, columns.get("weights"), missing, place)
     if kept is not None:
-        columns, place = {key: column[kept] for key, column in columns.items()}, among(kept, place)
+        columns, place = {key: column[kept] for key, column in columns.items()}, through(place, kept)
     repeats = columns["weights"] if repeated else None
     if isinstance(y, Computed):
         columns["y"] = response_values(y.formula, require_table(table, response), kept, repeats)
@@ -238,11 +238,6 @@ def complete_rows(
         error.dropped = dropped
         raise error
     return np.flatnonzero(~unused) if np.any(unused) else None, dropped
-
-
-def among(kept: Array, place: Place) -> Place:
-    """Names a row that was kept by its place in the input."""
-    return lambda row: place(int(kept[row]))
 
 
 def _known(model: Model, columns: dict[str, Array]) -> dict[str, Any]:
