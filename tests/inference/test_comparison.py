@@ -184,6 +184,13 @@ def test_kl_is_infinite_where_it_should_be(p, q):
     assert th.kl(p, q) == np.inf
 
 
+def test_kl_of_a_mixture_on_the_circle_covers_one_turn():
+    p = th.Mixture(th.VonMises(mu=0, kappa=30), th.VonMises(mu=2, kappa=3), weights=[0.5, 0.5])
+    q = th.VonMises(mu=3, kappa=1)
+    expected = integrate.quad(lambda x: p.pdf(x) * (p.logpdf(x) - q.logpdf(x)), -np.pi, np.pi, points=[0, 2])[0]
+    assert th.kl(p, q) == pytest.approx(expected, rel=1e-6)
+
+
 def test_kl_refusals():
     normal = th.Normal(mu=0, sigma=1)
     for other, words in ((th.Normal(), "no value"), (th.Poisson(rate=1), "density"), ("normal", "distribution")):

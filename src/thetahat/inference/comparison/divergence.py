@@ -1,7 +1,5 @@
 """The Kullback-Leibler divergence between two distributions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +14,7 @@ from thetahat.families.model import Model
 from thetahat.families.multivariate.categorical import Categorical
 from thetahat.families.multivariate.joint import Joint
 from thetahat.numerics.quadrature import gauss_legendre
+from thetahat.objective.layout import angles_of
 
 # Quantiles of both distributions cut the line into pieces, on each of which both densities are tame.
 _TAIL = 10.0 ** -np.arange(15.0, 1, -1)
@@ -85,9 +84,8 @@ def kl(p: Any, q: Any) -> Any:
     with np.errstate(all="ignore"):
         if isinstance(p, Categorical) and isinstance(q, Categorical):
             return _result(scipy.special.rel_entr(p.p, [q.pdf([label])[0] for label in p.labels]).sum())
-        if (isinstance(p, Joint) or isinstance(q, Joint)) and (
-            p.name != q.name or p.name not in CLOSED or p.width != q.width
-        ):
+        of_rows = isinstance(p, Joint) or isinstance(q, Joint)
+        if of_rows and (p.name != q.name or p.name not in CLOSED or p.width != q.width):
             raise DataError(
                 f"The divergence of {p.name} from {q.name} has no closed form: that needs one family and as many "
                 "columns. Estimate it as the mean of p.logpdf(x) - q.logpdf(x) over x = p.sample(100_000)."
@@ -100,7 +98,9 @@ def kl(p: Any, q: Any) -> Any:
             raise
         except ValueError:
             raise DataError(f"The parameters of {p!r} and {q!r} do not line up.") from None
-        measure = _summed if p.discrete else _integrated
+        # A mixture on the circle has no one turn to integrate over, but its nodes cover a turn for each component.
+        endless_circle = p.mixture and angles_of(p) and not p.is_truncated
+        measure = _summed if p.discrete or endless_circle else _integrated
         values = [measure(_element(p, shape, index), _element(q, shape, index)) for index in np.ndindex(shape)]
     return _result(np.reshape(values, shape))
 
@@ -126,7 +126,7 @@ def _element(dist: Model, shape: tuple[int, ...], index: tuple[int, ...]) -> Mod
 def _exceeds(p: Model, q: Model) -> bool:
     """Whether `p` has mass beyond an end of `q`'s support. A density on the circle has no ends."""
     low, high = q.ends(q.at)
-    return not q.name.endswith("von_mises") and (p.logcdf(low - q.discrete) > -np.inf or p.logsf(high) > -np.inf)
+    return not angles_of(q) and (p.logcdf(low - q.discrete) > -np.inf or p.logsf(high) > -np.inf)
 
 
 def _summed(p: Model, q: Model) -> float:
