@@ -151,8 +151,13 @@ def test_thresholds(shifted):
     for shape in (1.5, 4):
         y = 10 + rng.gamma(shape, size=300)
         assert_same(th.fit(y, family), th.fit(y, th.Shifted("gamma")))
+    binned = th.Censored(np.floor(y), np.floor(y) + 1)
+    assert th.fit(binned, family).loglik == pytest.approx(th.fit(binned, th.Shifted("gamma")).loglik)
+    steep = 10 + rng.gamma(0.6, size=300)
     with pytest.raises(th.NoMaximum, match="spacings"):
-        th.fit(10 + rng.gamma(0.6, size=300), family)
+        th.fit(steep, family)
+    own, built_in = (th.fit(steep, model, method="spacings") for model in (family, th.Shifted("gamma")))
+    assert_allclose(list(own.se.values()), list(built_in.se.values()), rtol=1e-3)
 
 
 def test_counts():

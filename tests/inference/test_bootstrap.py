@@ -170,3 +170,10 @@ def test_angles_in_a_regression_and_a_mixture_do_not_jump_by_a_turn():
     opposed = np.r_[rng.vonmises(np.pi, 30, 150), rng.vonmises(0, 30, 100)]
     for fit in (th.fit("y ~ x + side", "von_mises", data=data), th.fit(opposed, th.Mixture("von_mises", k=2))):
         assert fit.bootstrap(60).se == pytest.approx(fit.se, rel=0.35)
+
+
+@pytest.mark.parametrize("kind", ["parametric", "nonparametric"])
+def test_labels_with_fractional_weights_are_told_why_they_cannot_be_resampled(kind):
+    fit = th.fit(["a", "a", "b"], "categorical", weights=[0.5, 1, 2.2])
+    with pytest.raises(th.DataError, match="whole numbers"):
+        fit.bootstrap(10, kind)

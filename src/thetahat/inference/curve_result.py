@@ -1,7 +1,5 @@
 """Solve for a curve, and give its fit the classical covariance."""
 
-from __future__ import annotations
-
 from typing import cast
 
 import numpy as np

@@ -1,19 +1,15 @@
 """What follows from the fit of a curve."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.data.arrays import as_floats
+from thetahat.inference.fit import Fit
 from thetahat.objective.terms.curve import CurveLikelihood
 from thetahat.objective.terms.curve_rows import Curve
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 
 def curve_of(fit: Fit) -> Curve | None:

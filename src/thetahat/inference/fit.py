@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
@@ -22,8 +22,14 @@ if TYPE_CHECKING:
     from thetahat.families.model import Model
     from thetahat.inference.bayes.posterior import Posterior
     from thetahat.inference.intervals.derived import Estimate
+    from thetahat.inference.intervals.profile import Profile, Surface
     from thetahat.inference.resampling.bootstrap import Bootstrap
     from thetahat.inference.resampling.gof import GoodnessOfFit
+
+
+def flattened(values: Iterable[Any]) -> Array:
+    """Numbers and arrays, end to end."""
+    return np.concatenate([np.empty(0), *map(np.ravel, values)])
 
 
 class Step(NamedTuple):
@@ -82,7 +88,7 @@ class Fit:
     @property
     def vector(self) -> Array:
         """The estimates in the order of `cov`, with array parameters flattened."""
-        return np.concatenate([np.empty(0), *(np.ravel(value) for value in self.params.values())])
+        return flattened(self.params.values())
 
     @property
     def labels(self) -> list[str]:
@@ -140,15 +146,10 @@ class Fit:
             # Where several values run away together, their edges alone do not say what the limit is.
             drifted = dist is not None and inner.kind[self.member] == DRIFTED
             if drifted and np.count_nonzero(inner.running(self.member)) == 1:
-                named = zip(
-                    inner.problem.parameters.names,
-                    inner.estimate(self.member)[0],
-                    inner.problem.parameters.domains,
-                    strict=True,
-                )
-                dist = dist.replaced(
-                    dist.given | {n: float(v) for n, v, d in named if n in dist.given and d.contains(v)}
-                )
+                parameters = inner.problem.parameters
+                named = zip(parameters.names, inner.estimate(self.member)[0], parameters.domains, strict=True)
+                inside = {name: float(v) for name, v, domain in named if name in dist.given and domain.contains(v)}
+                dist = dist.replaced(dist.given | inside)
             # SciPy's families are fitted by their ends where those lie on the data.
             return dist.as_family() if hasattr(dist, "as_family") else dist
 
@@ -196,7 +197,11 @@ class Fit:
             raise AttributeError("Only fit_curve and method='least_squares' have a residual sum of squares.")
         return self.stored_rss
 
-    def profile(self, name: str, other: str | None = None) -> Any:
+    @overload
+    def profile(self, name: str, other: None = None) -> Profile: ...
+    @overload
+    def profile(self, name: str, other: str) -> Surface: ...
+    def profile(self, name: str, other: str | None = None) -> Profile | Surface:
         """The profile likelihood curve of one parameter, or the surface of two."""
         from thetahat.inference.intervals.profile import profile
 
@@ -270,7 +275,7 @@ class Fit:
 
     def table(self) -> Any:
         """The estimates as a data frame, with z and p-values for coefficients."""
-        from thetahat.inference.table import table
+        from thetahat.inference.intervals.methods import table
 
         return table(self)
 

@@ -1,9 +1,5 @@
 """The score and the Fisher information, in the parameters as they are named."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import scipy
 
@@ -12,15 +8,13 @@ from thetahat.data.sample import Sample
 from thetahat.errors import DataError, require_choice
 from thetahat.families import expectation
 from thetahat.families.multivariate.catalogue import JOINT
+from thetahat.inference.fit import Fit
 from thetahat.models.predictors import tiled
 from thetahat.objective.problem import Problem
 from thetahat.objective.terms.rows import rows_of
 from thetahat.objective.terms.term import gradient_of, unpack
 from thetahat.search.plans.model import ModelSearch
 from thetahat.search.verdict.outcomes import PEAK
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 BLOCK = 2048  # rows whose ideal values are held at once
 
@@ -35,9 +29,19 @@ def interior(fit: Fit, purpose: str) -> tuple[Problem, Array]:
     return outcomes.problem.subset(np.array([fit.member])), outcomes.theta[fit.member]
 
 
+def hessian_at(problem: Problem, theta: Array) -> Array:
+    """A lone problem's Hessian at one point."""
+    return unpack(problem.evaluate(theta[None], np.zeros(1, int))[0], problem.size)[2]
+
+
+def jacobian_at(problem: Problem, theta: Array) -> Array:
+    """The derivative of a lone problem's named values at one point."""
+    return problem.parameters.report(theta[None], np.zeros(1, int))[1][0]
+
+
 def _to_named(problem: Problem, theta: Array) -> Array:
     """The derivative of the coordinates in the named values."""
-    jacobian = problem.parameters.report(theta[None], np.zeros(1, int))[1][0]
+    jacobian = jacobian_at(problem, theta)
     return np.linalg.inv(jacobian) if len(jacobian) == problem.size else np.linalg.pinv(jacobian)
 
 
@@ -65,21 +69,17 @@ def information(fit: Fit, kind: str) -> Array:
     return change.T @ matrix @ change
 
 
-def _hessian(problem: Problem, theta: Array) -> Array:
-    return unpack(problem.evaluate(theta[None], np.zeros(1, int))[0], problem.size)[2]
-
-
 def _expected_hessian(problem: Problem, theta: Array) -> Array:
     """Where rows differ, each has hundreds of ideal values, so the rows are taken a block at a time."""
     rows = rows_of(problem)
     if rows is None or not rows.parameters.by_row or rows.sample.size <= BLOCK:
-        return _hessian(expected_problem(problem, theta), theta)
+        return hessian_at(expected_problem(problem, theta), theta)
     sample, plain = rows.sample, ModelSearch(rows.model, rows.sample, rows.designs)
-    total = _hessian(problem, theta) - _hessian(plain.problem, theta)  # a prior's part
+    total = hessian_at(problem, theta) - hessian_at(plain.problem, theta)  # a prior's part
     for first in range(0, sample.size, BLOCK):
         block = sample.take(np.arange(first, min(first + BLOCK, sample.size)))
         block.low, block.high = sample.low, sample.high
-        total += _hessian(expected_problem(plain.changed(sample=block).problem, theta), theta)
+        total += hessian_at(expected_problem(plain.changed(sample=block).problem, theta), theta)
     return total
 
 

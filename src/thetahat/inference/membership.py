@@ -1,9 +1,7 @@
 """The probability that a value came from each component of a mixture."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +13,11 @@ from thetahat.data.matrix import as_rows
 from thetahat.data.table import resolve
 from thetahat.errors import DataError
 from thetahat.families.model import Model
+from thetahat.inference.fit import Fit
 from thetahat.inference.predict import new_rows
 from thetahat.inference.resampling.refits import Recipe
 from thetahat.models.composites.components import normalise
 from thetahat.models.composites.joint_mixture import JointMixture
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 
 def responsibilities(fit: Fit, y: Any, at: Any = None) -> Array:

@@ -1,8 +1,6 @@
 """From the arguments of `fit` to a `Fit`, for families of rows or labels."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -22,6 +20,7 @@ from thetahat.families.multivariate.categorical import Categorical
 from thetahat.families.multivariate.joint import Joint
 from thetahat.inference.fit import Fit
 from thetahat.inference.origin import Options, Origin
+from thetahat.inference.pipeline import allowing_for_weights, dropped_note
 from thetahat.inference.result import fit_from
 from thetahat.models.prepare import complete_rows
 from thetahat.objective.joint_parameters import components_of, require_few
@@ -62,11 +61,10 @@ def fit_multivariate(y: Any, model: Any, table: Table | None, weights: Any, miss
     weights = np.ones(x.shape[1]) if weights is None else weights
     if kept is not None:
         x, weights, place = x[:, kept], weights[kept], through(place, kept)
-    notes = (f"{dropped:,} {'row was' if dropped == 1 else 'rows were'} dropped for a missing value.",) * bool(dropped)
     origin = Origin(y if isinstance(y, str) else "y", table, kept, index, names)
     with np.errstate(all="ignore"):
         x = x if isinstance(model, Categorical) else model.check(x, place)
-        return _finish(_solve(model, x, weights, labels, place, options), options, notes, origin)
+        return _finish(_solve(model, x, weights, labels, place, options), options, dropped_note(dropped), origin)
 
 
 def _solve(model: Joint, x: Array, weights: Array, labels: Sequence[str], place: Place, options: Options) -> Outcomes:
@@ -76,27 +74,30 @@ def _solve(model: Joint, x: Array, weights: Array, labels: Sequence[str], place:
     return solve_joint(JointEM(model, x, weights, labels), options.solver, options.start, seed)
 
 
-def resample(fit: Fit, kind: str, rng: np.random.Generator) -> Fit:
-    """The refit of one resample, "parametric" or "nonparametric". It raises where that has no estimate."""
+def resampler(fit: Fit, parametric: bool) -> Callable[[np.random.Generator], Fit]:
+    """A function that draws one resample and refits it. It raises where that has no estimate."""
     rows: Any = fit.search("The bootstrap").problem.likelihood
-    options, weights = replace(fit.options, solver="auto", start=None), rows.weights
-    x, frequencies = rows.codes[None] if isinstance(rows, LabelRows) else rows.x, options.weight_kind == "frequency"
+    options = replace(fit.options, solver="auto", start=None)
+    x, weights = rows.codes[None] if isinstance(rows, LabelRows) else rows.x, rows.weights
+    frequencies, labels = options.weight_kind == "frequency", [f"column {j}" for j in range(len(x))]
     if frequencies and ((weights % 1).any() or weights.sum() > MOST_DRAWS):
         raise DataError(
             f"The bootstrap needs frequency weights that are whole numbers, with a sum of at most {MOST_DRAWS:,}. For "
             "survey weights, use weight_kind='sampling'."
         )
-    if kind == "nonparametric":
-        odds = weights if frequencies else np.ones(len(weights))
-        weights = rng.multinomial(int(odds.sum()), odds / odds.sum()) * weights / odds
-        x, weights = x[:, weights > 0], weights[weights > 0]
-    else:
-        if frequencies:
-            x, weights = x.repeat(weights.astype(int), axis=1), np.ones(int(weights.sum()))
-        x = _simulated(fit.dist, x, rng)
-    with np.errstate(all="ignore"):
-        labels = [f"column {j}" for j in range(len(x))]
-        return _finish(_solve(rows.model, x, weights, labels, by_position, options), options, (), Origin())
+    if parametric and frequencies:
+        x, weights = x.repeat(weights.astype(int), axis=1), np.ones(int(weights.sum()))
+    odds = weights if frequencies else np.ones(len(weights))
+
+    def refit(rng: np.random.Generator) -> Fit:
+        if parametric:
+            drawn, counts = _simulated(fit.dist, x, rng), weights
+        else:
+            counts = rng.multinomial(int(odds.sum()), odds / odds.sum()) * weights / odds
+            drawn, counts = x[:, counts > 0], counts[counts > 0]
+        return _finish(_solve(rows.model, drawn, counts, labels, by_position, options), options, (), Origin())
+
+    return refit
 
 
 def _simulated(dist: Any, x: Array, rng: np.random.Generator) -> Array:
@@ -170,8 +171,4 @@ def _finish(outcomes: Outcomes, options: Options, notes: tuple[str, ...], origin
         unknown = np.isin(parameters.names, zeros) | (fit.vector == 1)
         cov = np.where(unknown | unknown[:, None], np.nan, fit.cov)
         fit = replace(fit, status="boundary", stored_cov=cov, notes=(*fit.notes, note))
-    if options.weight_kind == "sampling":
-        from thetahat.inference.sandwich import with_sampling_weights
-
-        return with_sampling_weights(fit)
-    return fit
+    return allowing_for_weights(fit)

@@ -11,6 +11,7 @@ from thetahat.errors import require_choice
 from thetahat.models.prepare import Prepared
 
 METHODS = ("mle", "moments", "l_moments", "least_squares", "spacings", "huber", "bisquare")
+BY_LIKELIHOOD = ("mle", "map", "firth")  # the values of `Fit.method` that stand for a maximum of it
 
 
 @dataclass(frozen=True)

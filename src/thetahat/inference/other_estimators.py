@@ -1,6 +1,6 @@
 """The fit for an estimator other than maximum likelihood."""
 
-from __future__ import annotations
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from thetahat.estimators.matching import match
 from thetahat.families.model import Model
 from thetahat.inference.fit import Fit
 from thetahat.inference.origin import Options, Origin
+from thetahat.inference.result import fit_at
 from thetahat.inference.spacings import spacings
 from thetahat.models.prepare import Prepared
 from thetahat.search.plans.model import ModelSearch
@@ -40,22 +41,18 @@ def fit_by_method(prepared: Prepared, options: Options, notes: tuple[str, ...]) 
         if answer.dist is not None:
             loglik = _loglik(search, answer.dist)
         else:
-            loglik = np.inf if answer.rss == 0 and "sigma" in search.parameters.names else float(outcomes.value[0])  # type: ignore[union-attr]
+            assert outcomes is not None
+            loglik = np.inf if answer.rss == 0 and "sigma" in search.parameters.names else float(outcomes.value[0])
     if loglik == -np.inf:
         notes = (*notes, "Some of the data lies outside the support of the fitted distribution.")
-    nobs = float(search.likelihood.rows[0] if sampling else search.likelihood.nobs[0])
-    return Fit(
-        family=search.likelihood.family,
-        params=dict(zip(search.parameters.names, answer.values.tolist(), strict=True)),
+    fit = fit_at(
+        search.problem,
+        0,
+        answer.values,
         stored_cov=answer.cov,
         loglik=loglik,
-        nobs=int(nobs) if nobs.is_integer() else nobs,
-        free=search.size,
         status=answer.status,
         notes=(*notes, *answer.notes),
-        domains=tuple(search.parameters.domains),
-        model=search.model,
-        designs=search.designs,
         method=method,
         covariance="sandwich" if sampling else "classical" if method == "least_squares" else method,
         outcomes=outcomes,
@@ -65,6 +62,7 @@ def fit_by_method(prepared: Prepared, options: Options, notes: tuple[str, ...]) 
         stored_rss=answer.rss,
         stored_dist=answer.dist,
     )
+    return replace(fit, nobs=int(search.likelihood.rows[0])) if sampling else fit
 
 
 def _loglik(search: ModelSearch, dist: Model) -> float:

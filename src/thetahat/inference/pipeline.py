@@ -1,7 +1,5 @@
 """From prepared data and the options of `fit` to a `Fit`. Refits, groups and rankings share this road."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -63,11 +61,16 @@ def finish(outcomes: Outcomes, member: int, prepared: Prepared, options: Options
     )
     if prepared.model.mixture and isinstance(prepared.model, Truncated):
         fit = replace(fit, notes=(*fit.notes, *_observed_weights(fit)))
-    if options.weight_kind == "sampling":
-        from thetahat.inference.sandwich import with_sampling_weights
+    return allowing_for_weights(fit)
 
-        return with_sampling_weights(fit)
-    return fit
+
+def allowing_for_weights(fit: Fit) -> Fit:
+    """The fit, with a sandwich if its weights say how many units each row stands for, and not how often it was seen."""
+    if fit.options.weight_kind != "sampling":
+        return fit
+    rows = int(fit.search("Sampling weights").problem.likelihood.rows[fit.member])
+    note = "These are sampling weights: the log-likelihood depends on their scale, so AIC and BIC do not apply."
+    return replace(fit, nobs=rows, notes=(*fit.notes, note)).sandwich()
 
 
 def _observed_weights(fit: Fit) -> list[str]:
@@ -78,14 +81,15 @@ def _observed_weights(fit: Fit) -> list[str]:
     return [f"The weights are those before truncation. Among the observed rows they are {shares}."]
 
 
+def dropped_note(count: int) -> tuple[str, ...]:
+    """The remark on rows that were left out, if any were."""
+    return (f"{count:,} {'row was' if count == 1 else 'rows were'} dropped for a missing value.",) if count else ()
+
+
 def data_notes(prepared: Prepared, member: int = 0) -> tuple[str, ...]:
     """Remarks on the rows that were dropped or censored."""
-    notes = []
-    if prepared.dropped:
-        rows = "row was" if prepared.dropped == 1 else "rows were"
-        notes.append(f"{prepared.dropped:,} {rows} dropped for a missing value.")
-    if prepared.sample.censored:
-        kinds = [(kind, nobs[member]) for kind, nobs in prepared.sample.kinds.items() if nobs[member]]
-        counts = [f"{n:,.10g} {kind}{'' if kind == 'exact' else '-censored'}" for kind, n in kinds]
-        notes.append(f"Rows: {', '.join(counts)}.")
-    return tuple(notes)
+    if not prepared.sample.censored:
+        return dropped_note(prepared.dropped)
+    kinds = [(kind, nobs[member]) for kind, nobs in prepared.sample.kinds.items() if nobs[member]]
+    counts = [f"{n:,.10g} {kind}{'' if kind == 'exact' else '-censored'}" for kind, n in kinds]
+    return *dropped_note(prepared.dropped), f"Rows: {', '.join(counts)}."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from thetahat.families.continuous.symmetric import Normal
 from thetahat.families.model import Model
 from thetahat.families.multivariate.joint import Joint
 from thetahat.inference.curves import curve_at, curve_of, scatter
+from thetahat.inference.fit import Fit
 from thetahat.inference.result import fit_from
 from thetahat.inference.sparse_inputs import Inputs, SparseInputs
 from thetahat.models.formulas.coded import Column, Level, scattered
@@ -23,9 +24,6 @@ from thetahat.models.formulas.design import Design
 from thetahat.objective.problem import Problem
 from thetahat.objective.terms.curve_rows import Curve
 from thetahat.search.verdict.outcomes import AT_LIMIT
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 
 def held_values(problem: Problem, member: int) -> dict[str, float]:

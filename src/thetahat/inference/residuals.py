@@ -1,9 +1,5 @@
 """Quantile residuals (Dunn and Smyth, 1996): each row's place in its fitted distribution, on the normal scale."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import scipy
 
@@ -12,12 +8,10 @@ from thetahat.data.arrays import require_whole_number
 from thetahat.errors import DataError
 from thetahat.families.model import Model
 from thetahat.inference.curves import curve_of, scatter, whitened_residuals
+from thetahat.inference.fit import Fit
 from thetahat.inference.predict import require_family
 from thetahat.inference.resampling.refits import Recipe
 from thetahat.inference.resampling.simulation import on_rows
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 SLIVER = 1e-5  # of the typical length of a tail, which is its probability over the density
 

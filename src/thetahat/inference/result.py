@@ -1,51 +1,56 @@
 """Turn the outcome of a search into a `Fit`, or raise the reason that there is none."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
+from thetahat.aliases import Array
 from thetahat.inference.fit import Fit
+from thetahat.objective.problem import Problem
 from thetahat.search.verdict.outcomes import AT_LIMIT, PEAK, Outcomes
 from thetahat.text import listed
 
 
 def fit_from(outcomes: Outcomes, member: int = 0, notes: tuple[str, ...] = (), **fields: Any) -> Fit:
     """The fit of one member of a batch. `fields` override the `Fit`'s own."""
-    problem, kind = outcomes.problem, outcomes.kind[member]
     with np.errstate(all="ignore"):
-        if kind != PEAK and not outcomes.found()[member]:
+        if outcomes.kind[member] != PEAK and not outcomes.found()[member]:
             raise outcomes.error(member)
         values, cov = outcomes.estimate(member)
         notes = (*notes, *_remarks(outcomes, member))
         loglik = float(outcomes.loglik()[member])
     inner = outcomes.innermost(member)
+    status = "converged" if inner.interior()[member] and _is_same_family(inner, outcomes) else "boundary"
+    found = {"stored_cov": cov, "loglik": loglik, "status": status, "notes": notes, "outcomes": outcomes}
+    return fit_at(outcomes.problem, member, values, **found | fields)
+
+
+def fit_at(problem: Problem, member: int, values: Array, **fields: Any) -> Fit:
+    """The fit with these estimates. `fields` give what the problem does not say, or override it."""
     nobs = float(problem.likelihood.nobs[member])
-    defaults = {
+    known = {
         "family": problem.likelihood.family,
         "params": dict(zip(problem.parameters.names, values.tolist(), strict=True)),
-        "stored_cov": cov,
-        "loglik": loglik,
         "nobs": int(nobs) if nobs.is_integer() else nobs,
         "free": problem.size,
-        "status": "converged" if inner.interior()[member] and _is_same_family(inner, outcomes) else "boundary",
-        "notes": notes,
         "domains": tuple(problem.parameters.domains),
         "model": problem.likelihood.model,
         "designs": problem.likelihood.designs,
-        "outcomes": outcomes,
         "member": member,
     }
-    return Fit(**defaults | fields)
+    return Fit(**known | fields)
+
+
+def is_irregular(outcomes: Outcomes, member: int) -> bool:
+    """Whether the usual standard errors fail at a member's peak."""
+    where = outcomes.irregular[0]
+    return where is not False and bool(np.broadcast_to(where, len(outcomes.kind))[member])
 
 
 def _is_same_family(limit: Outcomes, outcomes: Outcomes) -> bool:
     """Whether a limit is the whole family again, only in other coordinates."""
-    return (limit.problem.likelihood.family, limit.problem.size) == (
-        outcomes.problem.likelihood.family,
-        outcomes.problem.size,
-    )
+    inner, outer = limit.problem, outcomes.problem
+    return inner.likelihood.family == outer.likelihood.family and inner.size == outer.size
 
 
 def _remarks(outcomes: Outcomes, member: int) -> list[str]:
@@ -56,9 +61,8 @@ def _remarks(outcomes: Outcomes, member: int) -> list[str]:
             "are no standard errors."
         ]
     if kind == PEAK:
-        where, why = outcomes.irregular
-        if where is not False and np.broadcast_to(where, len(outcomes.kind))[member]:
-            return [f"The usual standard errors do not hold: {why}. {outcomes.advice_when_irregular}"]
+        if is_irregular(outcomes, member):
+            return [f"The usual standard errors do not hold: {outcomes.irregular[1]}. {outcomes.advice_when_irregular}"]
         if not outcomes.estimate(member)[1].diagonal().min(initial=0) >= 0:
             return ["The information here is not positive definite, so there are no standard errors. Use a bootstrap."]
         return []

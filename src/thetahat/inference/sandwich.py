@@ -1,11 +1,9 @@
 """A covariance that holds when the model is wrong, the rows are clustered, or the weights come from a survey."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy
@@ -19,7 +17,8 @@ from thetahat.data.scanning import blocks
 from thetahat.data.table import require_table
 from thetahat.data.ties import collapse_ties
 from thetahat.errors import DataError
-from thetahat.inference.intervals.methods import BY_LIKELIHOOD
+from thetahat.inference.fit import Fit
+from thetahat.inference.origin import BY_LIKELIHOOD
 from thetahat.inference.predict import limiting
 from thetahat.numerics.arrowhead import Arrowhead
 from thetahat.numerics.covariance import Covariance, covariance, without
@@ -28,9 +27,6 @@ from thetahat.objective.problem import Problem
 from thetahat.objective.terms.row_sums import Regression
 from thetahat.objective.terms.rows import is_partitioned, rows_of
 from thetahat.search.verdict.outcomes import AT_LIMIT, Outcomes
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 ROBUST = "The sandwich is HC0, with no small-sample factor"
 FEW_CLUSTERS = 30
@@ -61,13 +57,6 @@ def sandwich(fit: Fit, cluster: Any = None) -> Fit:
     return replace(fit, stored_cov=cov, covariance="sandwich", notes=notes, clusters=codes)
 
 
-def with_sampling_weights(fit: Fit) -> Fit:
-    """The fit for weights that say how many units each row stands for, and not how often it was seen."""
-    rows = int(fit.search("Sampling weights").problem.likelihood.rows[fit.member])
-    note = "These are sampling weights: the log-likelihood depends on their scale, so AIC and BIC do not apply."
-    return sandwich(replace(fit, nobs=rows, notes=(*fit.notes, note)))
-
-
 def _robust(outcomes: Outcomes, member: int, codes: Array | None, sampling: bool) -> Array | Covariance:
     """The sandwich in the named values. What has no usual standard error gets no robust one."""
     if outcomes.kind[member] == AT_LIMIT:
@@ -91,11 +80,10 @@ def _meat(problem: Problem, theta: Array, codes: Array | None, sampling: bool) -
     rows = rows_of(problem)
     if codes is None and rows:
         return Arrowhead.of(rows.sample.total(partial(_sample_meat, rows.parameters, sampling))(theta), problem.size)
-    scores, weights = (
-        (rows.sparse_scores(theta), rows.weights)
-        if rows and rows.parameters.levels
-        else problem.likelihood.unit_scores(theta)
-    )
+    if rows and rows.parameters.levels:
+        scores, weights = rows.sparse_scores(theta), rows.weights
+    else:
+        scores, weights = problem.likelihood.unit_scores(theta)
     if codes is None:
         return Arrowhead.of(_squared(scores, weights**2 if sampling else weights, 0), problem.size)
     return scipy.sparse.csr_array((weights, (codes, np.arange(len(codes))))) @ scores
@@ -118,10 +106,8 @@ def _sample_meat(parameters: ModelParameters, sampling: bool, sample: Sample) ->
 
     def of_block(theta: Array, part: Part, rows: slice) -> Array:
         columns = {name: column[..., rows] for name, column in part.columns.items()}
-        scores = Regression(layout, parameters.slots, parameters.constants, replace(part, columns=columns)).row_scores(
-            theta
-        )
-        return _squared(scores, columns.get("weights"), parameters.levels)
+        block = Regression(layout, parameters.slots, parameters.constants, replace(part, columns=columns))
+        return _squared(block.row_scores(theta), columns.get("weights"), parameters.levels)
 
     return lambda theta: sum(of_block(theta, part, rows) for part in parts for rows in blocks(part.offsets[-1]))
 
@@ -138,7 +124,7 @@ def _cluster_codes(fit: Fit, cluster: Any) -> Array:
         raise DataError(f"cluster has shape {labels.shape}, but must be a column name or one label for each row.")
     first, size = int(problem.likelihood.rows[: fit.member].sum()), int(problem.likelihood.rows[fit.member])
     rows = np.arange(len(labels))
-    if len(labels) != size or isinstance(cluster, str):
+    if len(labels) != size or is_column:
         # The labels are those of the input, before rows were dropped or split into groups.
         rows = np.arange(first, first + size) if kept is None else kept[first : first + size]
         if table is not None:
@@ -149,7 +135,7 @@ def _cluster_codes(fit: Fit, cluster: Any) -> Array:
             raise DataError(
                 f"cluster has {len(labels):,} labels and the data has {whole:,} rows; they must be as many."
             )
-    if not isinstance(cluster, str):
+    if not is_column:
         index: Any = fit.origin.row_index
         if kept is not None and len(labels) == size and hasattr(index, "take"):
             index = index.take(kept[first : first + size])

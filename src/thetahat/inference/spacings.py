@@ -1,7 +1,5 @@
 """Maximum product of spacings: the likelihood of one row censored to each gap between neighbouring values."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from thetahat.aliases import Array
@@ -76,16 +74,12 @@ def spacings(search: ModelSearch, method: str, sampling: bool) -> Answer:
         cov = Outcomes.at(search.problem, search.locate({**model.given, **fit.params})).estimates[1][0]
     if np.isnan(cov).any() or search.likelihood.pins():
         # An end that the nearest value pins down converges faster than the rest, and not to a normal.
-        ends = [i for i, name in enumerate(search.parameters.names) if name in {*model.pinned, "shift", "loc"}]
-        rest = (
-            [i for i in range(search.size) if i not in ends]
-            if "shift" in search.parameters.names or search.likelihood.pins()
-            else []
-        )
+        names, at_ends = search.parameters.names, {*model.pinned, *search.hints.end_parameters}
+        ends = {name: fit.vector[[i]] for i, name in enumerate(names) if name in at_ends}
+        rest = [i for i in range(search.size) if names[i] not in ends]
         cov[:] = np.nan
-        if rest:
-            held = product.changed(fixed={search.parameters.names[i]: fit.vector[[i]] for i in ends}, guess=None)
-            cov[np.ix_(rest, rest)] = solve(held.problem).estimates[1][0]
+        if ends and rest:
+            cov[np.ix_(rest, rest)] = solve(product.changed(fixed=ends, guess=None).problem).estimates[1][0]
         notes = (
             "The nearest value pins down an end of the support, so the usual standard errors do not all hold. Use "
             "confint(method='bootstrap').",

@@ -112,6 +112,7 @@ class Custom(Guessed, UsersFamily):
         self.pinned, self.moving_support = self.held.pinned, bool(self.held.pinned or self.held.threshold)
         if threshold := self.held.threshold:
             self.swept = threshold
+            self.end_parameters = {threshold: "low"}
             self.unbounded = f"There is no peak on the way to the smallest value. Fix {threshold}."
 
     def verify(self) -> None:

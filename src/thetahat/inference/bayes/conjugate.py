@@ -1,7 +1,5 @@
 """The priors whose posterior is of the same family, and how the data updates each."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple

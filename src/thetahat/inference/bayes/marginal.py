@@ -1,7 +1,5 @@
 """The posterior of one parameter, as a table of its density."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

@@ -4,8 +4,6 @@ Both work on the line: each parameter goes through the log or logit that fits th
 domain, its prior and the data leave it. There a posterior has no walls, and is nearer to a normal.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -145,12 +143,8 @@ def laplace(problem: Problem, peak: Peak, ends: Array) -> Result:
 def quadrature(problem: Problem, peak: Peak, ends: Array, cover: Array) -> Result:
     """Integrate on a grid for each name. `cover` holds values, or NaN, that the grids must reach."""
     jacobian = problem.parameters.report(peak.theta[None], np.zeros(1, int))[1][0]
-    grids = [
-        _Grid(
-            OnTheLine(problem, peak.theta, independent(jacobian, [place]), ends), peak, Scale(*ends).forward(cover)[0]
-        )
-        for place in range(len(problem.parameters.names))
-    ]
+    lines = [OnTheLine(problem, peak.theta, independent(jacobian, [place]), ends) for place in range(len(jacobian))]
+    grids = [_Grid(line, peak, Scale(*ends).forward(cover)[0]) for line in lines]
     marginals, totals, errors = zip(*(grid.integrate() for grid in grids), strict=True)
     return Result(list(marginals), totals[int(np.argmin(errors))], error=max(*errors, np.ptp(totals)))
 

@@ -1,11 +1,9 @@
 """The posterior distribution of a fit's parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +13,8 @@ from thetahat.families.links import Scale
 from thetahat.inference.bayes import conjugate, numerical
 from thetahat.inference.bayes.marginal import Marginal
 from thetahat.inference.bayes.numerical import Peak, Result
+from thetahat.inference.fit import Fit
+from thetahat.inference.origin import BY_LIKELIHOOD
 from thetahat.objective.named_values import independent
 from thetahat.objective.plan import Edge
 from thetahat.objective.problem import Problem
@@ -24,9 +24,6 @@ from thetahat.objective.terms.rows import original_rows
 from thetahat.objective.terms.term import Softening
 from thetahat.search.plans.prior import PriorSearch
 from thetahat.text import aligned, listed, number, printable
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 METHODS = {
     "exact": "exact, since the prior is conjugate",
@@ -131,7 +128,7 @@ class Posterior(Learnt):
 
 def posterior(fit: Fit) -> Posterior:
     """The posterior under the fit's prior, which is flat for any parameter that was given none."""
-    if fit.method not in ("mle", "map", "firth") or fit.covariance != "information" or fit.is_debiased:
+    if fit.method not in BY_LIKELIHOOD or fit.covariance != "information" or fit.is_debiased:
         raise DataError(
             "A posterior needs a likelihood, taken at face value, but this fit is by another method, is debiased, or "
             "has sampling weights or a sandwich covariance. Fit again with prior= and none of those."
@@ -152,9 +149,8 @@ def posterior(fit: Fit) -> Posterior:
         if not flat and (exact := conjugate.conjugate(problem, densities)) is not None:
             places = independent(problem.parameters.report(starts[:1], np.zeros(1, int))[1][0])
             evidence = conjugate.log_evidence(problem, exact, places, starts[0])
-            return Posterior(
-                "exact", dict(zip(names, exact.marginals, strict=True)), priors, evidence, (), fit, exact.density
-            )
+            marginals = dict(zip(names, exact.marginals, strict=True))
+            return Posterior("exact", marginals, priors, evidence, (), fit, exact.density)
         ends = _ends(prior, fit)
         method, peak, result = _numerical(problem, prior, fit, starts, ends, flat)
         notes, proper = list(result.notes), not flat and all(density.normalised for density in densities)
@@ -166,9 +162,8 @@ def posterior(fit: Fit) -> Posterior:
         evidence = result.log_evidence if proper else np.nan
         typical = np.array([marginal.quantile([0.16, 0.5, 0.84]) for marginal in result.marginals]).T
         density = Earlier(problem, densities, peak.theta, evidence, ends, typical)
-    return Posterior(
-        method, dict(zip(names, result.marginals, strict=True)), priors, evidence, tuple(notes), fit, density
-    )
+    marginals = dict(zip(names, result.marginals, strict=True))
+    return Posterior(method, marginals, priors, evidence, tuple(notes), fit, density)
 
 
 def _ends(prior: Prior, fit: Fit) -> Array:
@@ -209,10 +204,8 @@ def _by_laplace(
     problem: Problem, prior: Prior, fit: Fit, peak: Peak, ends: Array, corners: Mapping[int, float]
 ) -> Result:
     for place, corner in corners.items():
-        if (
-            abs(Scale(*ends[:, place]).forward(np.array(corner))[0] - peak.centre[place])
-            < 3 * peak.cov[place, place] ** 0.5
-        ):
+        on_line = Scale(*ends[:, place]).forward(np.array(corner))[0]
+        if abs(on_line - peak.centre[place]) < 3 * peak.cov[place, place] ** 0.5:
             raise DataError(
                 f"The posterior of {problem.parameters.names[place]} has a corner, at {corner:g}, so Laplace's "
                 "method does not hold, and quadrature stops at two parameters. Use a smooth prior, such as "

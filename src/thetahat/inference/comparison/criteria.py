@@ -1,25 +1,21 @@
 """Fits to one data set, set side by side by their information criteria."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError, require_choice
+from thetahat.inference.fit import Fit
 from thetahat.text import aligned, counted, printable
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 CRITERIA = {"aic": "AIC", "aicc": "AICc", "bic": "BIC"}
 CLOSE = 2.0  # a difference in a criterion that is no evidence either way
 
 
-class Comparison(Sequence["Fit"]):
+class Comparison(Sequence[Fit]):
     """Fits, best first by `criterion`. Index it by place or by name.
 
     `names`, `deltas` (each fit's criterion less the best) and `weights` (Akaike weights, which add up

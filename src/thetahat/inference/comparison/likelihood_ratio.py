@@ -1,7 +1,5 @@
 """Two or more fits to the same data: the likelihood-ratio test, and information criteria."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -133,10 +131,12 @@ def _both_families(smaller: Fit, larger: Fit) -> Plan:
 
 
 def _both_joint(smaller: Fit, larger: Fit) -> Plan:
-    from thetahat.inference.multivariate import fit_multivariate, resample
+    from thetahat.inference.multivariate import fit_multivariate, resampler
+
+    refit = resampler(smaller, parametric=True)
 
     def both(rng: np.random.Generator) -> list[float]:
-        if (null := attempt(resample, smaller, "parametric", rng)) is None:
+        if (null := attempt(refit, rng)) is None:
             return [np.nan, np.nan]
         values, weights = _rows(null, -np.inf)
         alternative = attempt(fit_multivariate, values.T, larger.model, None, weights, "raise", larger.options)
@@ -207,10 +207,12 @@ def _difference(first: Fit, second: Fit) -> str:
     if any(fit.model is None or fit.outcomes is None for fit in (first, second)):
         return ""
     if any(is_partitioned(fit.search("A comparison").problem) for fit in (first, second)):
-        ends = [
-            (sample.low, sample.high) for sample in (Recipe.of(fit, "A comparison").sample for fit in (first, second))
-        ]
-        return "" if np.array_equal(ends[0], ends[1]) else "their least or greatest values differ"
+        one, other = (Recipe.of(fit, "A comparison").sample for fit in (first, second))
+        return (
+            ""
+            if np.array_equal([one.low, one.high], [other.low, other.high])
+            else "their least or greatest values differ"
+        )
     models = [fit.model for fit in (first, second) if isinstance(fit.model, Model)]
     floor = max((model.support.low - model.discrete for model in models), default=-np.inf)
     rows = [_rows(fit, floor) for fit in (first, second)]
@@ -219,9 +221,8 @@ def _difference(first: Fit, second: Fit) -> str:
     (values, weights), (other_values, other_weights) = (_merged(*pair) for pair in rows)
     if not np.array_equal(values, other_values):
         return "the values differ (a transformed response is other data too)"
-    return (
-        "" if np.allclose(weights, other_weights, rtol=1e-10, atol=0) else "the weights or counts of the values differ"
-    )
+    same = np.allclose(weights, other_weights, rtol=1e-10, atol=0)
+    return "" if same else "the weights or counts of the values differ"
 
 
 def _rows(fit: Fit, floor: float) -> tuple[Array, Array]:

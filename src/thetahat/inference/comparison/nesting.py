@@ -1,10 +1,8 @@
 """Whether one fit's model is a special case of another's, and whether it lies inside that model or on its edge."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import scipy
@@ -16,6 +14,7 @@ from thetahat.families import expectation
 from thetahat.families.hints import At
 from thetahat.families.model import Model
 from thetahat.families.shifted import Shifted
+from thetahat.inference.fit import Fit
 from thetahat.inference.resampling.refits import Recipe
 from thetahat.inference.resampling.simulation import at_hand, is_common, on_rows
 from thetahat.models.composites.components import unnumbered
@@ -26,9 +25,6 @@ from thetahat.models.formulas.coded import Matrix
 from thetahat.models.predictors import mixed, residuals, spanning_rows, stacked
 from thetahat.search.solve import model_search, solve
 from thetahat.search.verdict.outcomes import AT_LIMIT, DRIFTED, PEAK
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 # "edge": one parameter is at the end of its range. "irregular": no chi-squared law holds.
 Place = Literal["interior", "edge", "irregular"]
@@ -43,10 +39,13 @@ def place_at(edges: float) -> Place:
 
 def place_of(smaller: Fit, larger: Fit) -> Place:
     """Where the smaller model lies in the larger. Raises if it is not in it."""
-    if single := isinstance(smaller.model, Model) and isinstance(larger.model, Model):
+    if isinstance(smaller.model, Model) and isinstance(model := larger.model, Model):
         small, large = (Recipe.of(fit, "A likelihood-ratio test") for fit in (smaller, larger))
         with np.errstate(all="ignore"):
             place = _place(small.on(at_hand(small.sample)), large.on(at_hand(large.sample)), smaller.dist)
+        at_data_end = any(name not in model.given and name not in smaller.params for name in model.pinned)
+        if place and (at_data_end or not _is_regular(smaller)):
+            return "irregular"
     else:
         place = _place_of_joint(smaller.model, larger.model)
     if place is None:
@@ -54,11 +53,7 @@ def place_of(smaller: Fit, larger: Fit) -> Place:
             f"{smaller.model!r} is not a special case of {larger.model!r}, so the fits are not nested and have no "
             "likelihood-ratio test. Use th.compare."
         )
-    if not single:
-        return place
-    model = larger.model
-    at_data_end = any(name not in model.given and name not in smaller.params for name in model.pinned)
-    return "irregular" if at_data_end or not _is_regular(smaller) else place
+    return place
 
 
 def _place_of_joint(inner: Any, outer: Any) -> Place | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +20,10 @@ from thetahat.families.model import Model
 from thetahat.families.multivariate.categorical import Categorical
 from thetahat.families.multivariate.joint import Joint
 from thetahat.inference.curves import curve_at, curve_of
+from thetahat.inference.fit import Fit
 from thetahat.inference.intervals.faces import Face
 from thetahat.inference.intervals.functions import Function, OfFunction
-from thetahat.inference.intervals.methods import chosen_method, critical_value, interval, one_sided, refitted
+from thetahat.inference.intervals.methods import chosen_method, interval, one_sided, refitted, tail_share
 from thetahat.inference.intervals.quantities import Formula, Quantities
 from thetahat.inference.predict import (
     RowParameters,
@@ -36,9 +37,6 @@ from thetahat.inference.predict import (
 from thetahat.inference.sparse_inputs import reads
 from thetahat.models.formulas.design import Design
 from thetahat.objective.terms.rows import original_rows
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 NEARLY_INFINITE = 1e12
 MOST_CORRECTIONS = 8  # of a quantile by Newton's method, before it is searched for afresh
@@ -57,12 +55,11 @@ class Estimate:
     def confint(self, level: float = 0.95, method: str = "auto", side: str = "both") -> tuple[Any, Any]:
         """The confidence interval as (low, high), by the methods of `Fit.confint`."""
         method = chosen_method(self.fit, method)
-        critical_value(level, side)
+        tail_share(level, side)
         with np.errstate(all="ignore"):
             job = partial(self._ends, level, method, side)
             ends = self.quantities.following_reads(job) if isinstance(self.quantities, OfFunction) else job()
-        low, high = (_shaped(end, np.shape(self.value)) for end in ends)
-        return low, high
+        return _shaped(ends[0], np.shape(self.value)), _shaped(ends[1], np.shape(self.value))
 
     def _ends(self, level: float, method: str, side: str) -> Array:
         if method == "bootstrap":
@@ -75,10 +72,8 @@ class Estimate:
         return float(np.asarray(self.value).item())
 
     def __repr__(self) -> str:
-        value, se = (
-            np.array2string(np.asarray(part), formatter={"float": "{:.6g}".format}) for part in (self.value, self.se)
-        )
-        return f"{self.name}: {value} (standard error {se})"
+        text = partial(np.array2string, formatter={"float": "{:.6g}".format})
+        return f"{self.name}: {text(np.asarray(self.value))} (standard error {text(np.asarray(self.se))})"
 
 
 def _shaped(values: Array, shape: tuple[int, ...]) -> Any:
@@ -273,8 +268,7 @@ def _percentiles(fit: Fit, quantities: OfFunction | OfDistribution, level: float
     refits, count = refitted(fit), len(quantities.values)
     estimates = _off_edges(refits.centred, fit, isinstance(quantities, OfDistribution))
     values = np.array([quantities.formula(estimates, np.full(len(estimates), i)) for i in range(count)])
-    tail = (1 - level) / (2 if side == "both" else 1)
-    if (undefined := np.isnan(values).mean(axis=1).max()) > tail / 2:
+    if (undefined := np.isnan(values).mean(axis=1).max()) > tail_share(level, side) / 2:
         raise DataError(
             f"The quantity is undefined in {undefined:.1%} of the bootstrap's refits, which is too many to leave out. "
             "Use method='profile'."

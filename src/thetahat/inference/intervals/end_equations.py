@@ -3,8 +3,6 @@
 There the likelihood is at the floor, and its gradient is a multiple, the multiplier, of the quantity's.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from thetahat.aliases import Array

@@ -1,18 +1,16 @@
 """The ends of profile intervals: the least and greatest value of each quantity where the likelihood is high enough."""
 
-from __future__ import annotations
-
 from itertools import chain
 
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.inference.intervals.extremes import extremes, on_other_peaks
-from thetahat.inference.intervals.faces import OFF_THE_END, Face, faces
+from thetahat.inference.intervals.extremes import extremes, on_other_peaks, on_rim
+from thetahat.inference.intervals.faces import OFF_THE_END, Face, faces, is_at_data_end
 from thetahat.inference.intervals.penalty_method import with_origins
 from thetahat.inference.intervals.quantities import Formula, Measure, OfParameters, Quantities
-from thetahat.inference.intervals.rough_functions import JUST_INSIDE, rough_ends
-from thetahat.search.verdict.outcomes import AT_LIMIT, PEAK, Outcomes
+from thetahat.inference.intervals.rough_functions import rough_ends
+from thetahat.search.verdict.outcomes import PEAK, Outcomes
 
 MOST_PEAKS = 3
 NO_EVENTS = 0  # in place of degrees of freedom, where the likelihood is the chance of no event
@@ -26,8 +24,7 @@ def degrees_of_freedom(outcomes: Outcomes, member: int, quantities: Quantities) 
         return np.full_like(index, NO_EVENTS)
     if outcomes.problem.parameters.empty.any():  # a category that was never seen
         return np.where(quantities.values == quantities.scale.low, NO_EVENTS, 1)
-    on_data = outcomes.kind[member] == AT_LIMIT and outcomes.limits[outcomes.limit[member]][0].at_data_end
-    if not on_data:
+    if not is_at_data_end(outcomes, member):
         return np.ones_like(index)
     face = next(faces(outcomes, member, -np.inf))
     measure = quantities.measure(face)
@@ -37,10 +34,8 @@ def degrees_of_freedom(outcomes: Outcomes, member: int, quantities: Quantities) 
     regular = np.linalg.norm(gradient @ face.axes, axis=1) + 1e-6 * np.abs(pushes).max(axis=1)
     ends = np.maximum((pushes > regular[:, None]).sum(axis=1), (pushes < -regular[:, None]).sum(axis=1))
     if quantities.has_plateaus:  # with no slope to go by, an end that is read at all counts
-        reads = (np.asarray(measure.formula.matrix) @ face.report(face.origin[None])[1][0])[:, :, face.folds].any(
-            axis=(1, 2)
-        )
-        ends = np.where(pushes.any(axis=1) | (regular > 0), ends, reads)
+        slopes = np.asarray(measure.formula.matrix) @ face.report(face.origin[None])[1][0]
+        ends = np.where(pushes.any(axis=1) | (regular > 0), ends, slopes[:, :, face.folds].any(axis=(1, 2)))
     return np.maximum(2 * ends, 1)
 
 
@@ -120,5 +115,4 @@ def _corners(face: Face, floor: float) -> Array:
     names = face.source.parameters.names
     places = np.flatnonzero([name not in face.source.parameters.coefficients for name in names]).repeat(2)
     measure = Measure(face, Formula(np.eye(len(names))[:, None]), face.links)
-    near = np.full(len(places), floor + JUST_INSIDE * (face.height - floor))
-    return extremes(measure, places, np.resize([-1.0, 1.0], len(places)), near)[1]
+    return on_rim(measure, places, np.resize([-1.0, 1.0], len(places)), floor)

@@ -4,8 +4,6 @@ Most ends take a few Newton steps on the equations that hold there. The rest are
 draws the quantity outward, step by step, while the solver maximises over everything.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -27,6 +25,7 @@ MOST_STEPS = 80
 MOST_FAILURES = 6  # steps that end on a spike or where the likelihood is zero, before a profile is given up
 CLEAR = 2e-3  # a difference in height that is more than the error of a penalty
 ALMOST = 0.05  # below the floor, within which a run that is still creeping towards a limit shows where to aim
+JUST_INSIDE = 1e-3  # of the drop: how far above the floor a point on the rim is sought
 BATCH_VALUES = 2**21  # numbers in the Hessians of the ends that are sought together
 
 
@@ -50,6 +49,11 @@ def extremes(measure: Measure, index: Array, sign: Array, floor: Array) -> tuple
         flipped = np.isin(index, index[runs[_is_pole(measure, index[runs], sign[runs], floor[runs], theta[runs])]])
         ends[flipped] = sign[flipped] * np.inf
     return ends, theta
+
+
+def on_rim(measure: Measure, index: Array, sign: Array, floor: float) -> Array:
+    """The points, just inside the region above `floor`, at which each quantity is furthest out."""
+    return extremes(measure, index, sign, np.full(len(index), floor + JUST_INSIDE * (measure.face.height - floor)))[1]
 
 
 def _is_steady(measure: Measure, index: Array, sign: Array, theta: Array) -> Array:
@@ -217,11 +221,7 @@ class _Trace:
         spread, here = self.measure.spread(theta, index), self.sign[runs] * self.measure.values(theta, index)
         spent = spread < 1e-3 * unit  # the quantity has reached its own bound
         _, low, high = np.split(self.measure.face.frame, 3)
-        lost = (
-            ~(spread < 10 * unit)
-            | spike
-            | (self.failures[runs] > MOST_FAILURES)
-            | ((theta <= low) | (theta >= high)).any(axis=1)
-        )
-        lost |= np.abs(here - self.start[runs]) > 100 * unit
+        at_wall = ((theta <= low) | (theta >= high)).any(axis=1)
+        at_pole = ~(spread < 10 * unit) | (np.abs(here - self.start[runs]) > 100 * unit)
+        lost = at_wall | at_pole | spike | (self.failures[runs] > MOST_FAILURES)
         return np.where(spent | ~lost, np.fmax(here, self.inside[runs]), self.outside[runs])

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 OFF_THE_END = 0.3  # where a folded coordinate starts: at zero nothing depends on it
 MOST_DOUBTFUL_ROWS = 1000  # with more, two peaks are seldom within a cutoff of each other
+Edges = tuple[Edge, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ class Face:
     origin: Array
     sums: Array
     is_peak: bool
-    edges: tuple[Edge, ...] = ()
+    edges: Edges = ()
     approaches: float = -np.inf  # the height of the best limit at this face's edges
 
     def which(self, rows: int) -> Array:
@@ -75,7 +76,7 @@ class Face:
         """Whether another peak may matter. Swapped components and other turns of an angle are the same peak."""
         if self.problem.likelihood.rows[self.member] > MOST_DOUBTFUL_ROWS or len(self.folds) or not self.problem.size:
             return False
-        if rows_of(self.source) is None or self.source.plan.components or self._has_angles:
+        if (rows := rows_of(self.source)) is None or self.source.plan.components or rows.model.hints.tidy:
             return False
         if not np.any(self.source.plan.doubtful(self.origin[None], self.which(1))):
             return False
@@ -135,10 +136,6 @@ class Face:
             values[:, place] = theta[:, coordinate] + turns
         return values, jacobian
 
-    @property
-    def _has_angles(self) -> bool:
-        return self.source.likelihood.model.hints.tidy is not None
-
     @cached_property
     def _angles(self) -> list[tuple[int, int, float]]:
         """For each angle: its place among the names, its coordinate, and what whole turns add to that."""
@@ -158,32 +155,40 @@ class Face:
         return values
 
 
-def faces(outcomes: Outcomes, member: int, floor: float, edges: tuple[Edge, ...] = ()) -> Iterator[Face]:
+def faces(outcomes: Outcomes, member: int, floor: float, edges: Edges = ()) -> Iterator[Face]:
     """The faces that rise above `floor`, beginning with the one that holds the estimate."""
-    limits = list(outcomes.limits)
-    own = []
+    problem, limits, approaches = outcomes.problem, list(outcomes.limits), -np.inf
+    if is_at_data_end(outcomes, member):
+        inner, further = outcomes, edges
+        while is_at_data_end(inner, member):
+            edge, inner = inner.limits[inner.limit[member]]
+            further = (*further, edge)
+        yield _at_data_end(problem, inner, member, edges)
+        yield from _of_limits(inner.limits, member, floor, further)
+        return
     if outcomes.kind[member] == AT_LIMIT:
-        edge, limit = best = limits.pop(outcomes.limit[member])
-        if edge.at_data_end:
-            yield _at_data_end(outcomes, member, edges)
-            while limit.kind[member] == AT_LIMIT and limit.limits[limit.limit[member]][0].at_data_end:
-                edges, (edge, limit) = (*edges, edge), limit.limits[limit.limit[member]]
-            for further, beyond in limit.limits:
-                if beyond.heights()[member] > floor:
-                    yield from faces(beyond, member, floor, (*edges, edge, further))
-            return
-        yield from faces(best[1], member, floor, (*edges, edge))
-        if edge.problem.size == outcomes.problem.size:
+        edge, limit = limits.pop(outcomes.limit[member])
+        yield from faces(limit, member, floor, (*edges, edge))
+        if edge.problem.size == problem.size:
             return  # the limit is the whole family, in coordinates that have no cliff
-    if outcomes.problem.parameters.empty.any():
-        own = [_reopened(outcomes.problem, outcomes.theta[member])]
-    elif np.isfinite(outcomes.theta[member]).all():
-        problem, is_peak = outcomes.problem, outcomes.interior()[member]
-        approaches = outcomes.value[member] if outcomes.kind[member] == AT_LIMIT else -np.inf
-        own = [
-            Face(problem, problem, member, outcomes.theta[member], outcomes.sums[member], is_peak, edges, approaches)
-        ]
-    yield from (face for face in own if face.top > floor)
+        approaches = outcomes.value[member]
+    theta, own = outcomes.theta[member], None
+    if problem.parameters.empty.any():
+        own = _reopened(problem, theta)
+    elif np.isfinite(theta).all():
+        is_peak = outcomes.interior()[member]
+        own = Face(problem, problem, member, theta, outcomes.sums[member], is_peak, edges, approaches)
+    if own and own.top > floor:
+        yield own
+    yield from _of_limits(limits, member, floor, edges)
+
+
+def is_at_data_end(outcomes: Outcomes, member: int) -> bool:
+    """Whether an estimate puts an end of the support on an end of the data."""
+    return outcomes.kind[member] == AT_LIMIT and outcomes.limits[outcomes.limit[member]][0].at_data_end
+
+
+def _of_limits(limits: list[tuple[Edge, Outcomes]], member: int, floor: float, edges: Edges) -> Iterator[Face]:
     for edge, limit in limits:
         if limit.heights()[member] > floor:
             yield from faces(limit, member, floor, (*edges, edge))
@@ -196,11 +201,8 @@ def _reopened(problem: Problem, theta: Array) -> Face:
     return Face(opened, opened, 0, origin, opened.evaluate(origin[None], np.zeros(1, int))[0], False)
 
 
-def _at_data_end(outcomes: Outcomes, member: int, edges: tuple[Edge, ...]) -> Face:
+def _at_data_end(problem: Problem, inner: Outcomes, member: int, edges: Edges) -> Face:
     """The face on which the ends of the support that lie on the data are free to move away from it."""
-    problem, inner = outcomes.problem, outcomes
-    while inner.kind[member] == AT_LIMIT and inner.limits[inner.limit[member]][0].at_data_end:
-        inner = inner.limits[inner.limit[member]][1]
     model, held = problem.likelihood.model, inner.problem.parameters.held
     coordinates = cast(Rows, problem.likelihood).layout.coordinates
     names = [name for name in coordinates if name in held]

@@ -1,10 +1,8 @@
 """A user's function of the estimates, as quantities."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +11,10 @@ from thetahat.data.arrays import as_floats
 from thetahat.errors import DataError, unknown
 from thetahat.families import domains
 from thetahat.families.links import Scale
+from thetahat.inference.fit import Fit
 from thetahat.inference.intervals.quantities import Formula, OfParameters
 from thetahat.inference.sparse_inputs import SparseInputs, choosing
 from thetahat.numerics.arrowhead import require_dense
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 Function = Callable[[Mapping[str, Any]], Any]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from numbers import Real
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
@@ -13,27 +14,33 @@ from thetahat.aliases import Array
 from thetahat.errors import DataError, require_choice
 from thetahat.families.links import Scale
 from thetahat.inference.curves import curve_of
+from thetahat.inference.fit import Fit
 from thetahat.inference.intervals.ends import NO_EVENTS, degrees_of_freedom, profile_ends
 from thetahat.inference.intervals.quantities import Formula, OfParameters, Quantities
+from thetahat.inference.origin import BY_LIKELIHOOD
+from thetahat.inference.result import is_irregular
 from thetahat.inference.sparse_inputs import choosing
 from thetahat.numerics.arrowhead import require_dense
 from thetahat.search.verdict.outcomes import PEAK, Outcomes
 
 if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
     from thetahat.inference.resampling.bootstrap import Bootstrap
 
 METHODS = ("auto", "profile", "wald", "wald_link", "bootstrap")
 MOST_PROFILED_BY_DEFAULT = 500  # estimates of a regression; their profiles take that number to the fourth power in time
-BY_LIKELIHOOD = ("mle", "map", "firth")
+
+
+def tail_share(level: float, side: str) -> float:
+    """The probability beyond an end of an interval of this level."""
+    require_choice("side", side, ("both", "lower", "upper"))
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise DataError(f"level is {level!r}, but must be between 0 and 1, such as 0.95.")
+    return (1 - level) / 2 if side == "both" else 1 - level
 
 
 def critical_value(level: float, side: str) -> float:
     """The normal quantile for an interval of this level."""
-    require_choice("side", side, ("both", "lower", "upper"))
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise DataError(f"level is {level!r}, but must be between 0 and 1, such as 0.95.")
-    return -NormalDist().inv_cdf((1 - level) / 2 if side == "both" else 1 - level)
+    return -NormalDist().inv_cdf(tail_share(level, side))
 
 
 def chosen_method(fit: Fit, method: str) -> str:
@@ -41,12 +48,13 @@ def chosen_method(fit: Fit, method: str) -> str:
     require_choice("interval method", method, METHODS)
     if method != "auto":
         return method
-    profiled = fit.outcomes is not None and fit.covariance == "information" and fit.method in BY_LIKELIHOOD
-    return "profile" if (profiled and not _is_too_wide(fit)) or _has_curve_profile(fit) else "wald_link"
+    too_wide = fit.designs and len(fit.domains) > MOST_PROFILED_BY_DEFAULT
+    return "profile" if (has_likelihood_to_profile(fit) and not too_wide) or _has_curve_profile(fit) else "wald_link"
 
 
-def _is_too_wide(fit: Fit) -> bool:
-    return bool(fit.designs) and len(fit.domains) > MOST_PROFILED_BY_DEFAULT
+def has_likelihood_to_profile(fit: Fit) -> bool:
+    """Whether a fit holds a likelihood that it has maximised, and takes to be right."""
+    return fit.outcomes is not None and fit.covariance == "information" and fit.method in BY_LIKELIHOOD
 
 
 def _has_curve_profile(fit: Fit) -> bool:
@@ -72,6 +80,21 @@ def confint(fit: Fit, level: float, method: str, side: str) -> dict[str, Any]:
     return {name: (lows[name], highs[name]) for name in fit.params}
 
 
+def table(fit: Fit) -> Any:
+    """Each estimate, its error, its 95% Wald interval on the link scale and, for a coefficient, a test of 0."""
+    import pandas
+
+    coefficients = {f"{name}.{column}" for name, design in fit.designs.items() for column in design.names}
+    with np.errstate(all="ignore"):
+        se = np.sqrt(fit.stored_cov.diagonal())
+        low, high = interval(fit, parameters(fit), se, 0.95, "wald_link", "both")
+        columns = {"estimate": fit.vector, "se": se, "low": low, "high": high}
+        if coefficients:
+            z = np.where([name in coefficients for name in fit.labels], fit.vector / se, np.nan)
+            columns |= {"z": z, "pvalue": 2 * scipy.special.ndtr(-np.abs(z))}
+    return pandas.DataFrame(columns, index=pandas.Index(fit.labels, name="parameter"))
+
+
 def refitted(fit: Fit) -> Bootstrap:
     """The bootstrap of the kind that holds for this fit."""
     from thetahat.inference.resampling.bootstrap import suitable_kind
@@ -79,10 +102,12 @@ def refitted(fit: Fit) -> Bootstrap:
     return fit.bootstrap(kind=suitable_kind(fit))
 
 
-def parameters(fit: Fit) -> OfParameters:
-    """A fit's own estimates, as quantities."""
+def parameters(fit: Fit, names: Sequence[str] | None = None) -> OfParameters:
+    """A fit's own estimates, or those with these labels, as quantities."""
     size = len(fit.domains)
-    return OfParameters(Formula(choosing(np.arange(size)[:, None], size)), fit.vector, Scale.of(fit.domains))
+    places = np.arange(size) if names is None else np.array([fit.labels.index(name) for name in names])
+    scale = Scale.of([fit.domains[place] for place in places.tolist()])
+    return OfParameters(Formula(choosing(places[:, None], size)), fit.vector[places], scale)
 
 
 def interval(fit: Fit, quantities: Quantities, se: Array, level: float, method: str, side: str) -> Array:
@@ -126,13 +151,11 @@ def profiled(fit: Fit) -> Outcomes:
     if outcomes.problem.parameters.levels:
         require_dense(outcomes.problem.size, "A profile")
     inner = outcomes.innermost(fit.member)
-    if inner.kind[fit.member] == PEAK:
-        where, why = inner.irregular
-        if where is not False and np.broadcast_to(where, len(inner.kind))[fit.member]:
-            raise DataError(
-                f"This fit has no profile interval: {why}, so the chi-squared law does not hold. "
-                f"{inner.advice_when_irregular}"
-            )
+    if inner.kind[fit.member] == PEAK and is_irregular(inner, fit.member):
+        raise DataError(
+            f"This fit has no profile interval: {inner.irregular[1]}, so the chi-squared law does not hold. "
+            f"{inner.advice_when_irregular}"
+        )
     return outcomes
 
 
@@ -144,7 +167,7 @@ def cutoff(level: float, degrees: Any = 1, side: str = "both") -> Any:
     regular = critical_value(level, side) ** 2 / 2
     if np.all(degrees == 1):
         return regular + np.zeros(np.shape(degrees))
-    no_events = -np.log((1 - level) / (2 if side == "both" else 1))
+    no_events = -np.log(tail_share(level, side))
     return np.select(
         [degrees == 1, degrees == NO_EVENTS], [regular, no_events], scipy.special.gammaincinv(degrees / 2, level)
     )

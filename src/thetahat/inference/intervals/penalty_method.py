@@ -4,8 +4,6 @@ Wherever a run ends is a point of the profile, the penalty's Lagrange multiplier
 start is ever impossible.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -59,9 +57,8 @@ class _Repeated(Likelihood):
 
     def __init__(self, problem: Problem, member: int, count: int) -> None:
         self.problem, self.member = problem, member
-        self.nobs, self.rows = (
-            np.full(count, each[member]) for each in (problem.likelihood.nobs, problem.likelihood.rows)
-        )
+        self.nobs = np.full(count, problem.likelihood.nobs[member])
+        self.rows = np.full(count, problem.likelihood.rows[member])
 
     def evaluate(self, theta: Array, which: Array) -> Array:
         return self.problem.evaluate(theta, np.full(len(theta), self.member))
@@ -147,13 +144,8 @@ def hold(measure: Measure, held: Array) -> Array:
     multiplier, left, missed = np.zeros_like(held), np.arange(count), np.full(count, np.inf)
     for narrower in (width / 2**stage for stage in range(8)):
         targets = held[:, left] + multiplier[:, left] * narrower**2 / PENALTY_WEIGHT
-        indices = [np.full(len(left), i) for i in range(len(held))]
-        penalties = [
-            QuadraticPenalty(measure, index, targets[i], narrower[i].repeat(len(left)))
-            for i, index in enumerate(indices)
-        ]
-        theta[left], height, status = maximise_penalised(face, theta[left], penalties)
-        reached = np.array([measure.values(theta[left], index) for index in indices])
+        theta[left], height, status = maximise_penalised(face, theta[left], _towards(measure, targets, narrower))
+        reached = np.array([measure.values(theta[left], np.full(len(left), i)) for i in range(len(held))])
         multiplier[:, left], miss = PENALTY_WEIGHT * (targets - reached) / narrower**2, held[:, left] - reached
         error = np.abs(miss / width).max(axis=0)
         sound = (status < ESCAPED) & ~face.on_spike(theta[left])
@@ -166,14 +158,18 @@ def hold(measure: Measure, held: Array) -> Array:
     return heights
 
 
+def _towards(measure: Measure, targets: Array, width: Array) -> list[QuadraticPenalty]:
+    """The penalties that draw quantity `i` of run r to `targets[i, r]`."""
+    count, runs = targets.shape
+    return [QuadraticPenalty(measure, np.full(runs, i), targets[i], width[i].repeat(runs)) for i in range(count)]
+
+
 def _best_starts(measure: Measure, held: Array, width: Array) -> Array:
     """For each set of held values, the point near it on the highest peak that any start leads to."""
     face, count = measure.face, held.shape[1]
     starts = np.vstack([face.origin, face.starts])
-    targets, runs = np.tile(held, len(starts)), count * len(starts)
-    penalties = [
-        QuadraticPenalty(measure, np.full(runs, i), targets[i], width[i].repeat(runs)) for i in range(len(held))
-    ]
+    targets = np.tile(held, len(starts))
+    penalties = _towards(measure, targets, width)
     theta, heights = penalised_peaks(face, starts.repeat(count, axis=0), penalties, face.top - DEEPEST)
     heights -= PENALTY_WEIGHT * (((measure.table(theta, np.arange(len(held))) - targets) / width) ** 2).sum(axis=0) / 2
     heights = np.nan_to_num(heights, nan=-np.inf, neginf=-np.inf).reshape(len(starts), count)

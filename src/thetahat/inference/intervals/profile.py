@@ -1,25 +1,20 @@
 """Profile likelihood curves and surfaces."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy
 
 from thetahat.aliases import Array
 from thetahat.errors import DataError, require_choice
-from thetahat.families.links import Scale
+from thetahat.inference.fit import Fit
 from thetahat.inference.intervals.ends import NO_EVENTS, degrees_of_freedom
 from thetahat.inference.intervals.faces import faces
-from thetahat.inference.intervals.methods import cutoff, interval, profile_interval, profiled
+from thetahat.inference.intervals.methods import cutoff, interval, parameters, profile_interval, profiled
 from thetahat.inference.intervals.penalty_method import DEEPEST, hold, with_origins
-from thetahat.inference.intervals.quantities import Formula, Measure, OfParameters
+from thetahat.inference.intervals.quantities import Measure, OfParameters
 from thetahat.numerics.arrowhead import require_dense
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 MOST_FOR_CURVE, MOST_FOR_SURFACE = 1000, 200  # coefficients: the Hessians of all the points are held together
 CURVE_POINTS, SURFACE_POINTS = 61, 25
@@ -70,7 +65,7 @@ class Profile(_Plotted):
     def confint(self, level: float = 0.95, side: str = "both") -> tuple[float, float]:
         """The profile interval, as (low, high)."""
         with np.errstate(all="ignore"):
-            low, high = interval(self.fit, _selected(self.fit, [self.name]), np.empty(0), level, "profile", side)[:, 0]
+            low, high = interval(self.fit, parameters(self.fit, [self.name]), np.empty(0), level, "profile", side)[:, 0]
         return float(low), float(high)
 
 
@@ -88,33 +83,23 @@ class Surface(_Plotted):
     fit: Fit = field(repr=False)
 
 
-def _selected(fit: Fit, names: list[str]) -> OfParameters:
-    labels = fit.labels
-    for name in names:
-        require_choice("parameter", name, labels)
-    places = [labels.index(name) for name in names]
-    scale = Scale.of([fit.domains[place] for place in places])
-    return OfParameters(Formula(np.eye(len(labels))[places, None]), fit.vector[places], scale)
-
-
 def profile(fit: Fit, name: str, other: str | None = None) -> Profile | Surface:
     """The curve of one parameter, or the surface of two."""
     outcomes, names = profiled(fit), [name] if other is None else [name, other]
-    chosen, member, maximum = _selected(fit, names), fit.member, float(outcomes.value[fit.member])
+    for label in names:
+        require_choice("parameter", label, fit.labels)
+    chosen, member, maximum = parameters(fit, names), fit.member, float(outcomes.value[fit.member])
     if name == other:
         raise DataError(f"A surface needs two parameters, but both are {name!r}. For its curve, use profile({name!r}).")
     if outcomes.problem.parameters.levels:
-        require_dense(
-            outcomes.problem.size, "Each point of a profile", MOST_FOR_CURVE if other is None else MOST_FOR_SURFACE
-        )
+        most = MOST_FOR_CURVE if other is None else MOST_FOR_SURFACE
+        require_dense(outcomes.problem.size, "Each point of a profile", most)
     with np.errstate(all="ignore"):
         ends = profile_interval(fit, chosen, CURVE_LEVEL if other is None else SURFACE_LEVEL, "both")
         measures = [chosen.measure(face) for top in faces(outcomes, member, -np.inf) for face in with_origins(top)]
         whole = min(measures, key=lambda measure: len(measure.face.edges))
-        axes = [
-            _grid(whole, chosen, i, ends[:, i], CURVE_POINTS if other is None else SURFACE_POINTS)
-            for i in range(len(names))
-        ]
+        points = CURVE_POINTS if other is None else SURFACE_POINTS
+        axes = [_grid(whole, chosen, i, ends[:, i], points) for i in range(len(names))]
         held = np.array([mesh.ravel() for mesh in np.meshgrid(*axes)])
         if other is not None and np.linalg.matrix_rank(_directions(whole), 1e-7) < 2:
             raise DataError(f"{name} and {other} fix each other, so they have no surface. Use profile({name!r}).")
@@ -125,9 +110,8 @@ def profile(fit: Fit, name: str, other: str | None = None) -> Profile | Surface:
     estimates = chosen.values.tolist()
     if other is None:
         return Profile(name, values[0], loglik, estimates[0], maximum, degrees, fit)
-    return Surface(
-        (name, other), values[0], values[1], loglik.reshape(SURFACE_POINTS, -1), tuple(estimates), maximum, degrees, fit
-    )
+    x, y = values
+    return Surface((name, other), x, y, loglik.reshape(points, -1), tuple(estimates), maximum, degrees, fit)
 
 
 def _heights(measure: Measure, held: Array) -> Array:

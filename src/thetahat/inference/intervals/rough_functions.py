@@ -4,8 +4,6 @@ Following its slope from the estimate would miss all that. So it is first read a
 from the estimate to the rim of the region, in the directions that its inputs can take.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 from itertools import product
 
@@ -15,12 +13,11 @@ from thetahat.aliases import Array
 from thetahat.errors import DataError
 from thetahat.families import domains
 from thetahat.families.links import Scale
-from thetahat.inference.intervals.extremes import extremes, further
+from thetahat.inference.intervals.extremes import extremes, further, on_rim
 from thetahat.inference.intervals.faces import Face
 from thetahat.inference.intervals.quantities import Formula, Measure
 from thetahat.numerics.differences import Slopes
 
-JUST_INSIDE = 1e-3  # of the drop: how far above the floor a point on the rim is sought
 STATIONS = 8  # points on each ray
 FEW_INPUTS = 6  # with more, the rim is taken to be that of a parabola
 DENSE = 128  # rays for a function that has no slope to follow
@@ -57,9 +54,8 @@ class _Blend(Formula):
         self.links, self.weights = links, weights
 
     def __call__(self, named: Array, index: Array) -> Array:
-        return (self.links.forward(named[:, np.asarray(self.matrix)[0].argmax(axis=1)])[0] * self.weights[index]).sum(
-            axis=1
-        )
+        inputs = named[:, np.asarray(self.matrix)[0].argmax(axis=1)]
+        return (self.links.forward(inputs)[0] * self.weights[index]).sum(axis=1)
 
     def slopes(self, inputs: Array, index: Array, steps: Array, second: bool) -> Slopes:
         linked, slope, bend = (part * self.weights[index] for part in self.links.forward(inputs))
@@ -82,14 +78,11 @@ class _Directions:
     def rim(self, directions: Array) -> Array:
         """The moves from the origin to the points of the region that lie furthest in each direction."""
         face, count = self.face, len(directions)
-        picks, links = (
-            np.eye(len(face.source.parameters.names))[self.inputs],
-            Scale.of([face.source.parameters.domains[i] for i in self.inputs]),
-        )
+        picks = np.eye(len(face.source.parameters.names))[self.inputs]
+        links = Scale(face.links.low[self.inputs], face.links.high[self.inputs])
         formula = _Blend(np.broadcast_to(picks, (count, *picks.shape)), links, directions @ self.weights)
         measure = Measure(face, formula, Scale.common(domains.real, count))
-        near = np.full(count, self.floor + JUST_INSIDE * (face.height - self.floor))
-        return extremes(measure, np.arange(count), np.ones(count), near)[1] - face.origin
+        return on_rim(measure, np.arange(count), np.ones(count), self.floor) - face.origin
 
     @cached_property
     def _half_axes(self) -> Array:

@@ -1,10 +1,9 @@
 """The bootstrap: how the estimates vary over samples like the one at hand."""
 
-from __future__ import annotations
-
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,15 +13,16 @@ from thetahat.families.links import Scale
 from thetahat.families.model import Model
 from thetahat.inference.curve_result import curve_fit
 from thetahat.inference.curves import curve_of, scatter, whitened_residuals
-from thetahat.inference.intervals.methods import BY_LIKELIHOOD, critical_value
+from thetahat.inference.fit import Fit, flattened
+from thetahat.inference.intervals.methods import has_likelihood_to_profile, tail_share
 from thetahat.inference.resampling.refits import Plan, Recipe, attempt, nearest_turn, one_by_one, undebiased, vector
 from thetahat.inference.resampling.simulation import clustered, require_replicates, resampled, simulate
+from thetahat.inference.result import is_irregular
 from thetahat.objective.terms.curve_rows import Curve
 from thetahat.search.least_squares import inside
 from thetahat.text import aligned, counted, number, printable
 
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
+Refit = Callable[[np.random.Generator], Fit]  # draws one resample and fits it
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,8 +86,7 @@ class Bootstrap:
 
     def interval(self, values: Array, level: float = 0.95, side: str = "both") -> tuple[Array, Array]:
         """The percentile interval of anything that was computed for each row of `estimates`."""
-        critical_value(level, side)
-        tail = (1 - level) / 2 if side == "both" else 1 - level
+        tail = tail_share(level, side)
         # Order statistics, with no interpolation, since a refit at a limit is infinite.
         place = int(tail * (len(values) + 1) + 1e-9)
         if not place:
@@ -120,19 +119,17 @@ class Bootstrap:
         return tuple(notes)
 
     def _columns(self, level: float) -> dict[str, Array]:
-        def flat(values: Any) -> Array:
-            return np.concatenate([np.empty(0), *map(np.ravel, values)])
-
-        columns = {"estimate": self.fit.vector, "bias": flat(self.bias.values()), "se": flat(self.se.values())}
+        bias, se = flattened(self.bias.values()), flattened(self.se.values())
+        columns = {"estimate": self.fit.vector, "bias": bias, "se": se}
         if ends := attempt(self.confint, level):
-            columns |= {name: flat(pair[i] for pair in ends.values()) for i, name in enumerate(("low", "high"))}
+            columns |= {name: flattened(pair[i] for pair in ends.values()) for i, name in enumerate(("low", "high"))}
         return columns
 
     def table(self, level: float = 0.95) -> Any:
         """A data frame of each estimate with its bias, standard error and, given enough refits, its interval."""
         import pandas
 
-        critical_value(level, "both")
+        tail_share(level, "both")
         return pandas.DataFrame(self._columns(level), index=pandas.Index(self.names, name="parameter"))
 
     def __repr__(self) -> str:
@@ -152,11 +149,7 @@ def bootstrap(fit: Fit, n: int = 1000, kind: str = "parametric", seed: Any = 0) 
             "The rows of this fit are in clusters, which only kind='nonparametric' can reproduce, and only for a "
             "family of single numbers."
         )
-    if fit.model is None:
-        plan = partial(_curve, curve) if (curve := curve_of(fit)) else _own_likelihood
-    else:
-        plan = _family if isinstance(fit.model, Model) else _joint
-    source, measure, most = plan(plain, kind == "parametric")
+    source, measure, most = (_in_batches if isinstance(fit.model, Model) else _singly)(plain, kind == "parametric")
     estimates = simulate(source, n, seed, measure, "Bootstrap", most)
     found = ~np.isnan(estimates).all(axis=1) | (not estimates.shape[1])
     if found.sum() < max(n / 2, 2):
@@ -171,10 +164,10 @@ def bootstrap(fit: Fit, n: int = 1000, kind: str = "parametric", seed: Any = 0) 
 
 def _instead(fit: Fit) -> str:
     """What to use where most refits fail."""
-    if fit.outcomes is None or fit.method not in BY_LIKELIHOOD or fit.covariance != "information":
+    if not has_likelihood_to_profile(fit):
         return "Fix a parameter, or use a simpler model."
-    inner = fit.outcomes.innermost(fit.member)
-    if not np.broadcast_to(inner.irregular[0], len(inner.kind))[fit.member]:
+    inner = fit.search("The bootstrap").innermost(fit.member)
+    if not is_irregular(inner, fit.member):
         return "Use the profile interval, a simpler model or a prior."
     return inner.advice_when_irregular if inner.problem.plan.suits_spacings() else "Fix the shape or the threshold."
 
@@ -185,7 +178,7 @@ def suitable_kind(fit: Fit) -> str:
     return "nonparametric" if doubts_model or fit.reweighted else "parametric"
 
 
-def _family(fit: Fit, parametric: bool) -> Plan:
+def _in_batches(fit: Fit, parametric: bool) -> Plan:
     recipe, width = Recipe.of(fit, "The bootstrap").near(fit), len(fit.vector)
     if (codes := fit.clusters) is not None:
         source = clustered(recipe.sample, codes)
@@ -194,41 +187,38 @@ def _family(fit: Fit, parametric: bool) -> Plan:
     return source, lambda replicates: recipe.estimates(replicates, width), recipe.most
 
 
-def _joint(fit: Fit, parametric: bool) -> Plan:
-    from thetahat.inference.multivariate import resample
-
+def _singly(fit: Fit, parametric: bool) -> Plan:
     fit.search("The bootstrap")
-    kind = "parametric" if parametric else "nonparametric"
-    return one_by_one(lambda rng: vector(attempt(resample, fit, kind, rng), len(fit.vector)))
+    if fit.model is not None:
+        from thetahat.inference.multivariate import resampler
+
+        refit = resampler(fit, parametric)
+    else:
+        refit = _of_curve(curve, fit, parametric) if (curve := curve_of(fit)) else _of_function(fit, parametric)
+    return one_by_one(lambda rng: vector(attempt(refit, rng), len(fit.vector)))
 
 
-def _curve(curve: Curve, fit: Fit, parametric: bool) -> Plan:
+def _of_curve(curve: Curve, fit: Fit, parametric: bool) -> Refit:
     """`x` may have any shape, so it stays as it is, and the errors are drawn again."""
-    fit.search("The bootstrap")
     mean, errors = curve.fitted(fit.vector), whitened_residuals(curve, fit).ravel()
     if (spare := errors.size - curve.size) < 1:
         raise DataError("The bootstrap needs more points than the curve has parameters.")
     spread, start = scatter(curve, fit), inside(curve, fit.vector, 0.1)
     errors = (errors - errors.mean()) * np.sqrt(errors.size / spare)
 
-    def refit(rng: np.random.Generator) -> Array:
+    def refit(rng: np.random.Generator) -> Fit:
         noise = rng.normal(0, spread, mean.shape) if parametric else rng.choice(errors, mean.shape)
         y = (mean + curve.errors.coloured(np.asarray(noise))).reshape(curve.y.shape)
-        return vector(attempt(lambda: curve_fit(curve.changed(start, y=y), wide=False)), curve.size)
+        return curve_fit(curve.changed(start, y=y), wide=False)
 
-    return one_by_one(refit)
+    return refit
 
 
-def _own_likelihood(fit: Fit, parametric: bool) -> Plan:
+def _of_function(fit: Fit, parametric: bool) -> Refit:
     rows = int(fit.search("The bootstrap").problem.likelihood.rows[0])
     if parametric or (reweighted := fit.reweighted) is None:
         raise DataError(
             "A log-likelihood function does not say how to simulate data. Have it return a value for each row, and "
             "use bootstrap(kind='nonparametric')."
         )
-
-    def refit(rng: np.random.Generator) -> Array:
-        weights = np.bincount(rng.integers(rows, size=rows), minlength=rows) * 1.0
-        return vector(attempt(reweighted, weights), len(fit.vector))
-
-    return one_by_one(refit)
+    return lambda rng: reweighted(np.bincount(rng.integers(rows, size=rows), minlength=rows) * 1.0)

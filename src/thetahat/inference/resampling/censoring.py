@@ -1,7 +1,5 @@
 """How a sample came to be censored, estimated from its rows, so that simulated values can be censored alike."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

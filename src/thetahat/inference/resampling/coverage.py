@@ -1,7 +1,5 @@
 """Whether profile intervals hold the truth, for a whole batch of fits and without finding their ends."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import cast
 

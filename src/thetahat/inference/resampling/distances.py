@@ -6,8 +6,6 @@ The results have a row for each sample, and columns for Kolmogorov-Smirnov, Cram
 Anderson-Darling and Pearson's chi-squared.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from thetahat.aliases import Array

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from thetahat.data.sample import Sample
 from thetahat.errors import DataError, NoMaximum
 from thetahat.families.hints import At
 from thetahat.families.model import Model
+from thetahat.inference.fit import Fit
 from thetahat.inference.resampling import distances
 from thetahat.inference.resampling.refits import Recipe, undebiased
 from thetahat.inference.resampling.simulation import (
@@ -22,9 +23,6 @@ from thetahat.inference.resampling.simulation import (
     simulate,
 )
 from thetahat.text import aligned, counted, number, printable, probability
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 TITLES = {"ks": "Kolmogorov-Smirnov", "cvm": "Cramer-von Mises", "ad": "Anderson-Darling", "chi2": "chi-squared"}
 SETTLED = 4000  # exact, continuous values by which the statistics have reached their limiting laws

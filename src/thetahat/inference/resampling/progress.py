@@ -1,7 +1,5 @@
 """A progress bar for long work. It shows only on a terminal or in a notebook, and only after a while."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Callable, Iterator

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from thetahat.data.sample import Sample
 from thetahat.errors import DataError, Error
 from thetahat.families.hints import At
 from thetahat.families.model import Model
+from thetahat.inference.fit import Fit
 from thetahat.inference.origin import Options
 from thetahat.inference.pipeline import build_problem, fit_prepared
 from thetahat.inference.resampling.simulation import Replicates, Source, simulated
@@ -25,9 +26,6 @@ from thetahat.search.plans.doubts import has_one_peak
 from thetahat.search.solve import model_search, solve
 from thetahat.search.verdict.outcomes import AT_LIMIT, DRIFTED, Outcomes
 from thetahat.search.verdict.stages import search
-
-if TYPE_CHECKING:
-    from thetahat.inference.fit import Fit
 
 ONE_BY_ONE = 16  # replicates between two steps of the progress bar, where they cannot be fitted together
 TOGETHER = 4096
@@ -174,10 +172,8 @@ def _distributions(outcomes: Outcomes, wanted: Array) -> Iterator[Fitted]:
     for index, (_, limit) in enumerate(outcomes.limits):
         if (there := wanted & (outcomes.kind == AT_LIMIT) & (outcomes.limit == index)).any():
             yield from _distributions(limit, there)
-    members, problem = (
-        np.flatnonzero(wanted & (outcomes.kind <= DRIFTED) & (outcomes.kind != AT_LIMIT)),
-        outcomes.problem,
-    )
+    problem = outcomes.problem
+    members = np.flatnonzero(wanted & (outcomes.kind <= DRIFTED) & (outcomes.kind != AT_LIMIT))
     if (rows := rows_of(problem)) and len(members):
         columns = {key: column[..., : rows.sample.offsets[1]] for key, column in rows.sample.columns.items()}
         yield members, rows.model, rows.parameters.in_rows(outcomes.theta[members], members, columns)

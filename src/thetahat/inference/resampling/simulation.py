@@ -1,7 +1,5 @@
 """Replicates of a sample, simulated from a fit or resampled from its rows, in batches of bounded memory."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -222,10 +220,16 @@ def _classed(sample: Sample, dist: Model, total: int) -> Source | None:
         return None
     ends = np.unique([-np.inf, *lower, *upper, np.inf])
     share = np.nan_to_num(np.exp(dist.log_between(ends[:-1], ends[1:], dist.at)))
-    columns = {"y": ends[:-1], "upper": ends[1:]}
+    return _frequencies({"y": ends[:-1], "upper": ends[1:]}, share, total)
+
+
+def _frequencies(classes: Mapping[str, Array], share: Array, total: int) -> Source:
+    """Tables of `total` rows, which fall into the classes with these chances."""
 
     def draw(rng: np.random.Generator, count: int) -> Replicates:
-        return Replicates(columns, {"weights": rng.multinomial(total, share / share.sum(), count) * 1.0}, count)
+        weights = rng.multinomial(total, share / share.sum(), count)
+        seen = weights.any(axis=0)
+        return Replicates({name: c[seen] for name, c in classes.items()}, {"weights": weights[:, seen] * 1.0}, count)
 
     return Source(draw, len(share))
 
@@ -247,11 +251,4 @@ def _tabulated(sample: Sample, dist: Model, total: int) -> Source | None:
     if not last - first < min(total, BATCH_VALUES):
         return None
     values = np.arange(first, last + 1)
-    share = dist.pdf(values)
-
-    def draw(rng: np.random.Generator, count: int) -> Replicates:
-        weights = rng.multinomial(total, share / share.sum(), count)
-        seen = weights.any(axis=0)
-        return Replicates({"y": values[seen]}, {"weights": weights[:, seen] * 1.0}, count)
-
-    return Source(draw, len(values))
+    return _frequencies({"y": values}, dist.pdf(values), total)

@@ -1,7 +1,5 @@
 """What a simulation study found."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -93,12 +91,8 @@ class Study:
         if not isinstance(margin, int | float | np.number) or not 0 < margin < np.inf:
             raise DataError(f"margin is {margin!r}, but must be a number above 0.")
         columns = [self.estimates[estimator, n][:, self.names.index(name)] - self.truth[name] for n in self.sizes]
-        errors = np.array(
-            [
-                np.quantile(np.nan_to_num(abs(c), nan=np.inf, posinf=np.inf), self.level, method="higher")
-                for c in columns
-            ]
-        )
+        misses = [np.where(np.isnan(column), np.inf, np.abs(column)) for column in columns]
+        errors = np.array([np.quantile(miss, self.level, method="higher") for miss in misses])
         if errors[-1] > margin:
             row = self._row(estimator, name, self.sizes[-1])
             bias = row["bias"] if abs(row["bias"]) > max(0.5 * np.sqrt(row["variance"]), 4 * row["bias_se"]) else 0

@@ -1,7 +1,5 @@
 """A file says several things twice. It is loaded only if they agree; each check raises a `ValueError` if not."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

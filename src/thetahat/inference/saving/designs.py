@@ -1,7 +1,5 @@
 """A regression's encoding in a file."""
 
-from __future__ import annotations
-
 import ast
 import math
 import re

@@ -1,7 +1,5 @@
 """Write a fit to a file, and read it back."""
 
-from __future__ import annotations
-
 import json
 import reprlib
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Which formulas a file may hold. A formula is code, so only arithmetic and known transforms pass."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Collection
 

@@ -1,7 +1,5 @@
 """A model in a file: how it is built from families that are known by name, and the values that it gives."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NoReturn
 

@@ -1,7 +1,5 @@
 """Numbers, arrays and labels as strict JSON, which has no infinity, no NaN and only text for keys."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
