@@ -174,3 +174,14 @@ def test_only_a_job_that_has_come_back_is_compiled_on_foresight():
     assert compiles([subsample, whole] * 2)
     with last_jobs():
         assert not compiles([subsample, whole] * 2)
+
+
+def test_foresight_cannot_start_a_long_compilation():
+    switch, seconds, compiled_after = Switch(lambda: print, lambda: False, operations=4000), 0.01, None
+    for job in range(1, 2000):
+        switch.begin()
+        switch.charge(seconds)
+        if switch.choose("auto", seconds):
+            compiled_after = job * seconds
+            break
+    assert switch.compile_seconds - 2 < compiled_after < switch.compile_seconds + 1

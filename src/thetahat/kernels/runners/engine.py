@@ -16,6 +16,7 @@ DOUBLING_OPERATIONS = 1000
 LOAD_SECONDS = 0.005  # from the cache
 LARGE_SECONDS = 0.0015  # for one pass over the rows
 MOST_FORESIGHT_LARGE, MOST_FORESIGHT_SMALL = 40, 6  # how many times over a repeated job's time may count
+MOST_ADVANCE_SECONDS = 1.5  # of compiling, beyond the time that has really been spent, on the strength of foresight
 JOBS_PER_FIT = 2  # a large fit has a subsample
 NEW_SIZE = 4  # a pass this many times slower than any before it belongs to a new kind of job
 
@@ -52,6 +53,7 @@ class Switch:
         self.compiled: Callable[..., Any] | None = None
         self.cached: bool | None = None
         self.spent, self.slowest, self.jobs = 0.0, 0.0, 0
+        self.elapsed = 0.0  # what was spent, with no foresight
 
     def begin(self) -> str:
         """Count a new job, and say which runner it must use."""
@@ -63,6 +65,7 @@ class Switch:
         if seconds > NEW_SIZE * self.slowest:
             self.jobs = min(self.jobs, JOBS_PER_FIT)
         self.slowest = max(self.slowest, seconds)
+        self.elapsed += seconds
         # A job that keeps coming back will come back more, so its past counts extra: more so if it is large.
         repeats = max(self.jobs / JOBS_PER_FIT, 1) if _WILL_RETURN.get() else 1
         large = seconds > LARGE_SECONDS
@@ -89,5 +92,7 @@ class Switch:
             return False
         if self.cached is None:
             self.cached = self.is_cached()
+        if self.cached or max(self.elapsed, expected) + MOST_ADVANCE_SECONDS < self.compile_seconds:
+            return self.cached
         # What is `expected` is a whole job, of which what was `spent` may be the greater part.
-        return self.cached or max(self.spent, expected) >= self.compile_seconds + (0 if imported else WARM_UP_SECONDS)
+        return max(self.spent, expected) >= self.compile_seconds + (0 if imported else WARM_UP_SECONDS)
