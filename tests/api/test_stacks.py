@@ -14,7 +14,7 @@ def stacks(monkeypatch):
 
 
 # Far limits that no family declares, and mixtures of regressions.
-MENDED = [200, 264, 2158, 2353, 2356, 2381, 5415, 5661]
+MENDED = [200, 264, 2158, 2353, 2356, 2381, 5415, 5661, 7227]
 
 
 @pytest.mark.parametrize("seed", [*range(1024, 1064), *MENDED])

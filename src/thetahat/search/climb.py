@@ -8,10 +8,10 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.objective.problem import Problem, resolution
-from thetahat.objective.terms.term import Softening
+from thetahat.objective.terms.term import Softening, hessian_of
 from thetahat.search.kinks import climb_kinked
 from thetahat.search.newton import TIGHT, Runs, newton
-from thetahat.search.newton_step import CONSTRAINED, CONVERGED, FLAT, INFEASIBLE, RUNNING, STALLED, WEAK
+from thetahat.search.newton_step import CONSTRAINED, CONVERGED, FLAT, INFEASIBLE, NO_CURVATURE, RUNNING, STALLED, WEAK
 
 SCATTERED = 60  # starts in a cloud
 BARRIERS = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)  # for each row, the weight of the log of its distance from a constraint
@@ -69,10 +69,13 @@ def climb_scattered(problem: Problem, flat: float, bar: Array) -> Runs:
     centres = np.where(np.arange(count)[:, None, None] % 2, first, centres[rng.integers(len(centres), size=count)])
     starts = centres + cloud * problem.units(first[0], members)
     runs = climb(problem, starts, flat=flat, most=60, bar=bar)
+    # A run that lands far along a plateau finds no slope there, and next to no curvature.
+    bends = hessian_of(runs.sums, problem.size).whole_diagonal() * problem.units(runs.theta, runs.which) ** 2
+    least = NO_CURVATURE * np.broadcast_to(resolution(problem), problem.count)[runs.which]
+    runs.status[(runs.status == CONVERGED) & (np.abs(bends).min(axis=1) < least)] = FLAT
     # From so far out, a run may stop anywhere. Only a peak is news or, where there are no spikes, a level edge.
-    runs.status[
-        ~np.isin(runs.status, (CONVERGED, CONSTRAINED)) & ((runs.status != FLAT) | bool(problem.plan.unbounded))
-    ] = INFEASIBLE
+    news = (CONVERGED, CONSTRAINED) if problem.plan.unbounded else (CONVERGED, CONSTRAINED, FLAT)
+    runs.status[~np.isin(runs.status, news)] = INFEASIBLE
     return runs
 
 

@@ -21,6 +21,7 @@ DECREMENT_TOLERANCE, FLAT_TOLERANCE = 9, 10
 BAR = 11  # a height already reached elsewhere
 STATE_COLUMNS = 12
 FIRST, STEP, CORRECTION = range(3)
+NO_CURVATURE = 1e-8  # over one unit, as a share of the resolution
 
 
 @singledispatch
@@ -182,7 +183,7 @@ def advance_one(
             # Far towards an edge, a logarithm's slope can round to zero while its curvature is only rounding too.
             if isfinite(frame[size + i] + frame[2 * size + i]):
                 bend = -best[1 + size + i * size + i] * frame[i] * frame[i]
-                if 0 < bend < 1e-8 * state[RESOLUTION]:
+                if 0 < bend < NO_CURVATURE * state[RESOLUTION]:
                     state[STATUS] = FLAT
         return
     if flat or stalled:
