@@ -271,7 +271,7 @@ def _ties(base: Prepared) -> tuple[Array, Array, Array] | None:
 def _refuse_spike(fit: Fit, values: Array, counts: Array, reach: Array) -> None:
     """Raise if a fit owes its likelihood to a peak on tied values that is narrower than the data can resolve."""
     dist = fit.dist
-    if dist is None or any(np.ndim(value) for value in dist.given.values()):
+    if not isinstance(dist, Model) or any(np.ndim(value) for value in dist.given.values()):
         return
     with np.errstate(all="ignore"):
         at = dist.at

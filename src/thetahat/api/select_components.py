@@ -22,7 +22,11 @@ class Selection(Comparison):
 
     def __init__(self, by_k: dict[int, Fit], criterion: str, left_out: dict[int, str]) -> None:
         super().__init__({f"k={k}": fit for k, fit in by_k.items()}, criterion)
-        self.by_k, self.left_out, self.k = by_k, left_out, self.best.model.k
+        self.by_k, self.left_out = by_k, left_out
+        self.k = self._count(self.best)
+
+    def _count(self, fit: Fit) -> int:
+        return next(k for k, own in self.by_k.items() if own is fit)
 
     def _remarks(self) -> list[str]:
         remarks = super()._remarks()
@@ -33,7 +37,7 @@ class Selection(Comparison):
     def table(self) -> Any:
         """A data frame with a row for each number of components, best first."""
         table = super().table().rename(columns={"family": "k"})
-        return table.assign(k=[fit.model.k for fit in self])
+        return table.assign(k=[self._count(fit) for fit in self])
 
     def _lines(self) -> list[str]:
         reasons = [printable(f"  k={k}: {reason}") for k, reason in self.left_out.items()]

@@ -14,7 +14,7 @@ from thetahat.display.plots.canvas import MODEL, MUTED, figure_of, label, litera
 from thetahat.display.plots.distribution import Histogram
 from thetahat.display.plots.observed import observe, varies_by_row
 from thetahat.errors import DataError
-from thetahat.families.model import Model
+from thetahat.families.model import Model, univariate
 from thetahat.inference.fit import Fit
 from thetahat.objective.problem import Problem
 from thetahat.search.solvers import gradient
@@ -80,7 +80,7 @@ def animate(fit: Fit, path: PathName | None = None) -> Animation:
                 for frame, values in enumerate(problem.parameters.report(theta, which)[0]):
                     dist = problem.likelihood.distribution(theta[frame], 0)
                     constant = {name: seen.dist.given[name] for name, value in dist.given.items() if np.ndim(value)}
-                    curve.set_ydata(histogram.heights(dist.replaced(dist.given | constant)))
+                    curve.set_ydata(histogram.heights(univariate(dist.replaced(dist.given | constant))))
                     dot.set_data(steps[[frame]], logliks[[frame]])
                     named = zip(problem.parameters.names[:3], values[:3], strict=True)
                     remark(left, ", ".join(f"{literal(name)} {number(value, digits=3)}" for name, value in named))

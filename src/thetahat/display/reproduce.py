@@ -12,6 +12,7 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.display.plots.observed import sample_of
+from thetahat.families.distribution import Distribution
 from thetahat.families.model import Model
 from thetahat.inference.curves import curve_of
 from thetahat.inference.fit import Fit
@@ -56,7 +57,7 @@ def _keywords(fit: Fit) -> list[str]:
     return written
 
 
-def _table(fit: Fit, with_values: bool) -> tuple[list[str], list[str], Model]:
+def _table(fit: Fit, with_values: bool) -> tuple[list[str], list[str], Distribution]:
     """The lines that make `data`, the arguments that refer to it, and the model in terms of its columns."""
     sample, table, kept = sample_of(fit), fit.origin.table, fit.origin.kept
     used = sorted({name for design in fit.designs.values() for name in design.variables})

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.aliases import Array
+from thetahat.families.model import univariate
 from thetahat.inference.fit import Fit
 from thetahat.inference.intervals.methods import chosen_method
 from thetahat.objective.terms.prior_densities import spelled
@@ -84,7 +85,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
             facts.append((label if layer is model else layer.name, density))
     for name, value in {**getattr(model, "given", {}), **fit.fixed}.items():
         if isinstance(value, str) and "~" in value:
-            link = model.link(name).name
+            link = univariate(model).link(name).name
             left = name if link == "identity" else f"{link}({name})"
             facts.append(("formula", f"{left} ~ {value.partition('~')[2].strip()}"))
         elif isinstance(value, str):

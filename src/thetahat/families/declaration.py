@@ -10,6 +10,7 @@ import scipy
 
 from thetahat.aliases import Real
 from thetahat.families import domains
+from thetahat.families.distribution import Distribution
 from thetahat.families.domains import Domain
 from thetahat.families.hints import At, Chart, Limit, SearchHints, Values, Walls
 from thetahat.families.summary import Summary
@@ -24,17 +25,14 @@ def regressand_among(names: Collection[str]) -> str | None:
     return next((name for name in ("mu", "loc", "meanlog", "mean", "p", "rate", "scale") if name in names), None)
 
 
-class Declaration:
+class Declaration(Distribution):
     """The part of a model that a family writes. Formulas use `kernels.ops`, so they can be traced.
 
     A family gives `log_density`, its log tails and `start`. Formulas need only hold inside the
     support; `density_anywhere` and the other `_anywhere` methods extend them.
     """
 
-    name: str
-    density: str = ""  # the parameterisation, for people
     scipy_equivalent: str = ""  # an expression in `scipy.stats`, shown to people and run by `as_scipy`
-    parameters: Mapping[str, Domain]
     support: Domain = domains.real  # the values allowed under any parameters
     moving_support: bool = False  # whether `ends` depends on the parameters
     closed_form: bool = False  # whether `start` is the estimate, for plain data
@@ -58,7 +56,6 @@ class Declaration:
 
     @property
     def discrete(self) -> bool:
-        """Whether the family describes whole numbers."""
         return self.support.whole
 
     @property

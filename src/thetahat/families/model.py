@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
@@ -14,6 +13,7 @@ from thetahat.data.arrays import as_floats, require_whole_number, show
 from thetahat.errors import DataError, require_choice
 from thetahat.families import expectation
 from thetahat.families.declaration import Declaration
+from thetahat.families.distribution import Distribution
 from thetahat.families.domains import LINKS, Link
 from thetahat.families.hints import At
 from thetahat.numerics.differences import Stencil
@@ -37,8 +37,8 @@ class Model(Declaration):
     children: Sequence[Model] = ()  # the models that this one is built on
 
     def __init__(self, *, link: Mapping[str, str] | None = None, **given: Any) -> None:
-        self.given: dict[str, Any] = {}
-        self.links: dict[str, str] = dict(link or {})
+        self.given = {}
+        self.links = dict(link or {})
         for name, choice in self.links.items():
             require_choice(f"parameter of {self.name}", name, self.parameters)
             require_choice("link", choice, LINKS)
@@ -66,15 +66,8 @@ class Model(Declaration):
         return indexed(numbers, index_of(value)) if numbers.ndim else float(numbers)
 
     def __call__(self, **values: Any) -> Self:
-        """A copy with these parameters set; None makes one a hole again."""
         model = self.replaced(self.given)
         model._give(values)
-        return model
-
-    def replaced(self, given: Mapping[str, Any], links: Mapping[str, str] | None = None) -> Self:
-        """A copy with exactly these values, unchecked."""
-        model = copy.copy(self)
-        model.given, model.links = dict(given), dict(self.links if links is None else links)
         return model
 
     def with_children(self, change: Callable[[Model], Model]) -> Self:
@@ -126,7 +119,6 @@ class Model(Declaration):
 
     @property
     def at(self) -> At:
-        """The parameters' values. The model must have no holes."""
         if holes := [name for name in self.parameters if isinstance(self.given.get(name, ""), str)]:
             raise DataError(
                 f"{self!r} has no value for {', '.join(holes)}. Give a number for each, or fit the model and use "
@@ -154,31 +146,15 @@ class Model(Declaration):
         return np.where(np.isinf(x) | np.isnan(value) | (self.discrete & (np.floor(x) != x)), -np.inf, value)
 
     def logpdf(self, x: Any) -> Real:
-        """The log of the density; for counts, of the probability."""
         return self._apply(self._logpdf, x)
 
-    def pdf(self, x: Any) -> Real:
-        """The density; for counts, the probability."""
-        return self._apply(lambda x, at: np.exp(self._logpdf(x, at)), x)
-
     def logcdf(self, x: Any) -> Real:
-        """log P(Y <= x), accurate far into the tail."""
         return self._apply(self.lower_anywhere, x)
 
     def logsf(self, x: Any) -> Real:
-        """log P(Y > x), accurate far into the tail."""
         return self._apply(self.upper_anywhere, x)
 
-    def cdf(self, x: Any) -> Real:
-        """P(Y <= x)."""
-        return self._apply(lambda x, at: np.exp(self.lower_anywhere(x, at)), x)
-
-    def sf(self, x: Any) -> Real:
-        """P(Y > x)."""
-        return self._apply(lambda x, at: np.exp(self.upper_anywhere(x, at)), x)
-
     def hazard(self, x: Any) -> Real:
-        """The density over the chance of reaching x; for counts, P(Y = x) / P(Y >= x)."""
         return self._apply(self._hazard, x)
 
     def _hazard(self, x: Real, at: At) -> Real:
@@ -193,7 +169,6 @@ class Model(Declaration):
         return np.where(far & ~np.isnan(slope), -np.expm1(slope) if self.discrete else -slope, hazard)
 
     def quantile(self, q: Any) -> Real:
-        """The smallest value with probability at least q at or below it."""
 
         def inverse(q: Real, at: At) -> Real:
             if (wrong := (q < 0) | (q > 1)).any():
@@ -234,14 +209,20 @@ class Model(Declaration):
         from thetahat.data.censored import as_censored
 
         if (censored := as_censored(y)) is None:
-            return float(np.sum(self.logpdf(y)))
+            return super().loglik(y)
         require_aligned({"y": y, **self.given})
         lower, upper = censored.bounds(None)
         between = self._apply(lambda x, at: self.log_between(x, upper, at), lower)
         return float(np.sum(np.where(lower == upper, self.logpdf(lower), between)))
 
     def to_scipy(self) -> Any:
-        """The same distribution as a frozen `scipy.stats` one."""
         from thetahat.families.frozen import adapt
 
         return self.as_scipy(self.at) or adapt(self)
+
+
+def univariate(model: Distribution | None) -> Model:
+    """The same model, for work that needs a family of single numbers."""
+    if not isinstance(model, Model):
+        raise DataError(f"This needs a family of single numbers, and {model!r} is not one.")
+    return model

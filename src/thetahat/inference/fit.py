@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
-from thetahat.aliases import Array
+from thetahat.aliases import Array, MaybeNone
 from thetahat.errors import DataError
+from thetahat.families.distribution import Distribution
 from thetahat.families.domains import Domain
 from thetahat.inference.origin import Options, Origin
 from thetahat.models.formulas.design import Design
@@ -57,7 +58,7 @@ class Fit:
     status: str
     notes: tuple[str, ...]
     domains: Sequence[Domain]  # one for each row of `cov`
-    model: Any = None
+    model: Distribution | MaybeNone = None  # None for a user's function
     designs: Mapping[str, Design] = field(default_factory=dict)
     method: str = "mle"
     covariance: str = "information"  # where `cov` comes from: "information", "sandwich", or the method's own
@@ -71,7 +72,7 @@ class Fit:
     clusters: Array | None = None  # each row's cluster, for a clustered sandwich
     is_debiased: bool = False
     stored_rss: float | None = None
-    stored_dist: Any = None  # `dist`, where the search does not give it
+    stored_dist: Distribution | None = None  # `dist`, where the search does not give it
     stored_limit: Fit | None = None  # likewise, the fit of the family that this one has become at an edge
 
     @cached_property
@@ -136,8 +137,8 @@ class Fit:
         return self.outcomes
 
     @cached_property
-    def dist(self) -> Any:
-        """The model with its holes filled; at a boundary, the limiting distribution."""
+    def dist(self) -> Distribution | MaybeNone:
+        """The model with its holes filled; at a boundary, the limiting distribution. None for a user's function."""
         if self.outcomes is None or self.stored_dist is not None:
             return self.stored_dist
         inner = self.outcomes.innermost(self.member)

@@ -12,7 +12,7 @@ from thetahat.data.censored import as_censored
 from thetahat.data.matrix import as_rows
 from thetahat.data.table import resolve
 from thetahat.errors import DataError
-from thetahat.families.model import Model
+from thetahat.families.model import Model, univariate
 from thetahat.inference.fit import Fit
 from thetahat.inference.predict import new_rows
 from thetahat.inference.resampling.refits import Recipe
@@ -50,7 +50,7 @@ def _terms(fit: Fit, y: Any, at: Any) -> tuple[Array, Array]:
         lower, upper = censored.bounds(table)
     else:
         lower = upper = resolve(y, table, "y") if isinstance(y, str) else as_floats(y, "y")
-    dist = fit.dist if at is None else fit.predict(table)
+    dist = univariate(fit.dist) if at is None else fit.predict(table)
     mixture, in_units = dist.mixture, partial(dist.in_base_units, at=dist.at)
     rows = np.broadcast_shapes(np.shape(in_units(0.0)), *map(np.shape, vars(mixture.at).values()))
     if at is None and rows and not _are_fitted(fit, lower):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -77,7 +78,7 @@ def _observed_weights(fit: Fit) -> list[str]:
     """What a truncated mixture's weights come to among the rows that were seen."""
     if any(isinstance(value, str) or np.ndim(value) for value in fit.model.given.values()):
         return ["The weights are those before truncation. dist.observed_weights has them for each observed row."]
-    shares = ", ".join(f"{share:.4g}" for share in fit.dist.observed_weights)
+    shares = ", ".join(f"{share:.4g}" for share in cast(Truncated, fit.dist).observed_weights)
     return [f"The weights are those before truncation. Among the observed rows they are {shares}."]
 
 

@@ -13,7 +13,7 @@ from thetahat.data.alignment import has_rows, indexed
 from thetahat.data.table import Table, as_table
 from thetahat.errors import DataError
 from thetahat.families.continuous.symmetric import Normal
-from thetahat.families.model import Model
+from thetahat.families.model import Model, univariate
 from thetahat.families.multivariate.joint import Joint
 from thetahat.inference.curves import curve_at, curve_of, scatter
 from thetahat.inference.fit import Fit
@@ -235,7 +235,7 @@ def predict(fit: Fit, data: Any) -> Model:
         raise DataError(f"A fit of {fit.family} has no formula, so every row has the same distribution: fit.dist.")
     require_family(fit, "predict")
     table, law = new_rows(data, "predict"), limiting(fit)
-    rows = RowParameters.of(law.model, law.designs, law.labels, table)
+    rows = RowParameters.of(univariate(law.model), law.designs, law.labels, table)
     values = list({**law.params, **filled(law)}.values())
     with np.errstate(all="ignore"):
         dist = rows.distribution(rows.inputs(np.array(values, float)), np.arange(len(table)))

@@ -6,7 +6,7 @@ import scipy
 from thetahat.aliases import Array
 from thetahat.data.arrays import require_whole_number
 from thetahat.errors import DataError
-from thetahat.families.model import Model
+from thetahat.families.model import Model, univariate
 from thetahat.inference.curves import curve_of, scatter, whitened_residuals
 from thetahat.inference.fit import Fit
 from thetahat.inference.predict import require_family
@@ -24,7 +24,7 @@ def residuals(fit: Fit, seed: int = 0) -> Array:
     require_family(fit, "A quantile residual")
     if fit.stored_rss == 0 and "sigma" in fit.params:
         raise DataError("This fit is exact, so its errors have no spread and no distribution. Plot its 'regression'.")
-    columns, dist = Recipe.of(fit, "A residual").sample.columns, fit.dist
+    columns, dist = Recipe.of(fit, "A residual").sample.columns, univariate(fit.dist)
     lower, upper = columns["y"], columns.get("upper", columns["y"])
     exact = lower == upper
     with np.errstate(all="ignore"):

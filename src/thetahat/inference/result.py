@@ -28,7 +28,7 @@ def fit_from(outcomes: Outcomes, member: int = 0, notes: tuple[str, ...] = (), *
 def fit_at(problem: Problem, member: int, values: Array, **fields: Any) -> Fit:
     """The fit with these estimates. `fields` give what the problem does not say, or override it."""
     nobs = float(problem.likelihood.nobs[member])
-    known = {
+    known: dict[str, Any] = {
         "family": problem.likelihood.family,
         "params": dict(zip(problem.parameters.names, values.tolist(), strict=True)),
         "nobs": int(nobs) if nobs.is_integer() else nobs,

@@ -7,7 +7,7 @@ from thetahat.data.arrays import by_position, require_rows
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError
 from thetahat.estimators.answer import Answer, require_plain_sample
-from thetahat.families.model import Model
+from thetahat.families.model import Model, univariate
 from thetahat.inference.result import fit_from
 from thetahat.search.plans.model import ModelSearch
 from thetahat.search.solve import solve
@@ -68,7 +68,7 @@ def spacings(search: ModelSearch, method: str, sampling: bool) -> Answer:
     fit = fit_from(outcomes)
     if outcomes.kind[0] != PEAK:
         notes = tuple(note.replace("likelihood", "product of spacings") for note in fit.notes)
-        return Answer(fit.vector, fit.cov, None, fit.dist, notes, fit.status)
+        return Answer(fit.vector, fit.cov, None, univariate(fit.dist), notes, fit.status)
     cov, notes = fit.cov.copy(), ()
     if search.layout.kink:  # the curvature at a corner depends on how near the closest value happens to be
         cov = Outcomes.at(search.problem, search.locate({**model.given, **fit.params})).estimates[1][0]
@@ -84,4 +84,4 @@ def spacings(search: ModelSearch, method: str, sampling: bool) -> Answer:
             "The nearest value pins down an end of the support, so the usual standard errors do not all hold. Use "
             "confint(method='bootstrap').",
         )
-    return Answer(fit.vector, cov, None, fit.dist, notes)
+    return Answer(fit.vector, cov, None, univariate(fit.dist), notes)

@@ -11,7 +11,7 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.errors import Error
-from thetahat.families.model import Model
+from thetahat.families.model import Model, univariate
 from thetahat.inference.fit import Fit
 from thetahat.inference.origin import Origin
 from thetahat.inference.predict import limiting
@@ -51,7 +51,7 @@ class Peaks:
 def peaks_of(outcomes: Outcomes, among: Array) -> Iterator[Peaks]:
     """The members whose quantiles are a smooth function of their estimates and nothing else."""
     problem = outcomes.problem
-    model = problem.likelihood.model
+    model = univariate(problem.likelihood.model)
     if model.discrete or any(not isinstance(value, float) for value in model.given.values()):
         return
     if len(members := np.flatnonzero(among & (outcomes.kind == PEAK))):

@@ -27,6 +27,7 @@ from thetahat.display.plots.observed import observe, varies_by_row
 from thetahat.display.plots.regression import draw_intervals
 from thetahat.display.summary import flat_estimates
 from thetahat.errors import DataError, require_choice
+from thetahat.families.model import univariate
 
 if TYPE_CHECKING:
     import pandas
@@ -65,7 +66,7 @@ def plot_ranking(
                 "linewidth": 1.3 if place else 2.2,
                 "zorder": 3 - place / top,
             }
-            dist = observe(fit).dist if seen.entry is not None else fit.dist
+            dist = observe(fit).dist if seen.entry is not None else univariate(fit.dist)
             if histogram is None:
                 draw_curve(axes, dist, words, colour, falling=True, **style)
             else:

@@ -24,6 +24,7 @@ from thetahat.families.multivariate.categorical import Categorical
 from thetahat.families.multivariate.dirichlet import Dirichlet
 from thetahat.families.multivariate.normal import MultivariateNormal
 from thetahat.inference.fit import Fit
+from thetahat.models.composites.joint_mixture import JointMixture
 
 MOST_COLUMNS, MOST_POINTS, MOST_BARS = 5, 3000, 40
 MARKERS = "os^Dv"
@@ -64,7 +65,7 @@ def pairs(target: Any, fit: Fit) -> Axes:
     data, parts = _data(fit), components(fit.dist)
     rows = spread_rows(data.x.shape[1], min(data.x.shape[1], 100_000))
     x, weights = data.x[:, rows], data.weights[rows]
-    codes = fit.dist.terms(x).argmax(axis=0) if parts else np.zeros(len(rows), int)
+    codes = fit.dist.terms(x).argmax(axis=0) if isinstance(fit.dist, JointMixture) else np.zeros(len(rows), int)
     classes = [f"component {j}, {weight:.0%}" for j, (weight, _) in enumerate(parts, 1)] or [fit.family]
     return _pair_plot(target, x, weights, _column_names(fit), codes, classes, parts or [(1.0, fit.dist)])
 

@@ -12,7 +12,7 @@ from thetahat.display.plots.canvas import literal
 from thetahat.errors import DataError
 from thetahat.families.continuous.far_tails import LOWER
 from thetahat.families.continuous.symmetric import Normal
-from thetahat.families.model import Model
+from thetahat.families.model import Model, univariate
 from thetahat.inference.fit import Fit
 from thetahat.objective.terms.rows import original_rows
 
@@ -119,7 +119,7 @@ def finite_residuals(fit: Fit) -> Array:
 
 def observe(fit: Fit) -> Observed:
     """The data and the fitted distribution; where rows differ in distribution, the residuals and the normal."""
-    sample, dist = sample_of(fit), fit.dist
+    sample, dist = sample_of(fit), univariate(fit.dist)
     lower, weights, size = sample.columns["y"], sample.columns.get("weights"), float(sample.nobs[0])
     # A row has one randomised residual whatever its weight, so there a weight adds no more than a survey's does.
     randomised = varies_by_row(fit) and (dist.discrete or sample.censored)
@@ -133,7 +133,7 @@ def observe(fit: Fit) -> Observed:
         lower = dist.canonical(lower, dist.at)
     upper = sample.columns.get("upper", lower)
     seen = Observed(lower, upper, weights, None, size, dist, response_label(fit), fit.family)
-    if np.ndim(entry := dist.given.get(LOWER)):
+    if np.ndim(entry := dist.given.get(LOWER, 0)):
         # With delayed entry, the data can only show the distribution beyond the first entry.
         return replace(seen, entry=entry, dist=dist.replaced(dist.given | {LOWER: float(entry.min())}))
     return seen

@@ -35,7 +35,7 @@ def residuals(ax: Axes, fit: Fit) -> None:
     """Residuals against the parameter that varies, or else against the row, with their running mean."""
     values, name = finite_residuals(fit), "row"
     x, weights = np.arange(len(values)), sample_of(fit).columns.get("weights", np.ones(len(values)))
-    if varying := [key for key in (*fit.designs, *fit.dist.given) if np.ndim(fit.dist.given.get(key))]:
+    if varying := [key for key in (*fit.designs, *fit.dist.given) if np.ndim(fit.dist.given.get(key, 0))]:
         x, name = fit.dist.given[varying[0]], f"fitted {varying[0]}" if varying[0] in fit.designs else varying[0]
     ax.axhspan(-1.96, 1.96, color=BAND, linewidth=0, label="95% should lie here")
     ax.axhline(0, color=MUTED, linewidth=0.8)

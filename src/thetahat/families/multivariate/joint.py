@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from thetahat.aliases import Array, Real
 from thetahat.data.arrays import Place, as_floats, by_position, require_whole_number, show
 from thetahat.data.matrix import as_rows, require_cells
 from thetahat.errors import DataError, require_choice
-from thetahat.families.domains import Domain
+from thetahat.families.distribution import Distribution
 from thetahat.families.hints import At
 from thetahat.families.multivariate.fitting import Block, Statistics
 
@@ -33,24 +32,19 @@ def require_parts(x: Array, family: str) -> None:
         raise DataError(f"{family} needs a column for each of at least two parts, but the data has one column.")
 
 
-class Joint:
+class Joint(Distribution):
     """A family of rows or labels. Each parameter is omitted (estimate it) or fixed; none takes a formula.
 
     Internally rows lie along the last axis, as (columns, rows).
     """
 
-    name: str
-    density = ""
-    parameters: Mapping[str, Domain]
-    dimensions: Mapping[str, int] = {}  # of each array parameter
-    discrete = False
+    discrete: bool = False
     closed_form = True  # whether one M step gives the estimate of a lone family
-    links: Mapping[str, str] = {}
     block: type[Block]
     statistics: type[Statistics]
 
     def __init__(self, **given: Any) -> None:
-        self.given: dict[str, Any] = {}
+        self.given = {}
         for name, value in given.items():
             require_choice(f"parameter of {self.name}", name, self.parameters)
             if value is not None:
@@ -71,14 +65,7 @@ class Joint:
         return numbers if dimensions else float(numbers)
 
     def __call__(self, **values: Any) -> Self:
-        """A copy with these parameters set; None makes one a hole again."""
         return type(self)(**self.given | values)
-
-    def replaced(self, given: Mapping[str, Any]) -> Self:
-        """A copy with exactly these values, unchecked."""
-        model = copy.copy(self)
-        model.given = dict(given)
-        return model
 
     def __repr__(self) -> str:
         arguments = (f"{n}={np.asarray(self.given[n]).tolist()}" for n in self.parameters if n in self.given)
@@ -92,7 +79,6 @@ class Joint:
 
     @property
     def key(self) -> Hashable:
-        """Equal for models of one family, whatever their values."""
         return self.name
 
     @property
@@ -102,7 +88,6 @@ class Joint:
 
     @property
     def at(self) -> At:
-        """The parameters' values. The model must have no holes."""
         holes = [name for name, domain in self.parameters.items() if name not in self.given and domain.role != "data"]
         if holes or not self.given:
             missing = ", ".join(holes) or "its probabilities"
@@ -136,15 +121,6 @@ class Joint:
             logs = self.log_density(rows.reshape(-1, rows.shape[-1]).T, at).reshape(rows.shape[:-1])
         return np.where(np.isnan(rows).any(axis=-1), np.nan, np.where(np.isnan(logs), -np.inf, logs))[()]
 
-    def pdf(self, x: Any) -> Real:
-        """The density; for counts and labels, the probability."""
-        with np.errstate(all="ignore"):
-            return np.exp(self.logpdf(x))
-
-    def loglik(self, y: Any) -> float:
-        """The log-likelihood of a sample."""
-        return float(np.sum(self.logpdf(y)))
-
     def sample(self, n: int | None = None, seed: Any = None) -> Array:
         """`n` random rows, or one."""
         values = self.draw(np.random.default_rng(seed), 1 if n is None else require_whole_number(n, "n", 0), self.at)
@@ -169,15 +145,12 @@ class Joint:
     def _unordered(self, *arguments: Any) -> NoReturn:
         raise DataError(f"The values of {self.name} have no order, so no tails or quantiles. Use pdf or sample.")
 
-    cdf: Any = _unordered
-    sf: Any = _unordered
     logcdf: Any = _unordered
     logsf: Any = _unordered
     hazard: Any = _unordered
     quantile: Any = _unordered
 
     def to_scipy(self) -> Any:
-        """The same distribution as a frozen `scipy.stats` one."""
         raise DataError(f"SciPy has no equivalent of {self.name}. Use its own pdf and sample.")
 
 

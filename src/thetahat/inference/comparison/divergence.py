@@ -9,6 +9,7 @@ import scipy
 from thetahat.aliases import Array, Real
 from thetahat.errors import DataError
 from thetahat.families import expectation
+from thetahat.families.distribution import Distribution
 from thetahat.families.hints import At
 from thetahat.families.model import Model
 from thetahat.families.multivariate.categorical import Categorical
@@ -112,7 +113,7 @@ def _result(value: Real) -> Any:
 
 def _distribution(value: Any, name: str) -> Any:
     dist = getattr(value, "dist", value)
-    if not isinstance(dist, Model | Joint):
+    if not isinstance(dist, Distribution):
         raise DataError(
             f"{name} is a {type(value).__name__}, but must be a distribution, such as th.Normal(mu=0, sigma=1)."
         )

@@ -12,7 +12,7 @@ from thetahat.data.sample import Sample, spread_rows
 from thetahat.errors import DataError
 from thetahat.families import expectation
 from thetahat.families.hints import At
-from thetahat.families.model import Model
+from thetahat.families.model import Model, univariate
 from thetahat.families.shifted import Shifted
 from thetahat.inference.fit import Fit
 from thetahat.inference.resampling.refits import Recipe
@@ -42,7 +42,7 @@ def place_of(smaller: Fit, larger: Fit) -> Place:
     if isinstance(smaller.model, Model) and isinstance(model := larger.model, Model):
         small, large = (Recipe.of(fit, "A likelihood-ratio test") for fit in (smaller, larger))
         with np.errstate(all="ignore"):
-            place = _place(small.on(at_hand(small.sample)), large.on(at_hand(large.sample)), smaller.dist)
+            place = _place(small.on(at_hand(small.sample)), large.on(at_hand(large.sample)), univariate(smaller.dist))
         at_data_end = any(name not in model.given and name not in smaller.params for name in model.pinned)
         if place and (at_data_end or not _is_regular(smaller)):
             return "irregular"
@@ -72,7 +72,7 @@ def _place_of_joint(inner: Any, outer: Any) -> Place | None:
 def _is_regular(fit: Fit) -> bool:
     """Whether the parameters that both models estimate behave as usual. An end on the data's end costs nothing."""
     lacking = {name for name, se in fit.se.items() if np.isnan(se).any()}
-    return lacking <= fit.model.pinned.keys()
+    return lacking <= univariate(fit.model).pinned.keys()
 
 
 def _with_model(recipe: Recipe, model: Model) -> Recipe:

@@ -15,8 +15,9 @@ from thetahat.data.arrays import as_floats, show
 from thetahat.data.table import Table
 from thetahat.errors import DataError
 from thetahat.families import domains
+from thetahat.families.distribution import Distribution
 from thetahat.families.links import Scale
-from thetahat.families.model import Model
+from thetahat.families.model import Model, univariate
 from thetahat.families.multivariate.categorical import Categorical
 from thetahat.families.multivariate.joint import Joint
 from thetahat.inference.curves import curve_at, curve_of
@@ -139,7 +140,7 @@ class OfDistribution(Quantities):
     arguments: Array | None
 
     def __post_init__(self) -> None:
-        law, model = limiting(self.fit), self.fit.model
+        law, model = limiting(self.fit), univariate(self.fit.model)
         self._near: Array | None = None
         domain = domains.unit if self.method == "sf" else model.support
         self.scale, self.is_count = Scale.common(domain, len(self.rows)), self.method == "quantile" and model.discrete
@@ -148,7 +149,7 @@ class OfDistribution(Quantities):
         self.values, self.se = formula.delta(law.vector, law.stored_cov)
         if law.status == "boundary":
             self._mend_at_edges(law, formula)
-        if self.method == "sf" and law.model.moving_support and not model.discrete and law.free:
+        if self.method == "sf" and univariate(law.model).moving_support and not model.discrete and law.free:
             # Beyond the estimated end of the support the slope is zero, but the end itself is uncertain.
             self.se[(self.values == 0) | (self.values == 1)] = np.nan
         if self.is_count:
@@ -171,9 +172,13 @@ class OfDistribution(Quantities):
         self.values[undefined] = near[undefined]
 
     def _formula(
-        self, model: Model, designs: Mapping[str, Design], names: Sequence[str], held: Mapping[str, float] | None = None
+        self,
+        model: Distribution,
+        designs: Mapping[str, Design],
+        names: Sequence[str],
+        held: Mapping[str, float] | None = None,
     ) -> Formula:
-        parameters = RowParameters.of(model, designs, names, self.table, held)
+        parameters = RowParameters.of(univariate(model), designs, names, self.table, held)
         in_order = np.array_equal(self.rows, np.arange(len(parameters.matrix)))  # which spares a large copy
         matrix = parameters.matrix if in_order else parameters.matrix[self.rows]
         function = _Property(parameters, self.method, self.rows, self.arguments, self._near)
@@ -242,7 +247,7 @@ def mean(fit: Fit, at: Any) -> Estimate:
     return _of_distribution(fit, "mean", "mean", None, at)
 
 
-def _joint_mean(dist: Joint, params: Mapping[str, Any]) -> Any:
+def _joint_mean(dist: Distribution, params: Mapping[str, Any]) -> Any:
     values = {name: params[name] for name in params if not name.startswith("cov")}  # each input read costs time
     if isinstance(dist, Categorical):  # a step in one probability leaves a total that a distribution would refuse
         return np.array([(dist.given | values)[name] for name in dist.parameters]) @ np.array(dist.labels, float)

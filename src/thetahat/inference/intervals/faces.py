@@ -11,6 +11,7 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.families.links import Scale
+from thetahat.families.model import univariate
 from thetahat.objective.plan import Edge
 from thetahat.objective.problem import Problem
 from thetahat.objective.reparametrisation import Folded
@@ -203,7 +204,7 @@ def _reopened(problem: Problem, theta: Array) -> Face:
 
 def _at_data_end(problem: Problem, inner: Outcomes, member: int, edges: Edges) -> Face:
     """The face on which the ends of the support that lie on the data are free to move away from it."""
-    model, held = problem.likelihood.model, inner.problem.parameters.held
+    model, held = univariate(problem.likelihood.model), inner.problem.parameters.held
     coordinates = cast(Rows, problem.likelihood).layout.coordinates
     names = [name for name in coordinates if name in held]
     places, which = np.array([coordinates.index(name) for name in names]), np.array([member])

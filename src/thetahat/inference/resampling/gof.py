@@ -11,7 +11,7 @@ from thetahat.aliases import Array
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError, NoMaximum
 from thetahat.families.hints import At
-from thetahat.families.model import Model
+from thetahat.families.model import Model, univariate
 from thetahat.inference.fit import Fit
 from thetahat.inference.resampling import distances
 from thetahat.inference.resampling.refits import Recipe, undebiased
@@ -156,7 +156,7 @@ def gof(fit: Fit, n: int = 1000, seed: Any = 0) -> GoodnessOfFit:
         raise DataError(f"A goodness-of-fit test needs a CDF, and {fit.family} has none. {advice}.")
     n, fit = require_replicates(n), undebiased(fit)
     recipe = Recipe.of(fit, "A goodness-of-fit test").near(fit)
-    sample, dist, notes = recipe.sample, fit.dist, []
+    sample, dist, notes = recipe.sample, univariate(fit.dist), []
     if sample.nobs[0] <= fit.free and recipe.frequencies:
         raise DataError(f"A fit of {counted(fit.free, 'parameter')} to {counted(fit.nobs, 'row')} cannot be tested.")
     if fit.clusters is not None:

@@ -13,7 +13,7 @@ from thetahat.aliases import Array
 from thetahat.data.sample import Sample
 from thetahat.errors import DataError, Error
 from thetahat.families.hints import At
-from thetahat.families.model import Model
+from thetahat.families.model import Model, univariate
 from thetahat.inference.fit import Fit
 from thetahat.inference.origin import Options
 from thetahat.inference.pipeline import build_problem, fit_prepared
@@ -52,12 +52,12 @@ class Recipe:
             if (rows := original_rows(fit.search(purpose).problem)) is None:
                 raise DataError(f"{purpose} needs a family and its rows, and so a result of th.fit.")
             sample = rows.sample if rows.sample.count == 1 else rows.sample.groups(np.array([fit.member]))
-            prepared = Prepared(fit.model, sample, dict(fit.designs), None, 0, None)
+            prepared = Prepared(univariate(fit.model), sample, dict(fit.designs), None, 0, None)
         return cls(prepared, replace(fit.options, solver="auto"))
 
     def near(self, fit: Fit) -> Recipe:
         """The recipe for samples that resemble a fit. A mixture or a regression starts from it, which saves work."""
-        model = fit.model
+        model = univariate(fit.model)
         if fit.status != "converged":
             return self
         if model.mixture:
@@ -89,7 +89,7 @@ class Recipe:
     def source(self, fit: Fit, size: int | None = None) -> Source:
         """Samples like this one, from a fit's distribution."""
         with np.errstate(all="ignore"):
-            return simulated(self.sample, fit.dist, self.frequencies, size)
+            return simulated(self.sample, univariate(fit.dist), self.frequencies, size)
 
     def solve(self, sample: Sample) -> Outcomes:
         """The maximum likelihood outcomes, or posterior modes, for each group."""
@@ -122,7 +122,7 @@ class Recipe:
             return
         for member, fit in enumerate(self.fits(sample)):
             if fit is not None:
-                yield np.array([member]), fit.dist, fit.dist.at
+                yield np.array([member]), univariate(fit.dist), fit.dist.at
 
 
 def undebiased(fit: Fit) -> Fit:
@@ -179,5 +179,5 @@ def _distributions(outcomes: Outcomes, wanted: Array) -> Iterator[Fitted]:
         yield members, rows.model, rows.parameters.in_rows(outcomes.theta[members], members, columns)
         return
     for member in members.tolist():
-        dist = problem.likelihood.distribution(outcomes.theta[member], member)
+        dist = univariate(problem.likelihood.distribution(outcomes.theta[member], member))
         yield np.array([member]), dist, dist.at

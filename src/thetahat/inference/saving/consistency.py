@@ -8,7 +8,7 @@ import scipy
 
 from thetahat.aliases import Array
 from thetahat.data.sample import spread_rows
-from thetahat.families.model import Model
+from thetahat.families.model import Model, univariate
 from thetahat.families.multivariate.categorical import Categorical
 from thetahat.families.multivariate.joint import Joint
 from thetahat.inference.fit import Fit
@@ -71,7 +71,7 @@ def _require_names(fit: Fit) -> None:
     needed += [name for name in fit.model.parameters if name not in fit.model.given]
     if lacking := [name for name in needed if not isinstance(fit.params.get(name), float)]:
         raise ValueError(f"there is no estimate of {', '.join(lacking)}")
-    if fit.free != len(needed) and not fit.model.mixture:
+    if fit.free != len(needed) and not univariate(fit.model).mixture:
         raise ValueError(f"free is {fit.free}, but the model has {len(needed)} values to estimate")
     if extra := sorted(fit.params.keys() - needed):
         raise ValueError(f"the model has no place for the estimate of {', '.join(extra)}")

@@ -10,7 +10,6 @@ import numpy as np
 from thetahat.data.files.paths import as_path, write_bytes
 from thetahat.errors import DataError, require_choice
 from thetahat.families.model import Model
-from thetahat.families.multivariate.joint import Joint
 from thetahat.inference.fit import Fit
 from thetahat.inference.origin import Options, Origin
 from thetahat.inference.predict import filled, limiting
@@ -82,7 +81,7 @@ def load(path: Any, family: Any = None) -> Fit:
 
 def _written(fit: Fit) -> dict[str, Any]:
     limit, options = limiting(fit), fit.options
-    has_model = isinstance(fit.model, Model | Joint)
+    has_model = fit.model is not None
     stored: dict[str, Any] = {
         "family": fit.family,
         "status": fit.status,

@@ -13,7 +13,6 @@ from thetahat.families.domains import LINKS, Domain
 from thetahat.families.model import Model, is_formula
 from thetahat.families.multivariate.catalogue import JOINT
 from thetahat.families.multivariate.categorical import Categorical
-from thetahat.families.multivariate.joint import Joint
 from thetahat.families.registry import FAMILIES, as_model
 from thetahat.families.shifted import Mirrored, Shifted
 from thetahat.inference.saving.values import (
@@ -101,7 +100,7 @@ def read_model(stored: Any, own: Mapping[str, Model], formulas: Mapping[str, str
         require_choice(f"parameter of {model.name}", name, model.parameters)
         if not isinstance(value, dict) and name not in formulas:
             given[name], domain = read_numbers(value), model.parameters[name]
-            if np.ndim(given[name]) != _dimensions(model, name):
+            if np.ndim(given[name]) != model.dimensions.get(name, 0):
                 raise ValueError(f"{name} cannot have the shape {np.shape(given[name])}")
             if not np.all((given[name] >= domain.low) & (given[name] <= domain.high)):
                 raise ValueError(f"{name} is {value!r:.60}, but must be {domain.rule}")
@@ -114,15 +113,7 @@ def read_model(stored: Any, own: Mapping[str, Model], formulas: Mapping[str, str
     for name, link in stored["links"].items():
         require_choice(f"parameter of {model.name}", name, model.parameters)
         require_choice("link", link, LINKS)
-    return model.replaced(given) if isinstance(model, Joint) else model.replaced(given, stored["links"])
-
-
-def _dimensions(model: Model | Joint, name: str) -> int:
-    """How many axes a parameter's value has."""
-    if isinstance(model, JointMixture):
-        name, _, number = name.rpartition("_")
-        model = model.components[int(number) - 1]
-    return model.dimensions.get(name, 0) if isinstance(model, Joint) else 0
+    return model.replaced(given, stored["links"])
 
 
 def _built(stored: Any, own: Mapping[str, Model], given: Mapping[str, Any]) -> Any:

@@ -26,9 +26,10 @@ class JointMixture(Joint):
         if len(set(map(type, components))) > 1 or isinstance(components[0], JointMixture):
             raise DataError("Multivariate components must all be of one family, and cannot be mixtures themselves.")
         self.k, self.family, self.name = len(components), components[0].replaced({}), mixture_name(components)
-        self.discrete, self.parameters = self.family.discrete, {}
+        self.discrete, self.parameters, self.dimensions = self.family.discrete, {}, {}
         for j in range(self.k):
             self.parameters |= numbered({"weight": domains.probability, **self.family.parameters}, j)
+            self.dimensions |= numbered(self.family.dimensions, j)
         for name in given:
             require_choice(f"parameter of {self.name}", name, self.parameters)
         names = [f"weight_{j + 1}" for j in range(self.k)]

@@ -48,6 +48,7 @@ class JointRows(Anchored):
     """A model's log-likelihood on weighted rows `x`, (columns, rows)."""
 
     parameters: JointParameters
+    model: Joint
 
     def __init__(self, model: Joint, x: Array, weights: Array, anchor: JointValues) -> None:
         self.model, self.x, self.weights, self.family = model, x, weights, model.name
@@ -149,6 +150,7 @@ class LabelRows(Anchored):
 
     is_probability = True
     parameters: LabelParameters
+    model: Categorical
 
     def __init__(self, model: Categorical, codes: Array, weights: Array, extra: Real = 0.0) -> None:
         self.model, self.codes, self.weights, self.family = model, codes, weights, model.name

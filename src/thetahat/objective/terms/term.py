@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from thetahat.aliases import Array, Real
+from thetahat.aliases import Array, MaybeNone, Real
 from thetahat.errors import DataError
+from thetahat.families.distribution import Distribution
 from thetahat.numerics.arrowhead import Arrowhead
 
 
@@ -46,7 +47,7 @@ class Likelihood(Term):
     nobs: Array
     rows: Array  # how many rows make up `nobs`
     is_probability = False  # whether it can never exceed 1
-    model: Any = None
+    model: Distribution | MaybeNone = None
     designs: Mapping[str, Any] = {}
 
     @property
@@ -63,7 +64,7 @@ class Likelihood(Term):
         """For a batch of one: each independent unit's unweighted gradient, (units, size), and the units' weights."""
         raise DataError(f"This needs each row's log-likelihood, but {self.family} has only their sum.")
 
-    def distribution(self, theta: Array, member: int) -> Any:
+    def distribution(self, theta: Array, member: int) -> Distribution | MaybeNone:
         """The model with its holes filled, if there is one."""
         return None
 
