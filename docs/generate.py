@@ -6,6 +6,7 @@ from typing import Any
 
 import thetahat as th
 from thetahat.families.catalogue import UNIVARIATE
+from thetahat.families.distribution import Distribution
 from thetahat.families.domains import Domain
 
 NOTICE = "<!-- Written by docs/generate.py. Edit that, or the code, and run it. -->"
@@ -143,7 +144,9 @@ def entry(name: str) -> list[str]:
     called = name not in (*SECTIONS["Errors"], *SECTIONS["Results"], "Model")
     parts = [f"### `th.{name}`", *([f"`th.{name}{arguments(thing)}`"] if called else []), prose(thing)]
     if name in LISTED:
-        members = [member for member in vars(thing) if member[0] != "_" and member not in LISTED[name]]
+        shared = [member for member, value in vars(Distribution).items() if inspect.isfunction(value)]
+        own = dict.fromkeys([*(shared if issubclass(thing, Distribution) else ()), *vars(thing)])
+        members = [member for member in own if member[0] != "_" and member not in LISTED[name]]
         members = [member for member in members if member not in getattr(thing, "__dataclass_fields__", ())]
         values = {member: getattr(thing, member) for member in members}
         rows = [

@@ -257,3 +257,11 @@ def test_a_study_counts_the_interval_that_no_events_get():
     intervals = [th.fit([total, 0], "poisson").confint()["rate"] for total in totals]
     holds = [low <= 1.25 <= high for low, high in intervals]
     assert holds[0] and coverage == approx(stats.poisson.pmf(totals, 2.5) @ holds, abs=0.012)
+
+
+@pytest.mark.parametrize("family", [th.Shifted("half_normal"), stats.halfnorm])
+def test_a_threshold_may_peak_below_the_truncation_limit(family):
+    y = th.Truncated(th.Normal(mu=-2, sigma=2), lower=0).sample(2000, seed=1)
+    normal, fit = th.fit(y, th.Truncated("normal", lower=0)), th.fit(y, th.Truncated(family, lower=0))
+    assert normal.params["mu"] < 0  # so the rows cannot tell a half normal that starts there from the whole one
+    assert fit.status == "converged" and fit.loglik == pytest.approx(normal.loglik, abs=1e-6)

@@ -42,6 +42,7 @@ class Wrapper(Composite):
         self.children, self.name, self.own = [inner], f"{self.prefix}_{inner.name}", dict(own)
         self.parameters = {**inner.parameters, **own}
         self.support, self.moving_support, self.pinned = inner.support, inner.moving_support, inner.pinned
+        self.pins_only_cut = inner.pins_only_cut
         super().__init__(link={**inner.links, **(link or {})}, **inner.given, **given)
 
     @property

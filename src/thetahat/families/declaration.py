@@ -37,6 +37,7 @@ class Declaration(Distribution):
     moving_support: bool = False  # whether `ends` depends on the parameters
     closed_form: bool = False  # whether `start` is the estimate, for plain data
     pinned: Mapping[str, End] = {}  # parameters that the likelihood pushes to an end of the data
+    pins_only_cut: bool = False  # whether moving a pinned end only cuts the density short, and leaves its shape
     end_parameters: Mapping[str, End] = {}  # other ends of the support, besides the pinned
     charts: Sequence[Chart] = ()
     single_peaked: bool = False  # whether the likelihood has one peak at most: also censored, or with one formula

@@ -153,6 +153,7 @@ class PowerFunction(PowerScale):
     parameters = {"exponent": positive, "scale": scale}
     variable = Standard(lambda z: z, lambda z: z, log1mexp, np.log, left_rate=1.0)  # minus an exponential
     support, moving_support, pinned = positive, True, {"scale": "high"}
+    pins_only_cut = True
     single_peaked = True
 
     def power(self, at: At) -> Real:

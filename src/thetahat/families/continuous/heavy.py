@@ -62,6 +62,7 @@ class Pareto(PowerScale):
     parameters = {"shape": positive, "scale": scale}
     variable = standard.EXPONENTIAL
     support, pinned = positive, {"scale": "low"}
+    pins_only_cut = True
     moving_support = closed_form = True
     single_peaked = True
 

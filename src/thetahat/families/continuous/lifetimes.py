@@ -27,6 +27,7 @@ class Exponential(Transformed):
     parameters = {"rate": positive}
     variable = standard.EXPONENTIAL
     support, closed_form = nonnegative, True
+    pins_only_cut = True  # once it is shifted, since it has no memory
     single_peaked = True
     linear_in_y = "rate"
 

@@ -164,6 +164,7 @@ class Uniform(Model):
     parameters = {"lower": location, "upper": location}
     moving_support = closed_form = True
     pinned = {"lower": "low", "upper": "high"}
+    pins_only_cut = True
     single_peaked = True
 
     def log_density(self, x: Real, at: At) -> Real:

@@ -10,6 +10,7 @@ import scipy
 
 from thetahat.aliases import Array, Real, Sparse
 from thetahat.data.sample import Part, Sample
+from thetahat.families.continuous.far_tails import LOWER, UPPER
 from thetahat.families.model import Model
 from thetahat.families.registry import users_families
 from thetahat.numerics.arrowhead import require_dense
@@ -77,11 +78,13 @@ class Rows(Likelihood):
     def pins(self) -> list[tuple[str, bool]]:
         """The estimated ends of the support, and whether each is certain to lie on the data's end."""
         kinds = self.sample.kinds.keys() if self.sample.censored else {"exact"}
-        return [
-            (name, kinds <= {"exact", "right" if end == "low" else "left"})
-            for name, end in self.model.pinned.items()
-            if name in self.layout.free
-        ]
+        # Beyond a truncation limit, an end still shapes the density, and may have a peak of its own.
+        limits = () if self.model.pins_only_cut else self.model.parameters
+        is_certain = {
+            "low": kinds <= {"exact", "right"} and LOWER not in limits,
+            "high": kinds <= {"exact", "left"} and UPPER not in limits,
+        }
+        return [(name, is_certain[end]) for name, end in self.model.pinned.items() if name in self.layout.free]
 
     def distribution(self, theta: Array, member: int) -> Model:
         """The model with its holes filled. What varies by row gets a value for each row of the group."""
