@@ -142,20 +142,29 @@ def test_an_asymmetric_corner_gives_a_quantile():
     assert fit.se["m"] == pytest.approx(fit.params["b"] / np.sqrt(0.16 * len(Y)), rel=1e-3)
 
 
+def shifted_gamma(x, k, s, t):
+    return special.xlogy(k - 1, (x - t) / s) - (x - t) / s - np.log(s * special.gamma(k))
+
+
 @pytest.mark.parametrize("shifted", [True, False])
 def test_thresholds(shifted):
-    whole = th.family(k=P, s=P)(
-        lambda x, k, s, t: special.xlogy(k - 1, (x - t) / s) - (x - t) / s - np.log(s * special.gamma(k))
-    )
-    family, rng = th.Shifted(Traced) if shifted else whole, np.random.default_rng(1)
+    family, rng = th.Shifted(Traced) if shifted else th.family(k=P, s=P)(shifted_gamma), np.random.default_rng(1)
     for shape in (1.5, 4):
         y = 10 + rng.gamma(shape, size=300)
         assert_same(th.fit(y, family), th.fit(y, th.Shifted("gamma")))
+    with pytest.raises(th.NoMaximum, match="spacings"):
+        th.fit(10 + rng.gamma(0.6, size=300), family)
+
+
+def test_a_threshold_with_bins_and_spacings():
+    family = th.family(k=P, s=P, logcdf=lambda x, k, s, t: np.log(special.gammainc(k, np.maximum(x - t, 0) / s)))(
+        shifted_gamma
+    )
+    rng = np.random.default_rng(1)
+    y = 10 + rng.gamma(4, size=300)
     binned = th.Censored(np.floor(y), np.floor(y) + 1)
     assert th.fit(binned, family).loglik == pytest.approx(th.fit(binned, th.Shifted("gamma")).loglik)
     steep = 10 + rng.gamma(0.6, size=300)
-    with pytest.raises(th.NoMaximum, match="spacings"):
-        th.fit(steep, family)
     own, built_in = (th.fit(steep, model, method="spacings") for model in (family, th.Shifted("gamma")))
     assert_allclose(list(own.se.values()), list(built_in.se.values()), rtol=1e-3)
 
