@@ -265,3 +265,14 @@ def test_a_threshold_may_peak_below_the_truncation_limit(family):
     normal, fit = th.fit(y, th.Truncated("normal", lower=0)), th.fit(y, th.Truncated(family, lower=0))
     assert normal.params["mu"] < 0  # so the rows cannot tell a half normal that starts there from the whole one
     assert fit.status == "converged" and fit.loglik == pytest.approx(normal.loglik, abs=1e-6)
+
+
+def test_a_component_that_leaves_the_limits_takes_its_spread_along():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 150)
+    # No normal has a tail as long as this one, so the second component tends to an exponential.
+    y = np.where(np.arange(150) < 90, rng.normal(2 + 0.3 * x, 0.5), 20 - 1.5 * rng.weibull(0.8, 150))
+    model = th.Truncated(th.Mixture(th.Normal(mu="~ x"), th.Normal()), upper=20)
+    fit = th.fit("y", model, data={"x": x, "y": y})
+    assert fit.status == "boundary" and fit.params["mu_2"] == fit.params["sigma_2"] == np.inf
+    assert np.isfinite([fit.se["mu_1.x"], fit.se["sigma_1"]]).all()

@@ -150,6 +150,7 @@ class SearchPlan(NamedTuple):
     near_pole: Callable[[Array, Array], Flags] = always  # whether such an end may lie close to a value
     has_rare_rows: bool = False  # whether a coordinate may rest on a few rows, however many there are
     constrained: bool = False  # whether a link could take a parameter out of its range
+    least_pace: float = 0.02  # on the way to an edge, the share of the fastest name's pace from which another runs too
     noisy: bool = False  # whether the derivatives are numerical
 
     unbounded: str = ""  # the cause and the remedy, if the likelihood can have no upper limit

@@ -72,18 +72,17 @@ class MixtureSearch(ModelSearch):
         return super()._arguments() | {"seed": self.seed, "labels": self.labels}
 
     def plan(self) -> SearchPlan:
-        return (
-            super()
-            .plan()
-            ._replace(
-                doubtful=never,  # the starts come from a search of their own
-                rugged=never,
-                degenerate=self.degenerate,
-                pilot=no_pilot,
-                components=self,
-                noisy=False,
-                overflow=TINY_WEIGHT if self.limits else "",
-            )
+        plan = super().plan()
+        if self.limits:
+            # As a component leaves the limits, the log of a weight moves as the square of its distance from them.
+            plan = plan._replace(overflow=TINY_WEIGHT, least_pace=1e-3)
+        return plan._replace(
+            doubtful=never,  # the starts come from a search of their own
+            rugged=never,
+            degenerate=self.degenerate,
+            pilot=no_pilot,
+            components=self,
+            noisy=False,
         )
 
     def subset(self, members: Array) -> Self:

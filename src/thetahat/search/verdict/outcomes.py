@@ -120,7 +120,7 @@ class Outcomes:
         largest = largest.toarray().ravel() if problem.parameters.levels else largest
         jacobian = jacobian * (1 / np.maximum(largest, 1e-300))[:, None]
         pace = np.nan_to_num(jacobian @ self.heading[member] / np.sqrt(jacobian**2 @ unit**2))
-        return np.where(np.abs(pace) > min(0.02, 0.02 * np.abs(pace).max()), np.sign(pace), 0)
+        return np.where(np.abs(pace) > problem.plan.least_pace * min(np.abs(pace).max(), 1), np.sign(pace), 0)
 
     @cached_property
     def irregular(self) -> tuple[Any, str]:
