@@ -275,4 +275,5 @@ def test_a_component_that_leaves_the_limits_takes_its_spread_along():
     model = th.Truncated(th.Mixture(th.Normal(mu="~ x"), th.Normal()), upper=20)
     fit = th.fit("y", model, data={"x": x, "y": y})
     assert fit.status == "boundary" and fit.params["mu_2"] == fit.params["sigma_2"] == np.inf
-    assert np.isfinite([fit.se["mu_1.x"], fit.se["sigma_1"]]).all()
+    first = th.fit("y ~ x", "normal", data={"x": x[:90], "y": y[:90]}).params
+    assert [fit.params["mu_1.x"], fit.params["sigma_1"]] == approx([first["mu.x"], first["sigma"]], rel=1e-3)

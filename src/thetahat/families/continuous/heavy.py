@@ -1,6 +1,7 @@
 """Families of positive values whose upper tail follows a power law."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -132,6 +133,10 @@ class Burr(PowerScale):
     support, swept = positive, "k"
     # The first and last coordinates tend to the parameters of the Weibull or the Pareto as k runs off.
     charts = (Chart(("c", "k", "scale"), _from_burr, _to_burr),)
+
+    def as_scipy(self, at: At) -> Any:
+        # SciPy's t overflows where the upper tail is exp(-709 k), which a small k leaves far above zero.
+        return None if np.any(at.k < 0.05) else super().as_scipy(at)
 
     def power(self, at: At) -> Real:
         return at.c

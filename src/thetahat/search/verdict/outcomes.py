@@ -112,10 +112,19 @@ class Outcomes:
         """The outcomes that hold a member's interior run: these, or a limit's."""
         return self.limits[self.limit[member]][1].innermost(member) if self.kind[member] == AT_LIMIT else self
 
+    def units(self, members: Array) -> Array:
+        """The units in which to judge how far, and how fast, some members have run."""
+        problem = self.problem
+        units = problem.units(self.theta[members], members)
+        if not problem.plan.components:
+            return units
+        # A location steps in its component's scale, which may be the very thing that has shrunk away.
+        return np.maximum(units, problem.units(problem.plan.components.plain_start()[members], members))
+
     def running(self, member: int) -> Array:
         """For each name, 1 or -1 if it moves that way along the member's heading, and 0 if it stays."""
         problem, theta = self.problem, self.theta[member]
-        jacobian, unit = problem.parameters.jacobian(theta, member), problem.units(theta[None], np.array([member]))[0]
+        jacobian, unit = problem.parameters.jacobian(theta, member), self.units(np.array([member]))[0]
         largest = abs(jacobian).max(axis=1)
         largest = largest.toarray().ravel() if problem.parameters.levels else largest
         jacobian = jacobian * (1 / np.maximum(largest, 1e-300))[:, None]

@@ -59,8 +59,8 @@ def probe(problem: Problem, found: Outcomes) -> None:
     if not len(members := np.flatnonzero(_ended_level(problem, found))):
         return
     theta, size, rows = found.theta[members], problem.size, np.arange(len(members))
-    frame = problem.plan.frame(theta, members)
-    unit = frame[:, :size].copy()
+    frame, unit = problem.plan.frame(theta, members), found.units(members)
+    frame[:, :size] = unit
     heading, travelled = found.heading[members] / unit, (theta - problem.plan.starts()[0][members]) / unit
     direction = _level_direction(hessian_of(found.sums[members], size), unit, heading)
 
@@ -85,12 +85,14 @@ def probe(problem: Problem, found: Outcomes) -> None:
     journey = np.where((np.abs(travelled) > FAR_OUT / 2) & (np.abs(onward / unit) > 1e-3), np.sign(travelled), 0) * unit
     on_ridge = (np.abs(loss_ahead) < 1e-3) | ~journey.any(axis=1)
     course = np.where(on_ridge[:, None], ahead.theta - theta, journey)
+    # Far enough along a plateau the slope rounds to zero, and the run passes for a peak.
+    on_plateau = (found.kind[members] == PEAK) & (np.abs(loss_ahead) < TIE) & (distance > FAR_OUT / 2)
     for row, member in enumerate(members.tolist()):
         if abs(loss[row]) < TIE:
             found.kind[member], found.heading[member] = RIDGE, behind.theta[row] - theta[row]
         elif loss[row] > 0 and blunt[row] and found.kind[member] == UNSETTLED:
             found.kind[member] = PEAK
-        elif found.kind[member] == UNSETTLED and loss[row] > 0 and not cornered[row]:
+        elif (found.kind[member] == UNSETTLED or on_plateau[row]) and loss[row] > 0 and not cornered[row]:
             found.heading[member] = course[row]
             found.kind[member] = DRIFTED if problem.plan.may_end_at_edge(found.running(member) != 0) else RUNAWAY
 
