@@ -34,7 +34,10 @@ def persist(problem: Problem, found: Outcomes) -> Runs:
     # A run that was creeping along, and has gained next to nothing since, is on a plateau and not on a spike. It
     # goes back to where it was, since further out it has only run into a wall or into rounding.
     lost = (first.status == ESCAPED) | problem.plan.degenerate(first.theta, first.which, first.status == CONVERGED)
-    level = lost & (found.status == RUNNING) & (first.sums[:, 0] - found.sums[:, 0] < PLATEAU * resolution(problem))
+    gain = (first.sums[:, 0] - found.sums[:, 0]) / resolution(problem)
+    level = lost & (found.status == RUNNING) & (gain < PLATEAU)
+    # So does one that had levelled off, and has only been knocked down by the rounding of a corner.
+    level |= (found.status == FLAT) & (gain < -PLATEAU)
     first.theta[level], first.sums[level], first.status[level] = found.theta[level], found.sums[level], FLAT
     first.heading[level] = found.heading[level]
     return first
