@@ -14,7 +14,7 @@ def stacks(monkeypatch):
 
 
 # Far limits that no family declares, and mixtures of regressions.
-MENDED = [200, 264, 2353, 2356, 2381, 5415, 5661, 7227, 7316, 7729, 7861, 8284]
+MENDED = [200, 264, 2353, 2356, 2381, 5415, 5661, 7227, 7316, 7729, 7861, 8284, 10346]
 # A component runs off beyond the limit, and its weight leaves the floating-point numbers before the gains have ended.
 SHORT_OF_LIMIT = pytest.param(2158, marks=pytest.mark.xfail(reason="rounding decides where it stops", strict=False))
 

@@ -60,8 +60,10 @@ def _require_covariance(fit: Fit, errors: Mapping[str, Any]) -> None:
         among = cov[np.ix_(known, known)]
     correlation: Array = among / spread[known] / spread[known, None]
     symmetric = np.allclose(correlation, correlation.T, rtol=0, atol=LOOSE, equal_nan=True)
-    whole = np.isfinite(correlation).all()
-    if not symmetric or (whole and np.linalg.eigvalsh(correlation).min(initial=0) < -LOOSE):
+    # At a density's corner the information can be indefinite, and version 0.2.0 saved its inverse all the same.
+    cornered = isinstance(fit.model, Model) and fit.model.hints.kinks
+    definite = np.isfinite(correlation).all() and not cornered
+    if not symmetric or (definite and np.linalg.eigvalsh(correlation).min(initial=0) < -LOOSE):
         raise ValueError("cov is not a covariance matrix")
 
 

@@ -134,7 +134,20 @@ class Outcomes:
     @cached_property
     def irregular(self) -> tuple[Any, str]:
         """Where the usual standard errors do not hold at an interior peak, and why."""
-        return self.problem.plan.irregular(self.theta, np.arange(self.problem.count))
+        problem = self.problem
+        flags, why = problem.plan.irregular(self.theta, np.arange(problem.count))
+        if not problem.plan.kink or problem.parameters.levels or np.any(flags):
+            return flags, why
+        # On a corner the location is held still, so Newton's method has not shown that the whole Hessian is definite.
+        information = -unpack(self.sums, problem.size)[2]
+        spread = np.sqrt(np.abs(np.diagonal(information, axis1=1, axis2=2)))
+        scaled = np.nan_to_num(information / spread[:, None] / spread[:, :, None], posinf=0, neginf=0)
+        indefinite = (np.linalg.eigvalsh(scaled).min(axis=1) < -1e-6) & (self.kind == PEAK)
+        return (
+            (indefinite, "at the density's corner the information is not positive")
+            if indefinite.any()
+            else (flags, why)
+        )
 
     @property
     def advice_when_irregular(self) -> str:
