@@ -10,7 +10,7 @@ import numpy as np
 
 from thetahat.aliases import Array
 from thetahat.families.model import univariate
-from thetahat.inference.fit import Fit
+from thetahat.inference.fit import Fit, flattened
 from thetahat.inference.intervals.methods import chosen_method
 from thetahat.objective.terms.prior_densities import spelled
 from thetahat.text import aligned, counted, number, printable, probability
@@ -105,7 +105,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
 def flat_estimates(fit: Fit, intervals: Mapping[str, Any]) -> dict[str, Array]:
     """For each of `fit.labels`: the estimate, its standard error, and the low and high ends of its interval."""
     lows, highs = ({name: ends[side] for name, ends in intervals.items()} for side in (0, 1))
-    columns = [[x for name in fit.params for x in np.ravel(part[name])] for part in (fit.params, fit.se, lows, highs)]
+    columns = [flattened(part[name] for name in fit.params) for part in (fit.params, fit.se, lows, highs)]
     return dict(zip(fit.labels, np.transpose(columns), strict=True))
 
 

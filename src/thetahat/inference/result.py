@@ -41,12 +41,6 @@ def fit_at(problem: Problem, member: int, values: Array, **fields: Any) -> Fit:
     return Fit(**known | fields)
 
 
-def is_irregular(outcomes: Outcomes, member: int) -> bool:
-    """Whether the usual standard errors fail at a member's peak."""
-    where = outcomes.irregular[0]
-    return where is not False and bool(np.broadcast_to(where, len(outcomes.kind))[member])
-
-
 def _is_same_family(limit: Outcomes, outcomes: Outcomes) -> bool:
     """Whether a limit is the whole family again, only in other coordinates."""
     inner, outer = limit.problem, outcomes.problem
@@ -61,7 +55,7 @@ def _remarks(outcomes: Outcomes, member: int) -> list[str]:
             "are no standard errors."
         ]
     if kind == PEAK:
-        if is_irregular(outcomes, member):
+        if outcomes.is_irregular(member):
             return [f"The usual standard errors do not hold: {outcomes.irregular[1]}. {outcomes.advice_when_irregular}"]
         if not outcomes.estimate(member)[1].diagonal().min(initial=0) >= 0:
             return ["The information here is not positive definite, so there are no standard errors. Use a bootstrap."]

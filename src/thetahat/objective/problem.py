@@ -83,7 +83,12 @@ def resolution(problem: Problem) -> Any:
     return np.maximum(np.minimum(nobs / rows, 1.0), 1e-5 * nobs)
 
 
+def curvatures(problem: Problem, theta: Array, sums: Array, which: Array) -> Array:
+    """For each run, the size of the objective's curvature along each coordinate, over one unit."""
+    return np.abs(hessian_of(sums, problem.size).whole_diagonal() * problem.units(theta, which) ** 2)
+
+
 def is_singular(problem: Problem, theta: Array, sums: Array, which: Array, sharpness: float) -> Array:
     """Whether each run has pressed an end of the support against a value, where the curvature has no bound."""
-    curvature = hessian_of(sums, problem.size).whole_diagonal() * problem.units(theta, which) ** 2
-    return np.abs(curvature).max(axis=1) > sharpness * problem.likelihood.nobs[which] / problem.likelihood.rows[which]
+    greatest = curvatures(problem, theta, sums, which).max(axis=1)
+    return greatest > sharpness * problem.likelihood.nobs[which] / problem.likelihood.rows[which]

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from thetahat.aliases import Array
-from thetahat.objective.problem import Problem, resolution
-from thetahat.objective.terms.term import Softening, hessian_of
+from thetahat.objective.problem import Problem, curvatures, resolution
+from thetahat.objective.terms.term import Softening
 from thetahat.search.kinks import climb_kinked
 from thetahat.search.newton import TIGHT, Runs, newton
 from thetahat.search.newton_step import CONSTRAINED, CONVERGED, FLAT, INFEASIBLE, NO_CURVATURE, RUNNING, STALLED, WEAK
@@ -70,9 +70,9 @@ def climb_scattered(problem: Problem, flat: float, bar: Array) -> Runs:
     starts = centres + cloud * problem.units(first[0], members)
     runs = climb(problem, starts, flat=flat, most=60, bar=bar)
     # A run that lands far along a plateau finds no slope there, and next to no curvature.
-    bends = hessian_of(runs.sums, problem.size).whole_diagonal() * problem.units(runs.theta, runs.which) ** 2
+    flattest = curvatures(problem, runs.theta, runs.sums, runs.which).min(axis=1)
     least = NO_CURVATURE * np.broadcast_to(resolution(problem), problem.count)[runs.which]
-    runs.status[(runs.status == CONVERGED) & (np.abs(bends).min(axis=1) < least)] = FLAT
+    runs.status[(runs.status == CONVERGED) & (flattest < least)] = FLAT
     # From so far out, a run may stop anywhere. Only a peak is news or, where there are no spikes, a level edge.
     news = (CONVERGED, CONSTRAINED) if problem.plan.unbounded else (CONVERGED, CONSTRAINED, FLAT)
     runs.status[~np.isin(runs.status, news)] = INFEASIBLE

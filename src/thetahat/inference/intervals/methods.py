@@ -18,7 +18,6 @@ from thetahat.inference.fit import Fit
 from thetahat.inference.intervals.ends import NO_EVENTS, degrees_of_freedom, profile_ends
 from thetahat.inference.intervals.quantities import Formula, OfParameters, Quantities
 from thetahat.inference.origin import BY_LIKELIHOOD
-from thetahat.inference.result import is_irregular
 from thetahat.inference.sparse_inputs import choosing
 from thetahat.numerics.arrowhead import require_dense
 from thetahat.search.verdict.outcomes import PEAK, Outcomes
@@ -151,7 +150,7 @@ def profiled(fit: Fit) -> Outcomes:
     if outcomes.problem.parameters.levels:
         require_dense(outcomes.problem.size, "A profile")
     inner = outcomes.innermost(fit.member)
-    if inner.kind[fit.member] == PEAK and is_irregular(inner, fit.member):
+    if inner.kind[fit.member] == PEAK and inner.is_irregular(fit.member):
         raise DataError(
             f"This fit has no profile interval: {inner.irregular[1]}, so the chi-squared law does not hold. "
             f"{inner.advice_when_irregular}"

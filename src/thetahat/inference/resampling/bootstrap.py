@@ -17,7 +17,6 @@ from thetahat.inference.fit import Fit, flattened
 from thetahat.inference.intervals.methods import has_likelihood_to_profile, tail_share
 from thetahat.inference.resampling.refits import Plan, Recipe, attempt, nearest_turn, one_by_one, undebiased, vector
 from thetahat.inference.resampling.simulation import clustered, require_replicates, resampled, simulate
-from thetahat.inference.result import is_irregular
 from thetahat.objective.terms.curve_rows import Curve
 from thetahat.search.least_squares import inside
 from thetahat.text import aligned, counted, number, printable
@@ -167,7 +166,7 @@ def _instead(fit: Fit) -> str:
     if not has_likelihood_to_profile(fit):
         return "Fix a parameter, or use a simpler model."
     inner = fit.search("The bootstrap").innermost(fit.member)
-    if not is_irregular(inner, fit.member):
+    if not inner.is_irregular(fit.member):
         return "Use the profile interval, a simpler model or a prior."
     return inner.advice_when_irregular if inner.problem.plan.suits_spacings() else "Fix the shape or the threshold."
 

@@ -139,15 +139,20 @@ class Outcomes:
         if not problem.plan.kink or problem.parameters.levels or np.any(flags):
             return flags, why
         # On a corner the location is held still, so Newton's method has not shown that the whole Hessian is definite.
-        information = -unpack(self.sums, problem.size)[2]
+        if (indefinite := self._indefinite_peaks()).any():
+            return indefinite, "at the density's corner the information is not positive"
+        return flags, why
+
+    def _indefinite_peaks(self) -> Array:
+        information = -unpack(self.sums, self.problem.size)[2]
         spread = np.sqrt(np.abs(np.diagonal(information, axis1=1, axis2=2)))
         scaled = np.nan_to_num(information / spread[:, None] / spread[:, :, None], posinf=0, neginf=0)
-        indefinite = (np.linalg.eigvalsh(scaled).min(axis=1) < -1e-6) & (self.kind == PEAK)
-        return (
-            (indefinite, "at the density's corner the information is not positive")
-            if indefinite.any()
-            else (flags, why)
-        )
+        return (np.linalg.eigvalsh(scaled).min(axis=1) < -1e-6) & (self.kind == PEAK)
+
+    def is_irregular(self, member: int) -> bool:
+        """Whether the usual standard errors fail at a member's peak."""
+        where = self.irregular[0]
+        return where is not False and bool(np.broadcast_to(where, self.problem.count)[member])
 
     @property
     def advice_when_irregular(self) -> str:
@@ -176,7 +181,7 @@ class Outcomes:
         values = parameters.named(self.theta[which], which)[0]
         if self.kind[member] == DRIFTED:
             return values, self._at_edge(values, member)
-        unknown = np.broadcast_to(self.irregular[0], self.problem.count)[member] or self.status[member] == CONSTRAINED
+        unknown = self.is_irregular(member) or self.status[member] == CONSTRAINED
         return values, without(covariance(*self.linearised(member)), np.full(len(values), unknown))
 
     def linearised(self, member: int) -> tuple[Array | Sparse, Arrowhead]:
